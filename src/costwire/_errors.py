@@ -1,0 +1,43 @@
+"""The exceptions that costwire raises."""
+
+from __future__ import annotations
+
+
+class Error(ValueError):
+    """Base class of every error that costwire raises for bad data or a bad schema."""
+
+
+class _FieldError(Error):
+    """An error inside a message. Its path grows as it passes each enclosing field."""
+
+    def __init__(self, reason: str, path: str = "") -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.path = path
+
+    def _inside(self, name: str, index: object = None) -> None:
+        step = name if index is None else f"{name}[{index!r}]"
+        self.path = f"{step}.{self.path}" if self.path else step
+
+
+class DecodeError(_FieldError):
+    """The bytes are not a valid message.
+
+    `offset` is where the innermost unreadable field starts, and `path` names it, as in
+    `dev_stats[0].node_stats[7].node_name`.
+    """
+
+    def __init__(self, reason: str, offset: int = 0, path: str = "") -> None:
+        super().__init__(reason, path)
+        self.offset = offset
+
+    def __str__(self) -> str:
+        field = f" in {self.path}" if self.path else ""
+        return f"{self.reason} at byte {self.offset}{field}"
+
+
+class EncodeError(_FieldError):
+    """The field that `path` names holds a value that it cannot carry."""
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.reason}" if self.path else self.reason

@@ -1,0 +1,138 @@
+"""The tables that drive the decoder: for each tag of a message, what to do with it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, Optional
+
+from ._declare import builder
+from ._errors import Error
+from ._field import Field
+from ._kinds import STRING
+from ._message import Message, class_schema
+from .wire import LEN, VARINT
+
+# Actions, ordered so that one comparison tells the decoder how the value is framed.
+(
+    # A varint follows the tag.
+    SET_INTEGER,
+    SKIP_VARINT,
+    SET_CONVERTED,
+    # A length follows the tag.
+    SET_TEXT,
+    SKIP_BYTES,
+    SET_MESSAGE,
+    ADD_MESSAGE,
+    # Rarer, and handled out of line.
+    OTHER_SCALAR,
+    ADD_PACKED,
+    ADD_ENTRY,
+    KEEP_UNKNOWN,
+    SKIP_OTHER,
+) = range(12)
+
+# (action, index into the values, scalar kind or plan of the sub-message, oneof rivals to clear)
+Step = tuple[int, int, Any, tuple[int, ...]]
+
+# Field names, each with what is selected inside it; None selects everything.
+Selection = Optional[dict[str, Any]]
+
+
+class Plan:
+    """How to decode one message class, whole or in part.
+
+    Steps are added as their tags first turn up. Recursive types then need no care, classes
+    that the data never uses cost nothing, and two threads can only add equal steps.
+    """
+
+    __slots__ = ("build", "cls", "defaults", "fields", "selection", "steps")
+
+    def __init__(self, cls: Any, fields: Iterable[Field], selection: Selection) -> None:
+        self.cls = cls
+        self.build: Any = builder(cls) if cls else None
+        self.fields = {field.number: (slot, field) for slot, field in enumerate(fields)}
+        self.defaults = [*(field._default for _, field in self.fields.values()), b""]
+        self.selection = selection
+        self.steps: dict[int, Step] = {}
+
+    def step_for(self, tag: int) -> Step:
+        slot, field = self.fields.get(tag >> 3, (-1, None))
+        if field is None or not _accepts(field, tag & 7):
+            # Not remembered, or the input would decide how large the table grows.
+            return (KEEP_UNKNOWN if self.selection is None else SKIP_OTHER, -1, None, ())
+        rivals = tuple(
+            other_slot
+            for other_slot, other in self.fields.values()
+            if field.oneof and other.oneof == field.oneof and other is not field
+        )
+        if self.selection is None:
+            action, detail = _action(field, tag & 7, None)
+        elif field.name in self.selection:
+            action, detail = _action(field, tag & 7, self.selection[field.name])
+        else:
+            action, detail = {VARINT: SKIP_VARINT, LEN: SKIP_BYTES}.get(tag & 7, SKIP_OTHER), None
+        step = self.steps[tag] = (action, slot, detail, rivals)
+        return step
+
+
+def plan_for(cls: type[Message], selection: Selection = None) -> Plan:
+    schema = class_schema(cls)
+    if selection is not None:
+        return Plan(cls, schema.fields, selection)
+    if schema.read_plan is None:
+        schema.read_plan = Plan(cls, schema.fields, None)
+    plan: Plan = schema.read_plan
+    return plan
+
+
+def resolve_path(cls: type[Message], path: str) -> list[Field]:
+    """Return the fields along a dotted path. A path passes through a map to its values."""
+    found: list[Field] = []
+    for name in path.split("."):
+        if found and found[-1]._scalar:
+            raise Error(f"{path!r}: {found[-1]._label} is not a message and has no fields")
+        found.append(class_schema(found[-1].kind if found else cls).field(name))
+    return found
+
+
+def select(cls: type[Message], paths: Iterable[str] | None) -> Selection:
+    """Turn the paths of `only=` into a tree."""
+    if paths is None:
+        return None
+    root: dict[str, Any] = {}
+    for path in [paths] if isinstance(paths, str) else paths:
+        *parents, leaf = resolve_path(cls, path)
+        branch = root
+        for parent in parents:
+            branch = branch.setdefault(parent.name, {})
+            if branch is None:  # a shorter path took all of it
+                break
+        else:
+            branch[leaf.name] = None
+    return root
+
+
+def _accepts(field: Field, wire_type: int) -> bool:
+    if field.key:
+        return wire_type == LEN
+    return wire_type == field._wire_type or (field.repeated and wire_type == LEN)
+
+
+def _action(field: Field, wire_type: int, selection: Selection) -> tuple[int, Any]:
+    scalar = field._scalar
+    if field.key:
+        return ADD_ENTRY, _entry_plan(field.key, field.kind, selection)
+    if scalar is None:
+        return ADD_MESSAGE if field.repeated else SET_MESSAGE, plan_for(field.kind, selection)
+    if field.repeated:
+        return OTHER_SCALAR if wire_type == scalar._wire_type else ADD_PACKED, scalar
+    if wire_type == VARINT:
+        return SET_INTEGER if scalar._plain_max > 0 else SET_CONVERTED, scalar
+    return SET_TEXT if scalar is STRING else OTHER_SCALAR, scalar
+
+
+def _entry_plan(key_kind: Any, value_kind: Any, selection: Selection) -> Plan:
+    """On the wire, a map entry is a message with a key and a value. It has no class."""
+    key, value = Field(1, key_kind), Field(2, value_kind)
+    key.name, value.name = "key", "value"
+    return Plan(None, (key, value), {"key": None, "value": selection})

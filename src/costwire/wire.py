@@ -1,0 +1,130 @@
+"""The protobuf wire format without a schema: varints, tags and fields."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple, Union
+
+from ._errors import DecodeError, EncodeError
+
+if TYPE_CHECKING:
+    from mmap import mmap
+
+__all__ = [
+    "EGROUP",
+    "I32",
+    "I64",
+    "LEN",
+    "SGROUP",
+    "VARINT",
+    "RawField",
+    "append_varint",
+    "iter_fields",
+    "read_varint",
+]
+
+Buffer = Union[bytes, bytearray, memoryview, "mmap"]
+
+VARINT, I64, LEN, SGROUP, EGROUP, I32 = range(6)
+
+MAX_DEPTH = 100
+TOO_DEEP = f"nesting is deeper than {MAX_DEPTH} levels"
+MAX_FIELD_NUMBER = 2**29 - 1
+MAX_LENGTH = 2**31 - 1
+MAX_VARINT = 2**64 - 1
+
+
+class RawField(NamedTuple):
+    """One field: its tag is at `offset`, and its value is `data[start:end]`."""
+
+    number: int
+    wire_type: int
+    offset: int
+    start: int
+    end: int
+
+
+def append_varint(out: bytearray, value: int) -> None:
+    """Append `value`, from 0 to 2**64 - 1, to `out`."""
+    if not 0 <= value <= MAX_VARINT:
+        raise EncodeError("a varint holds 0 to 2**64 - 1")
+    while value > 127:
+        out.append(value & 127 | 128)
+        value >>= 7
+    out.append(value)
+
+
+def read_varint(data: Buffer, pos: int = 0) -> tuple[int, int]:
+    """Return the varint at `pos`, less any bits past 64, and the position after it."""
+    return scan_varint(data, pos, len(data), pos)
+
+
+def iter_fields(data: Buffer, start: int = 0, end: int | None = None) -> Iterator[RawField]:
+    """Yield the fields in `data[start:end]`, and raise `DecodeError` at any damage."""
+    pos, end, _ = slice(start, end).indices(len(data))
+    while pos < end:
+        tag, value_start, value_end, after = scan_field(data, pos, end, 0)
+        yield RawField(tag >> 3, tag & 7, pos, value_start, value_end)
+        pos = after
+
+
+def scan_varint(
+    data: Buffer, pos: int, end: int, offset: int, what: str = "varint", max_size: int = 10
+) -> tuple[int, int]:
+    """Read a varint that must stop before `end`; an error calls it `what`, at `offset`."""
+    value = shift = 0
+    while pos < end:
+        byte = data[pos]
+        pos += 1
+        value |= (byte & 127) << shift
+        if byte < 128:
+            return value & MAX_VARINT, pos
+        shift += 7
+        if shift == 7 * max_size:
+            raise DecodeError(f"{what} is longer than {max_size} bytes", offset)
+    raise DecodeError(f"{what} is cut off", offset)
+
+
+def scan_tag(data: Buffer, offset: int, end: int) -> tuple[int, int]:
+    """Return the valid tag at `offset` and the position after it."""
+    tag, pos = scan_varint(data, offset, end, offset, "tag", 5)
+    if not 1 <= tag >> 3 <= MAX_FIELD_NUMBER:
+        raise DecodeError(f"invalid field number {tag >> 3}", offset)
+    if tag & 7 > I32:
+        raise DecodeError(f"invalid wire type {tag & 7}", offset)
+    return tag, pos
+
+
+def scan_field(data: Buffer, offset: int, end: int, depth: int) -> tuple[int, int, int, int]:
+    """Check the field at `offset`: (tag, value start, value end, next field's offset)."""
+    tag, pos = scan_tag(data, offset, end)
+    wire_type = tag & 7
+    if wire_type == VARINT:
+        size = scan_varint(data, pos, end, offset)[1] - pos
+    elif wire_type == LEN:
+        size, pos = scan_varint(data, pos, end, offset, "length", 5)
+        if size > MAX_LENGTH:
+            raise DecodeError(f"length {size} is over protobuf's 2 GiB limit", offset)
+    elif wire_type == SGROUP:
+        return (tag, pos, *_scan_group(data, tag >> 3, offset, pos, end, depth + 1))
+    elif wire_type == EGROUP:
+        raise DecodeError(f"end of group {tag >> 3} has no start", offset)
+    else:
+        size = 8 if wire_type == I64 else 4
+    if pos + size > end:
+        raise DecodeError(f"value is cut off after {end - pos} of {size} bytes", offset)
+    return tag, pos, pos + size, pos + size
+
+
+def _scan_group(
+    data: Buffer, number: int, offset: int, pos: int, end: int, depth: int
+) -> tuple[int, int]:
+    """Return where the group's end tag starts and stops."""
+    if depth > MAX_DEPTH:
+        raise DecodeError(TOO_DEEP, offset)
+    while pos < end:
+        tag, after_tag = scan_tag(data, pos, end)
+        if tag == number << 3 | EGROUP:
+            return pos, after_tag
+        pos = scan_field(data, pos, end, depth)[3]
+    raise DecodeError(f"group {number} has no end", offset)
