@@ -10,14 +10,14 @@ from typing import Any
 
 from ._errors import EncodeError
 from ._field import Field
-from ._kinds import STRING, Scalar, checked_length
+from ._kinds import STRING, EnumKind, Scalar, checked_length
 from ._message import Message, Schema, schema_of
 from .wire import LEN, MAX_DEPTH, TOO_DEEP, append_varint
 
-_INTEGER, _TEXT, _MESSAGE, _MESSAGES, _OTHER = range(5)
+_INTEGER, _MESSAGE, _MESSAGES, _TEXT, _ENUM, _OTHER = range(6)
 
-# For each field in number order: (default, action, tag bytes, action's detail, field)
-_Step = tuple[Any, int, bytes, Any, Field]
+# (action, tag bytes, the action's detail, field)
+_Step = tuple[int, bytes, Any, Field]
 
 
 def encode(message: Message) -> bytes:
@@ -31,20 +31,27 @@ def size(message: Message) -> int:
 
 
 def _encoded(message: Message) -> bytearray:
+    schema_of(message)
     out = bytearray()
-    _write_fields(out, schema_of(message), message, 0)
+    _write_message(out, b"", type(message), message, 0)
     return out
 
 
-def _write_fields(out: bytearray, schema: Schema, message: Message, depth: int) -> None:
-    steps = schema.write_plan
-    if steps is None:
-        steps = schema.write_plan = [_step(field) for field in schema.fields]
+def _write_message(out: bytearray, opening: bytes, cls: Any, message: Any, depth: int) -> None:
+    """Append a message. `opening` is its tag and a byte for its length, or empty at the root."""
+    if type(message) is not cls:
+        raise EncodeError(f"expected {cls.__qualname__}, got {type(message).__qualname__}")
+    if depth > MAX_DEPTH:
+        raise EncodeError(TOO_DEEP)
+    schema = cls._schema
+    out += opening
+    start = len(out)
     values = schema.values_of(message)
-    for (default, action, tag, detail, field), value in zip(steps, values):
+    for position, default, step in schema.write_plan or _make_plan(schema):
+        value = values[position]
         if value is default:
             continue
-        index = None
+        action, tag, detail, field = step
         try:
             if action == _INTEGER and type(value) is int and 0 < value <= detail:
                 out += tag
@@ -55,60 +62,76 @@ def _write_fields(out: bytearray, schema: Schema, message: Message, depth: int) 
             elif action == _MESSAGE:
                 _write_message(out, tag, detail, value, depth + 1)
             elif action == _MESSAGES:
-                for index, item in enumerate(value):  # noqa: B007 - names the item in an error
+                index = 0
+                for item in value:
                     _write_message(out, tag, detail, item, depth + 1)
-            elif action == _TEXT and type(value) is str and value.isascii() and 0 < len(value) < 128:
+                    index += 1  # noqa: SIM113 - enumerate costs more on these short tuples
+            elif (
+                action == _TEXT and type(value) is str and 0 < len(value) < 128 and value.isascii()
+            ):
                 out += tag
                 out.append(len(value))
                 out += value.encode()
-            elif field.key:
-                for index in _sorted_keys(field.key, value):
-                    _write_entry(out, tag, field, index, value[index], depth + 1)
-            elif field.packed:
-                if value:
-                    start = _open_length(out, tag)
-                    for index, item in enumerate(value):  # noqa: B007
-                        field._scalar._write(out, item)
-                    _close_length(out, start)
-            elif field.repeated:
-                for index, item in enumerate(value):  # noqa: B007
-                    out += tag
-                    field._scalar._write(out, item)
-            else:
+            elif action == _ENUM and type(value) is detail and 0 < value < 128:
                 out += tag
-                start = len(out)
-                field._scalar._write(out, value)
-                # Every kind's default, and nothing else, is written as all zero bytes.
-                if default is not None and not any(out[start : start + 8]):
-                    del out[start - len(tag) :]
+                out.append(value)
+            else:
+                _write_other(out, tag, field, value, depth)
         except EncodeError as error:
-            error._inside(field.name, index)
+            if action == _MESSAGE or action == _MESSAGES:
+                error._inside(field.name, index if field.repeated else None)
             raise
     out += values[-1]
+    if depth:
+        length = len(out) - start
+        if length < 128:
+            out[start - 1] = length
+        else:
+            _fill_length(out, start)
 
 
-def _write_message(out: bytearray, tag: bytes, cls: Any, message: Any, depth: int) -> None:
-    if type(message) is not cls:
-        raise EncodeError(f"expected {cls.__qualname__}, got {type(message).__qualname__}")
-    if depth > MAX_DEPTH:
-        raise EncodeError(TOO_DEEP)
-    start = _open_length(out, tag)
-    _write_fields(out, cls._schema, message, depth)
-    _close_length(out, start)
+def _write_other(out: bytearray, tag: bytes, field: Any, value: Any, depth: int) -> None:
+    """Append a map, a repeated scalar, or a scalar that has no inline path."""
+    kind = field._scalar
+    index = None
+    try:
+        if field.key:
+            for index in _sorted_keys(field.key, value):
+                _write_entry(out, tag, field, index, value[index], depth + 1)
+        elif field.packed:
+            if value:
+                start = _reserve_length(out, tag)
+                for index, item in enumerate(value):  # noqa: B007 - names the item in an error
+                    kind._write(out, item)
+                _fill_length(out, start)
+        elif field.repeated:
+            for index, item in enumerate(value):  # noqa: B007
+                out += tag
+                kind._write(out, item)
+        else:
+            out += tag
+            start = len(out)
+            kind._write(out, value)
+            # Every kind's default, and nothing else, is written as zero bytes alone.
+            if field._default is not None and not any(out[start : start + 8]):
+                del out[start - len(tag) :]
+    except EncodeError as error:
+        error._inside(field.name, index)
+        raise
 
 
 def _write_entry(out: bytearray, tag: bytes, field: Any, key: Any, value: Any, depth: int) -> None:
     if depth > MAX_DEPTH:
         raise EncodeError(TOO_DEEP)
-    start = _open_length(out, tag)
+    start = _reserve_length(out, tag)
     out.append(1 << 3 | field.key._wire_type)
     field.key._write(out, key)
     if field._scalar:
         out.append(2 << 3 | field._wire_type)
         field._scalar._write(out, value)
     else:
-        _write_message(out, bytes([2 << 3 | LEN]), field.kind, value, depth + 1)
-    _close_length(out, start)
+        _write_message(out, bytes([2 << 3 | LEN, 0]), field.kind, value, depth + 1)
+    _fill_length(out, start)
 
 
 def _sorted_keys(kind: Scalar, entries: Any) -> list[Any]:
@@ -120,31 +143,33 @@ def _sorted_keys(kind: Scalar, entries: Any) -> list[Any]:
     return sorted(entries)
 
 
-def _open_length(out: bytearray, tag: bytes) -> int:
+def _reserve_length(out: bytearray, tag: bytes) -> int:
     out += tag
     out.append(0)
     return len(out)
 
 
-def _close_length(out: bytearray, start: int) -> None:
-    length = len(out) - start
-    if length < 128:
-        out[start - 1] = length
-    else:
-        prefix = bytearray()
-        append_varint(prefix, checked_length(length))
-        out[start - 1 : start] = prefix
+def _fill_length(out: bytearray, start: int) -> None:
+    prefix = bytearray()
+    append_varint(prefix, checked_length(len(out) - start))
+    out[start - 1 : start] = prefix
+
+
+def _make_plan(schema: Schema) -> list[tuple[int, Any, _Step]]:
+    plan = [(slot, field._default, _step(field)) for slot, field in enumerate(schema.fields)]
+    schema.write_plan = plan
+    return plan
 
 
 def _step(field: Field) -> _Step:
-    tag = bytearray()
-    append_varint(tag, field.number << 3 | (LEN if field.key or field.packed else field._wire_type))
-    scalar = field._scalar
-    action, detail = _OTHER, None
+    encoded = bytearray()
+    wire_type = LEN if field.key or field.packed else field._wire_type
+    append_varint(encoded, field.number << 3 | wire_type)
+    tag, scalar = bytes(encoded), field._scalar
     if scalar is None and not field.key:
-        action, detail = _MESSAGES if field.repeated else _MESSAGE, field.kind
-    elif scalar is STRING:
-        action = _TEXT
-    elif scalar and scalar._plain_max > 0:
-        action, detail = _INTEGER, scalar._plain_max
-    return field._default, action, bytes(tag), detail, field
+        return _MESSAGES if field.repeated else _MESSAGE, tag + b"\0", field.kind, field
+    if scalar and scalar._plain_max > 0:
+        return _INTEGER, tag, scalar._plain_max, field
+    if isinstance(scalar, EnumKind):
+        return _ENUM, tag, field.kind, field
+    return _TEXT if scalar is STRING else _OTHER, tag, None, field

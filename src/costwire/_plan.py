@@ -51,7 +51,7 @@ class Plan:
         self.cls = cls
         self.build: Any = builder(cls) if cls else None
         self.fields = {field.number: (slot, field) for slot, field in enumerate(fields)}
-        self.defaults = [*(field._default for _, field in self.fields.values()), b""]
+        self.defaults: list[Any] = [*(field._default for _, field in self.fields.values()), b""]
         self.selection = selection
         self.steps: dict[int, Step] = {}
 
