@@ -37,11 +37,11 @@ from ._plan import (
 from .wire import (
     I32,
     MAX_DEPTH,
-    MAX_LENGTH,
     TOO_DEEP,
     VARINT,
     Buffer,
     scan_field,
+    scan_length,
     scan_tag,
     scan_varint,
 )
@@ -56,6 +56,8 @@ _SHARED_SIZE = 32
 _SHARED_DEPTH = MAX_DEPTH - _SHARED_SIZE // 2
 _SHARED_COUNT = 4096
 Shared = dict[tuple[Plan, bytes], Message]
+
+_BAD_TEXT = "string is not valid UTF-8"
 
 
 class _Draft(list[Any]):
@@ -141,7 +143,7 @@ def read_message(
                         if byte < 128:
                             break
                     else:
-                        raise IndexError
+                        raise IndexError  # an eleventh byte
                     values[slot] = value if value <= detail._plain_max else detail._read(value)
                 else:
                     values[slot] = value if action == SET_INTEGER else detail._read(value)
@@ -154,9 +156,7 @@ def read_message(
                         size += data[start] - 1 << 7
                         start += 1
                     else:
-                        size, start = scan_varint(data, pos, end, offset, "length", 5)
-                        if size > MAX_LENGTH:
-                            raise IndexError
+                        size, start = scan_length(data, pos, end, offset)
                 pos = start + size
                 if pos > end:
                     break
@@ -301,8 +301,7 @@ def _explain(
     except DecodeError as damage:
         error = damage
     else:  # The framing is sound, so the fault is in the value.
-        is_known = isinstance(cause, DecodeError)
-        error = cause if is_known else DecodeError("string is not valid UTF-8", offset)  # type: ignore[assignment]
+        error = cause if isinstance(cause, DecodeError) else DecodeError(_BAD_TEXT, offset)
     try:
         slot, field = plan.fields[scan_tag(data, offset, end)[0] >> 3]
     except (DecodeError, KeyError):

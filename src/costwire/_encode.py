@@ -65,7 +65,7 @@ def _write_message(out: bytearray, opening: bytes, cls: Any, message: Any, depth
                 index = 0
                 for item in value:
                     _write_message(out, tag, detail, item, depth + 1)
-                    index += 1  # noqa: SIM113 - enumerate costs more on these short tuples
+                    index += 1
             elif (
                 action == _TEXT and type(value) is str and 0 < len(value) < 128 and value.isascii()
             ):
@@ -78,7 +78,7 @@ def _write_message(out: bytearray, opening: bytes, cls: Any, message: Any, depth
             else:
                 _write_other(out, tag, field, value, depth)
         except EncodeError as error:
-            if action == _MESSAGE or action == _MESSAGES:
+            if action in (_MESSAGE, _MESSAGES):
                 error._inside(field.name, index if field.repeated else None)
             raise
     out += values[-1]

@@ -31,6 +31,7 @@ MAX_DEPTH = 100
 TOO_DEEP = f"nesting is deeper than {MAX_DEPTH} levels"
 MAX_FIELD_NUMBER = 2**29 - 1
 MAX_LENGTH = 2**31 - 1
+MAX_LENGTH_SIZE = 5
 MAX_VARINT = 2**64 - 1
 
 
@@ -95,6 +96,19 @@ def scan_tag(data: Buffer, offset: int, end: int) -> tuple[int, int]:
     return tag, pos
 
 
+def scan_length(data: Buffer, pos: int, end: int, offset: int) -> tuple[int, int]:
+    """Return the length prefix at `pos` and the position after it."""
+    size, pos = scan_varint(data, pos, end, offset, "length", MAX_LENGTH_SIZE)
+    if size > MAX_LENGTH:
+        raise DecodeError(f"length {size} is over protobuf's 2 GiB limit", offset)
+    return size, pos
+
+
+def check_available(available: int, size: int, offset: int) -> None:
+    if available < size:
+        raise DecodeError(f"value is cut off after {available} of {size} bytes", offset)
+
+
 def scan_field(data: Buffer, offset: int, end: int, depth: int) -> tuple[int, int, int, int]:
     """Check the field at `offset`: (tag, value start, value end, next field's offset)."""
     tag, pos = scan_tag(data, offset, end)
@@ -102,17 +116,14 @@ def scan_field(data: Buffer, offset: int, end: int, depth: int) -> tuple[int, in
     if wire_type == VARINT:
         size = scan_varint(data, pos, end, offset)[1] - pos
     elif wire_type == LEN:
-        size, pos = scan_varint(data, pos, end, offset, "length", 5)
-        if size > MAX_LENGTH:
-            raise DecodeError(f"length {size} is over protobuf's 2 GiB limit", offset)
+        size, pos = scan_length(data, pos, end, offset)
     elif wire_type == SGROUP:
         return (tag, pos, *_scan_group(data, tag >> 3, offset, pos, end, depth + 1))
     elif wire_type == EGROUP:
         raise DecodeError(f"end of group {tag >> 3} has no start", offset)
     else:
         size = 8 if wire_type == I64 else 4
-    if pos + size > end:
-        raise DecodeError(f"value is cut off after {end - pos} of {size} bytes", offset)
+    check_available(end - pos, size, offset)
     return tag, pos, pos + size, pos + size
 
 
