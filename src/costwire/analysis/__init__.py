@@ -1,0 +1,1 @@
+"""From messages to answers, through one trace model. Private to the commands."""

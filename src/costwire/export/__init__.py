@@ -1,0 +1,1 @@
+"""Results out, in formats that other programs read. Private to the commands."""
