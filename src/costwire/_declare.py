@@ -100,7 +100,7 @@ def builder(cls: type[Message]) -> Callable[..., Any]:
 
 
 def _checked_fields(cls: type) -> Iterable[Field]:
-    if not issubclass(cls, Message) or hasattr(cls, "_schema"):
+    if not issubclass(cls, Message) or any(hasattr(base, "_schema") for base in cls.__bases__):
         raise Error(f"{cls.__qualname__}: a message extends Message, and no other message")
     by_number: dict[int, Field] = {}
     for name, field in vars(cls).items():

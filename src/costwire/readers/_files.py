@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gzip
 import os
-import sys
 import zlib
 from io import BytesIO
 
@@ -18,13 +17,10 @@ _TOO_LARGE = "larger than 2 GiB, the most that a protobuf message can be"
 
 def read_bytes(path: str) -> bytes:
     """Return the contents of `path`, where `-` is standard input."""
-    if path == "-":
-        data = _read_all(sys.stdin.buffer)
-    else:
-        with open(path, "rb") as file:
-            if os.fstat(file.fileno()).st_size > MAX_LENGTH:
-                raise Error(_TOO_LARGE)
-            data = _read_all(file)
+    with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
+        if os.fstat(file.fileno()).st_size > MAX_LENGTH:
+            raise Error(_TOO_LARGE)
+        data = _read_all(file)
     if data.startswith(_GZIP_MAGIC):
         try:
             data = _read_all(gzip.GzipFile(fileobj=BytesIO(data)))
