@@ -1,0 +1,66 @@
+"""Show that time is linear on awkward input: python benchmarks/scaling.py"""
+
+from __future__ import annotations
+
+import timeit
+from collections.abc import Callable
+
+import costwire as cw
+from costwire.protos import AttrValue, DeviceStepStats, FullTypeDef, NodeExecStats
+from costwire.wire import LEN, append_varint
+
+SMALL, LARGE = 10_000, 100_000
+
+
+def varint(value: int) -> bytes:
+    out = bytearray()
+    append_varint(out, value)
+    return bytes(out)
+
+
+def record(number: int, body: bytes) -> bytes:
+    return varint(number << 3 | LEN) + varint(len(body)) + body
+
+
+def at_depth_100(body: bytes) -> bytes:
+    for _ in range(99):
+        body = record(2, body)
+    return body
+
+
+CASES: dict[str, tuple[type[cw.Message], Callable[[int], bytes]]] = {
+    "A sub-message merged n times, growing a repeated field": (
+        NodeExecStats,
+        lambda n: record(12, b"\x28\x01") * n,
+    ),
+    "Merges three levels down, growing unknown fields": (
+        AttrValue,
+        lambda n: record(8, record(2, b"\x98\x06\x01")) * n,
+    ),
+    "A oneof switched n times": (AttrValue, lambda n: (record(1, b"\x18\x01") + b"\x18\x01") * n),
+    "n distinct unknown fields": (
+        NodeExecStats,
+        lambda n: b"".join(varint(100 + i << 3) + b"\x01" for i in range(n)),
+    ),
+    "n map entries": (
+        DeviceStepStats,
+        lambda n: b"".join(record(3, b"\x08" + varint(i)) for i in range(n)),
+    ),
+    "n messages at depth 100": (FullTypeDef, lambda n: at_depth_100(record(2, b"\x08\x01") * n)),
+}
+
+
+def round_trip_seconds(cls: type[cw.Message], data: bytes) -> float:
+    timer = timeit.Timer(lambda: cw.encode(cw.decode(cls, data)), "gc.enable()")
+    return min(timer.repeat(repeat=7, number=1))
+
+
+def main() -> None:
+    print(f"| Input | Time for n = {LARGE:,} / time for n = {SMALL:,} |\n|---|---|")
+    for label, (cls, make) in CASES.items():
+        small, large = (round_trip_seconds(cls, make(n)) for n in (SMALL, LARGE))
+        print(f"| {label} | {large / small:.1f}x |")
+
+
+if __name__ == "__main__":
+    main()

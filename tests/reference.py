@@ -1,0 +1,128 @@
+"""The reference data kept beside the checkout, and Google's runtime as a second opinion."""
+
+import json
+import math
+import os
+from functools import cache
+from pathlib import Path
+
+import pytest
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.descriptor import FieldDescriptor
+
+import costwire as cw
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared"
+TENSORFLOW = "schema/tensorflow.desc"
+CONFORMANCE = "corpus/public/conformance_proto3.desc"
+
+SCALAR_KINDS = {
+    number: getattr(cw, name.removeprefix("TYPE_"))
+    for name, number in vars(FieldDescriptor).items()
+    if name.startswith("TYPE_") and name not in ("TYPE_ENUM", "TYPE_GROUP", "TYPE_MESSAGE")
+}
+
+
+def shared(name):
+    path = SHARED / name
+    if not path.exists():
+        give_up = pytest.fail if os.environ.get("COSTWIRE_REQUIRE_SHARED") else pytest.skip
+        give_up("needs the reference data in ../shared")
+    return path
+
+
+def json_lines(path):
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+
+
+@cache
+def pool(descriptors=TENSORFLOW):
+    found = descriptor_pool.DescriptorPool()
+    for file in descriptor_pb2.FileDescriptorSet.FromString(shared(descriptors).read_bytes()).file:
+        found.Add(file)
+    return found
+
+
+def google_class(name, descriptors=TENSORFLOW):
+    return message_factory.GetMessageClass(pool(descriptors).FindMessageTypeByName(name))
+
+
+def is_map(field):
+    return field.message_type is not None and field.message_type.GetOptions().map_entry
+
+
+def is_synthetic(oneof):
+    return oneof.name == f"_{oneof.fields[0].name}"
+
+
+def declare(descriptor, declared=None):
+    """Declare a message from Google's description of it, through the public API."""
+    declared = {} if declared is None else declared
+    if descriptor.full_name in declared:
+        return lambda: declared[descriptor.full_name]
+    declared[descriptor.full_name] = None
+
+    def kind(field):
+        if field.message_type:
+            return declare(field.message_type, declared)
+        if field.enum_type:
+            return cw.Enum(
+                field.enum_type.name, [(v.name, v.number) for v in field.enum_type.values]
+            )
+        return SCALAR_KINDS[field.type]
+
+    def declaration(field):
+        if is_map(field):
+            return cw.mapping(field.number, *map(kind, field.message_type.fields))
+        if field.is_repeated:
+            return cw.repeated(field.number, kind(field), packed=field.is_packed)
+        oneof = field.containing_oneof
+        return cw.field(field.number, kind(field), oneof=oneof and oneof.name)
+
+    namespace = {field.name: declaration(field) for field in descriptor.fields}
+    cls = cw.message(descriptor.full_name)(type(descriptor.name, (cw.Message,), namespace))
+    declared[descriptor.full_name] = cls
+    return cls
+
+
+def fill(theirs, ours):
+    """Copy our message into Google's by attribute, so that neither codec takes part."""
+    theirs.SetInParent()
+    for field in cw.fields(ours):
+        value = getattr(ours, field.name)
+        holds_messages = isinstance(field.kind, type) and issubclass(field.kind, cw.Message)
+        target = getattr(theirs, field.name)
+        if field.key and holds_messages:
+            for key, item in value.items():
+                fill(target[key], item)
+        elif field.key:
+            target.update(value)
+        elif field.repeated and holds_messages:
+            for item in value:
+                fill(target.add(), item)
+        elif field.repeated:
+            target.extend(value)
+        elif value is not None and holds_messages:
+            fill(target, value)
+        elif value is not None:
+            setattr(theirs, field.name, value)
+    return theirs
+
+
+def contents(value):
+    """Google's message as plain data in which NaN equals NaN and -0.0 is not 0.0."""
+    if isinstance(value, float):
+        return "nan" if math.isnan(value) else value.hex()
+    if isinstance(value, (int, str, bytes)):
+        return value
+    if hasattr(value, "ListFields"):
+        unknown = type(value)()
+        unknown.CopyFrom(value)
+        for field, _ in value.ListFields():
+            unknown.ClearField(field.name)
+        known = {field.name: contents(item) for field, item in value.ListFields()}
+        return known, unknown.SerializeToString()
+    if hasattr(value, "items"):
+        return {key: contents(item) for key, item in value.items()}
+    return [contents(item) for item in value]

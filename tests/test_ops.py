@@ -1,0 +1,206 @@
+"""The numbers of `costwire ops`: real traces, then one small trace for each rule."""
+
+import json
+
+import pytest
+from google.protobuf import json_format, text_format
+from reference import google_class, shared
+from traces import CPU, EPOCH, GPU, event, op, step
+
+from costwire.protos import GraphDef, NodeDef, NodeExecStats, RunMetadata
+
+YEAR = 365 * 86_400 * 10**6
+
+
+def expected(name):
+    answers = json.loads(shared("corpus/expected.json").read_text(encoding="utf-8"))[name]
+    return {key: answer["value"] for key, answer in answers.items()}
+
+
+def totals(result):
+    return [[row["name"], row["total_us"]] for row in result["ops"]]
+
+
+def rows(result):
+    return [(row["name"], row["type"], row["count"], row["total_us"]) for row in result["ops"]]
+
+
+def has_note(result, text):
+    return any(text in note for note in result["notes"])
+
+
+@pytest.mark.parametrize("model", ["resnet50", "mlp", "mlp_wide", "lstm", "two_devices"])
+def test_captured_trace(ops, model):
+    answers = expected(f"{model}.runmeta.pb")
+    data = shared(f"corpus/captured/{model}.runmeta.pb").read_bytes()
+    result = ops(data)
+    assert (result["wall_us"], result["steps"]) == (answers["step_wall_us"], 1)
+    assert totals(result)[:3] == answers["top3_us"]
+    assert totals(ops(data, "--by", "type", "--top", 3)) == answers["top_types_us"]
+    assert (
+        ops(google_class("tensorflow.RunMetadata").FromString(data).step_stats.SerializeToString())
+        == result
+    )
+    for by in ("op", "type", "scope", "device"):
+        assert sum(total for _, total in totals(ops(data, "--by", by))) == result["time_us"]["cpu"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["runmeta_matmul_1gpu.json", "runmeta_4gpu_p2p.json", "dynamic_stitch_gpu_profile.pbtxt"],
+)
+def test_public_gpu_trace(ops, name):
+    answers, run = expected(name), google_class("tensorflow.RunMetadata")()
+    text = shared(f"corpus/public/{name}").read_text(encoding="utf-8")
+    if name.endswith(".json"):
+        json_format.Parse(json.loads(text), run)
+    else:
+        text_format.Parse(text, run)
+    result = ops(run.SerializeToString())
+    assert result["wall_us"] == answers["step_wall_us"]
+    assert totals(result)[:3] == [[name.split()[0], total] for name, total in answers["top3_us"]]
+    assert result["time_us"]["kernel"] == answers.get("kernel_total_us")
+    assert result["time_us"]["copy"] == answers["copy_total_us"]
+
+
+def test_groupings(ops):
+    trace = step(
+        {
+            CPU: [op("a/b/x", 0, 10, "Mul"), op("a/b/x", 10, 30, "Mul"), op("y", 40, 5, "Mul")],
+            "/cpu:1": [op("a/c/z", 0, 35, "Add")],
+        }
+    )
+    result = ops(trace)
+    assert rows(result) == [("a/b/x", "Mul", 2, 40), ("a/c/z", "Add", 1, 35), ("y", "Mul", 1, 5)]
+    assert (result["wall_us"], result["ops"][0]["share"], result["notes"]) == (45, 0.5, [])
+    assert result["time_us"] == {"kernel": None, "copy": None, "launch": None, "cpu": 80}
+    assert rows(ops(trace, "--by", "type")) == [("Mul", "Mul", 3, 45), ("Add", "Add", 1, 35)]
+    assert totals(ops(trace, "--by", "device")) == [[CPU, 45], ["/cpu:1", 35]]
+    assert totals(ops(trace, "--by", "scope")) == [["a", 75], ["(no scope)", 5]]
+    assert totals(ops(trace, "--by", "scope", "--depth", 3))[:2] == [["a/b", 40], ["a/c", 35]]
+    assert ops(trace, "--top", 1)["ops"] == result["ops"][:1]
+
+
+def test_type_comes_from_the_label_then_the_graph(ops):
+    graph = GraphDef(node=[NodeDef(name="Relu", op="Relu"), NodeDef(name="bare", op="Conv2D")])
+    nodes = [op("Relu", 0, 4, "Fused"), event("bare", 0, 3), op("a = B(", 0, 2), event("c", 0, 1)]
+    result = ops(RunMetadata(step_stats=step({CPU: nodes}), partition_graphs=[graph]))
+    assert [row["type"] for row in result["ops"]] == ["Fused", "Conv2D", "Op", None]
+    assert has_note(result, "type of 1 op is not recorded")
+
+
+def test_bookkeeping_counts_for_the_wall_time_alone(ops):
+    result = ops(step({CPU: [op("_SOURCE", 0, 90), op("a", 90, 0), op("_SINK", 95, 5)]}))
+    assert (totals(result), result["wall_us"], result["ops"][0]["share"]) == ([["a", 0]], 100, 0)
+    assert has_note(result, "2 records of _SOURCE")
+
+
+def test_nanoseconds_serve_where_microseconds_are_missing(ops):
+    node = NodeExecStats(node_name="a", all_start_nanos=EPOCH * 1000, all_end_rel_nanos=7000)
+    assert totals(ops(step({CPU: [node]}))) == [["a", 7]]
+
+
+KERNEL = event("a:MatMul#id=1,device=/job:x/device:GPU:0#::sgemm", 10, 100)
+COPY = event("edge_1_a:MEMCPYDtoH", 110, 20)
+HOST = {
+    GPU: [op("a", 0, 5, "MatMul")],
+    CPU: [op("b", 0, 3)],
+    "/host:CPU": [event("a:MatMul", 0, 5)],
+}
+
+
+@pytest.mark.parametrize(
+    "streams",
+    [
+        {"/gpu:0/stream:1": [KERNEL], "/gpu:0/stream:2": [COPY], "/gpu:0/memcpy": [COPY]},
+        {"/device:GPU:0/stream:all": [KERNEL], "/device:GPU:0/memcpy": [COPY]},
+        {"/device:GPU:0/memcpy": [COPY], "/device:GPU:0/stream:all": [KERNEL, COPY]},
+        {
+            "/device:GPU:0/stream:all": [KERNEL, COPY],
+            "/gpu:0 (Tesla V100)/context#0/stream#1:Kernel": [KERNEL],
+            "/device:GPU:0/sync": [event("cuStreamSynchronize", 10, 120)],
+        },
+    ],
+)
+def test_gpu_time_is_counted_once_and_kinds_stay_apart(ops, streams):
+    trace = step({**streams, **HOST})
+    result = ops(trace)
+    assert result["time_us"] == {"kernel": 100, "copy": 20, "launch": 5, "cpu": 3}
+    assert (rows(result), result["ranked"]) == ([("a", "MatMul", 1, 100)], ["kernel"])
+    assert rows(ops(trace, "--kind", "copy")) == [("edge_1_a", "MEMCPYDtoH", 1, 20)]
+    assert totals(ops(trace, "--by", "device")) == [["/device:GPU:0", 100]]
+
+
+def test_equal_events_are_repeats_only_across_views_of_one_gpu(ops):
+    lanes = {
+        "/device:GPU:0/stream:all": [KERNEL] * 3,
+        "/device:GPU:0/stream:1": [KERNEL] * 2,
+        "/device:GPU:1/stream:all": [KERNEL],
+        "/job:worker/task:1/device:GPU:0/stream:all": [KERNEL],
+    }
+    assert rows(ops(step(lanes))) == [("a", "MatMul", 5, 500)]
+
+
+@pytest.mark.parametrize(
+    ("name", "label", "kind", "row"),
+    [
+        ("a", "", "kernel", ("a", "MatMul")),
+        ("x/y:Addons>Gelu", "", "kernel", ("x/y", "Addons>Gelu")),
+        ("memcpy_test:Mul", "memcpy_kernel regs:8", "kernel", ("memcpy_test", "Mul")),
+        ("void ns::f<int>()", "", "kernel", ("void ns::f<int>()", None)),
+        ("ns::f", "", "kernel", ("ns::f", None)),
+        ("edge_2::MemcpyHtoD", "8 bytes", "copy", ("edge_2", "MemcpyHtoD")),
+        ("MemcpyH2D", "MemcpyH2D size:8", "copy", ("MemcpyH2D", "MemcpyH2D")),
+        ("x:_Send", "MemcpyD2H size:8", "copy", ("x", "MemcpyD2H")),
+    ],
+)
+def test_stream_event_names(ops, name, label, kind, row):
+    trace = step({"/device:GPU:0/stream:7": [event(name, 0, 9, label)], **HOST})
+    assert rows(ops(trace, "--kind", kind)) == [(*row, 1, 9)]
+
+
+def test_gpu_trace_without_kernels_ranks_the_host(ops):
+    trace = step({"/gpu:0/stream:2": [COPY], **HOST})
+    result = ops(trace)
+    assert totals(result) == [["a", 5], ["b", 3]]
+    assert has_note(result, "No GPU kernels")
+    assert has_note(ops(trace, "--kind", "kernel"), "No kernel time is recorded")
+
+
+def test_host_threads_count_when_nothing_else_records_the_host(ops):
+    assert rows(ops(step({"/host:CPU": HOST["/host:CPU"]}))) == [("a", "MatMul", 1, 5)]
+
+
+def test_transfer_between_workers_is_a_copy(ops):
+    result = ops(step({CPU: [op("a", 0, 1), event("RecvTensor", 0, 9, "[4B] x from a to b")]}))
+    assert (result["time_us"]["cpu"], result["time_us"]["copy"]) == (1, 9)
+
+
+@pytest.mark.parametrize(
+    "strays",
+    [
+        [op("s", start - EPOCH, 7) for start in range(5)],
+        [op("s", 300 * YEAR, 7)],
+        [op("s", -YEAR, 7)],
+        [op("s", 2**63 - 1 - EPOCH, 7), op("s", -(2**63) - EPOCH, 7)],
+    ],
+    ids=["relative clock", "centuries off", "a year off", "extremes"],
+)
+def test_other_clocks_do_not_stretch_the_wall_time(ops, strays):
+    result = ops(step({CPU: [op("a", 0, 10), op("b", 30, 10)], "/cpu:1": strays}))
+    assert result["wall_us"] == 40
+    assert ["s", 7 * len(strays)] in totals(result)
+    assert has_note(result, f"leaves out {len(strays)} record")
+
+
+def test_step_across_midnight_or_wholly_on_a_relative_clock(ops):
+    for origin in (-EPOCH, -EPOCH % (YEAR // 365) - 5):
+        result = ops(step({CPU: [op("a", origin + 1, 2), op("b", origin + 11, 10)]}))
+        assert (result["wall_us"], result["notes"]) == (20, [])
+
+
+@pytest.mark.parametrize("duration", [-1, EPOCH])
+def test_impossible_duration(ops, duration):
+    result = ops(step({CPU: [op("a", 0, 10), op("b", 0, duration)]}))
+    assert (totals(result), result["wall_us"]) == ([["a", 10]], 10)
+    assert has_note(result, "1 record with a negative duration")

@@ -1,0 +1,53 @@
+"""The rules that keep the package light and fit to vendor."""
+
+import ast
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import costwire as cw
+
+PACKAGE = Path(cw.__file__).parent
+LAYERS = ["protos", "readers", "analysis", "export", "_cli", "__main__.py"]
+
+
+def layer(path):
+    top = path.relative_to(PACKAGE).parts[0]
+    return LAYERS.index(top) if top in LAYERS else -1
+
+
+def imports():
+    for path in PACKAGE.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from ((path, 0, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield path, node.level, node.module or "__init__"
+
+
+def test_imports_point_up_the_layers():
+    for path, level, module in imports():
+        if level:
+            assert layer(path.parents[level - 1].joinpath(*module.split("."))) <= layer(path), path
+
+
+def test_attr_is_imported_once_and_costwire_never():
+    watched = ("attr", "attrs", "costwire", "google", "tensorflow")
+    found = [
+        (p.name, name) for p, level, name in imports() if not level and name.startswith(watched)
+    ]
+    assert found == [("_declare.py", "attr")]
+
+
+def test_core_and_schema_work_alone_under_another_name(tmp_path):
+    shutil.copytree(PACKAGE, tmp_path / "vendored", ignore=shutil.ignore_patterns(*LAYERS[1:]))
+    program = (
+        "import sys, vendored\n"
+        "assert 'vendored.protos' not in sys.modules\n"
+        "from vendored.protos import StepStats\n"
+        "print(vendored.decode(StepStats, bytes([10, 0])))\n"
+        "assert not {'costwire', 'vendored.protos.graph'} & set(sys.modules)\n"
+    )
+    out = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    assert out == "StepStats(dev_stats=(DeviceStepStats(),))\n"

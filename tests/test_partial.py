@@ -1,0 +1,137 @@
+"""`only=` and `iter_decode`, held against a full decode."""
+
+import tracemalloc
+
+import pytest
+from demo import EveryKind, Node, is_message, record
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from strategies import merged_encodings, mutated_encodings, paths
+
+import costwire as cw
+from costwire.protos import AttrValue, RunMetadata, XSpace
+
+some_classes = pytest.mark.parametrize("cls", [Node, EveryKind, AttrValue, RunMetadata, XSpace])
+
+
+def pruned(message, routes):
+    if [] in routes:
+        return message
+    kept = {}
+    for field in cw.fields(message):
+        inner = [route[1:] for route in routes if route[0] == field.name]
+        value = getattr(message, field.name)
+        if inner and field.key:
+            kept[field.name] = {key: pruned(item, inner) for key, item in value.items()}
+        elif inner and field.repeated:
+            kept[field.name] = [pruned(item, inner) for item in value]
+        elif inner and value is not None:
+            kept[field.name] = pruned(value, inner)
+    return type(message)(**kept)
+
+
+def flattened(message, path):
+    items, names = [message], path.split(".")
+    for position, name in enumerate(names, 1):
+        values, items = [getattr(item, name) for item in items], []
+        for value in values:
+            if hasattr(value, "items"):
+                items += value.items() if position == len(names) else value.values()
+            elif value is not None:
+                items += value if isinstance(value, tuple) else [value]
+    return items
+
+
+@some_classes
+@settings(max_examples=150)
+@given(data=st.data())
+def test_partial_decoding_agrees_with_a_full_decode(cls, data):
+    encoded = data.draw(merged_encodings(cls))
+    only = data.draw(st.lists(paths(cls), max_size=5))
+    full = cw.decode(cls, encoded)
+    assert cw.decode(cls, encoded, only=only) == pruned(full, [path.split(".") for path in only])
+    for path in only:  # by repr, so that NaN equals NaN
+        assert repr(list(cw.iter_decode(cls, encoded, path))) == repr(flattened(full, path))
+
+
+@some_classes
+@settings(max_examples=100)
+@given(data=st.data())
+def test_partial_decoding_refuses_only_what_a_full_decode_refuses(cls, data):
+    encoded, path = data.draw(mutated_encodings(cls)), data.draw(paths(cls))
+    try:
+        brief, items = cw.decode(cls, encoded, only=path), list(cw.iter_decode(cls, encoded, path))
+    except cw.DecodeError:
+        with pytest.raises(cw.DecodeError):
+            cw.decode(cls, encoded)
+    else:
+        assert repr(items) == repr(flattened(brief, path))
+
+
+def test_every_short_path_of_a_merged_message():
+    leaf = Node(name="x", sizes=[1, 2], tags=["t"], threads={1: "a"}, gpu=0)
+    middle = Node(parent=leaf, host=leaf, children=[leaf, Node()], named={"k": leaf})
+    top = Node(parent=middle, host=middle, children=[middle, leaf], named={"k": middle})
+    encoded = cw.encode(top) + cw.encode(leaf) + cw.encode(top) * 2
+    full, fields = cw.decode(Node, encoded), cw.fields(Node)
+    steps = ["", *(f"{field.name}." for field in fields if is_message(field.kind))]
+    for path in {one + two + field.name for one in steps for two in steps for field in fields}:
+        assert list(cw.iter_decode(Node, encoded, path)) == flattened(full, path), path
+        assert cw.decode(Node, encoded, only=[path]) == pruned(full, [path.split(".")]), path
+
+
+def test_skipped_fields_are_framed_but_not_read():
+    data = record(3, b"\xff\xff") + record(1, b"a") + b"\x10" + b"\x80" * 9 + b"\x01"
+    assert cw.decode(Node, data, only=["name"]) == Node(name="a")
+    for damage in (b"\x1a\x05", b"\x10" + b"\x80" * 10 + b"\x01", b"\x65\x00"):
+        with pytest.raises(cw.DecodeError):
+            cw.decode(Node, data + damage, only=["name"])
+
+
+@pytest.mark.parametrize("only", [["parent", "parent.name"], ["parent.name", "parent"]])
+def test_shorter_path_wins(only):
+    node = Node(parent=Node(name="a", micros=1))
+    assert cw.decode(Node, cw.encode(node), only=only) == node
+
+
+@pytest.mark.parametrize(
+    ("path", "reason"),
+    [("nmae", "no field 'nmae'; its fields are: name"), ("", "no field"), ("name.x", "no fields")],
+)
+def test_bad_path_is_refused_at_once(path, reason):
+    with pytest.raises(cw.Error, match=reason):
+        cw.decode(Node, b"", only=[path])
+    with pytest.raises(cw.Error, match=reason):
+        cw.iter_decode(Node, b"", path)
+
+
+def test_iter_decode_with_only():
+    data = cw.encode(Node(parent=Node(children=[Node(name="a", micros=1)])))
+    assert list(cw.iter_decode(Node, data, "parent.children", only=["name"])) == [Node(name="a")]
+    with pytest.raises(cw.Error, match="needs a path to messages"):
+        cw.iter_decode(Node, data, "sizes", only=["name"])
+
+
+@pytest.mark.parametrize("damage", [record(8, record(1, b"\xff")), b"\x42\x05", b"\x07"])
+def test_iter_decode_yields_up_to_the_damage_and_locates_it(damage):
+    data = record(8, b"") + record(8, record(3, record(8, b"\x10\x01") + damage))
+    items = cw.iter_decode(Node, data, "children.parent.children")
+    assert next(items) == Node(micros=1)
+    with pytest.raises(cw.DecodeError) as streamed:
+        next(items)
+    with pytest.raises(cw.DecodeError) as full:
+        cw.decode(Node, data)
+    assert str(streamed.value) == str(full.value)
+
+
+def test_iter_decode_holds_few_items_at_a_time():
+    data = cw.encode(Node(children=[Node(parent=Node(micros=n)) for n in range(30_000)]))
+    tracemalloc.start()
+    try:
+        total = sum(child.parent.micros for child in cw.iter_decode(Node, data, "children"))
+        streamed = tracemalloc.get_traced_memory()[1]
+        cw.decode(Node, data)
+        assert streamed < tracemalloc.get_traced_memory()[1] / 4
+    finally:
+        tracemalloc.stop()
+    assert total == sum(range(30_000))
