@@ -4,6 +4,7 @@ import json
 import math
 import os
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -27,9 +28,18 @@ SCALAR_KINDS = {
 def shared(name):
     path = SHARED / name
     if not path.exists():
-        give_up = pytest.fail if os.environ.get("COSTWIRE_REQUIRE_SHARED") else pytest.skip
-        give_up("needs the reference data in ../shared")
+        _lacks("the reference data in ../shared")
     return path
+
+
+def installed(package):
+    if not find_spec(package):
+        _lacks(f"{package} to be installed")
+
+
+def _lacks(what):
+    give_up = pytest.fail if os.environ.get("COSTWIRE_REQUIRE_SHARED") else pytest.skip
+    give_up(f"needs {what}")
 
 
 def json_lines(path):

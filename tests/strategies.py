@@ -105,3 +105,15 @@ def paths(draw, cls):
         names.append(field.name)
         cls = field.kind
     return ".".join(names)
+
+
+@st.composite
+def mutated_text(draw, texts):
+    text = draw(texts)
+    pieces = st.sampled_from([*"{}[]<>:,;-.\"'\\#\n0e", "null", "name", "\ud800"]) | st.text(
+        max_size=2
+    )
+    for _ in range(draw(st.integers(1, 3))):
+        start = draw(st.integers(0, len(text)))
+        text = text[:start] + draw(pieces) + text[start + draw(st.integers(0, 3)) :]
+    return text

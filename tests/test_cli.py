@@ -15,7 +15,7 @@ from traces import CPU, op, step
 import costwire as cw
 from costwire import protos
 from costwire._cli.table import format_time
-from costwire.readers import _files
+from costwire.readers import _input
 
 EXAMPLE = ROOT / "examples/mlp.runmeta.pb"
 COMMAND = [sys.executable, "-m", "costwire"]
@@ -80,15 +80,8 @@ def test_forms_of_one_trace_give_one_result(ops):
     assert ops(data, "--type", "tensorflow.StepStats") == result
 
 
-def other_messages():
-    info = protos.OpInfo(op="Add", attr={"T": protos.AttrValue(i=1)})
-    yield protos.OpPerformanceList(op_performance=[protos.OpPerformance(op=info)])
-    yield protos.GraphDef(node=[protos.NodeDef(name="x", op="Placeholder")])
-    yield protos.CostGraphDef(node=[protos.CostGraphDef.Node(name="x", device=CPU, id=1)])
-    yield protos.XSpace(planes=[protos.XPlane(id=1, name="/host:CPU")])
-
-
 _DATA = EXAMPLE.read_bytes()
+_COSTS = protos.CostGraphDef(node=[protos.CostGraphDef.Node(name="x", device=CPU, id=1)])
 _LONG = cw.encode(step({CPU: [op(f"n{index}", 0, 1) for index in range(40)]}))
 
 
@@ -97,18 +90,18 @@ _LONG = cw.encode(step({CPU: [op(f"n{index}", 0, 1) for index in range(40)]}))
     [
         (b"", "the file is empty"),
         (gzip.compress(b""), "the file is empty"),
-        (_DATA[:1000], "corrupt, or not a binary RunMetadata or StepStats: value is cut off"),
-        (_DATA[:-1], "value is cut off"),
-        (_LONG.replace(b"n39", b"n\xff9"), "corrupt StepStats: string is not valid UTF-8"),
+        (_DATA[:1000], "cut off at byte 1000 in step_stats.dev_stats[0].node_stats[6]; --salvage"),
+        (_LONG.replace(b"n39", b"n\xff9"), "string is not valid UTF-8 at byte"),
         (_LONG.replace(b"n0", b"n\xff"), "in dev_stats[0].node_stats[0].node_name"),
-        (gzip.compress(_DATA)[:-20], "damaged gzip data"),
-        (b"\x1f\x8b\x08" + b"\xff" * 40, "damaged gzip data"),
-        (b"step_stats {\r\n}\r\n", "this is text"),
-        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not a binary RunMetadata"),
-        (step({CPU: []}), "no step stats found"),
+        (gzip.compress(_DATA)[:-20], "the gzip data is cut off"),
+        (gzip.compress(_DATA)[:-8] + bytes(8), "damaged gzip data: CRC check failed"),
+        (b"\x1f\x8b\x08\0" + b"\xff" * 40, "damaged gzip data"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "no trace, event file or log"),
+        (b"step_stats {\r\n}\r\n", "no step stats found"),
         (protos.RunMetadata(step_stats=step({CPU: []})), "no step stats found"),
-        (protos.RunMetadata(cost_graph=protos.CostGraphDef()), "FULL_TRACE"),
-        *((message, "binary RunMetadata or StepStats") for message in other_messages()),
+        (protos.RunMetadata(cost_graph=_COSTS), "FULL_TRACE"),
+        (_COSTS, "this is CostGraphDef, not step stats; record them with"),
+        (b"__LOG_MEMORY__ MemoryLogStep { }", "this is a memory log, not step stats"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -127,7 +120,7 @@ def test_missing_file(run, tmp_path):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_size_limit(run, save, monkeypatch, pack):
-    monkeypatch.setattr(_files, "MAX_LENGTH", len(_DATA) - 1)
+    monkeypatch.setattr(_input, "MAX_LENGTH", len(_DATA) - 1)
     status, _, err = run("ops", save(pack(_DATA)))
     assert status == 2
     assert "larger than 2 GiB" in err
@@ -141,7 +134,15 @@ def test_any_file_gets_an_answer_or_one_line(run, save, data):
 
 
 @pytest.mark.parametrize(
-    "arguments", [[], ["ops"], ["ops", EXAMPLE, "--top", 0], ["ops", EXAMPLE, "--type", "XSpace"]]
+    "arguments",
+    [
+        [],
+        ["ops"],
+        ["ops", EXAMPLE, "--top", 0],
+        ["ops", EXAMPLE, "--type", "Nothing"],
+        ["convert", EXAMPLE, "--to", "text"],
+        ["dump", EXAMPLE, "--raw", "--step", 1],
+    ],
 )
 def test_bad_usage(run, arguments):
     status, out, err = run(*arguments)
@@ -152,7 +153,8 @@ def test_bad_usage(run, arguments):
 def test_help_and_version(run):
     assert run("--version") == (0, f"costwire {cw.__version__}\n", "")
     assert "examples:" in run("--help")[1]
-    assert "examples:" in run("ops", "--help")[1]
+    for command in ("ops", "dump", "convert"):
+        assert "examples:" in run(command, "--help")[1]
 
 
 def test_standard_input_to_an_ascii_terminal():
@@ -161,12 +163,22 @@ def test_standard_input_to_an_ascii_terminal():
     assert rb"\u52a0" in out
 
 
-@pytest.mark.parametrize("form", ["table", "json", "csv"])
-def test_closed_pipe_is_quiet(form):
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "ops",
+        "ops --format json",
+        "ops --format csv",
+        "dump",
+        "dump --raw",
+        "convert --to binary -o -",
+    ],
+)
+def test_closed_pipe_is_quiet(arguments):
     read_end, write_end = os.pipe()
     os.close(read_end)
     with open(write_end, "wb") as pipe:
-        command = [*COMMAND, "ops", EXAMPLE, "--format", form]
+        command = [*COMMAND, *arguments.split(), EXAMPLE]
         done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, check=False)
     assert (done.returncode, done.stderr) == (0, b"")
 

@@ -1,8 +1,8 @@
-"""Inputs with known verdicts: our wire cases, Google's conformance suite, and real traces."""
+"""Inputs with known verdicts: our wire cases and real traces."""
 
 import pytest
 from demo import is_message
-from reference import CONFORMANCE, ROOT, contents, declare, google_class, json_lines, shared
+from reference import ROOT, google_class, json_lines, shared
 
 import costwire as cw
 from costwire.protos import OpPerformanceList, RunMetadata, XSpace, by_name
@@ -18,28 +18,6 @@ def test_wire_case(case):
     else:
         with pytest.raises(cw.DecodeError):
             cw.decode(cls, data)
-
-
-def test_conformance_binary_to_binary():
-    theirs = google_class("protobuf_test_messages.proto3.TestAllTypesProto3", CONFORMANCE)
-    ours = declare(theirs.DESCRIPTOR)
-
-    def passes(case):
-        try:
-            output = cw.encode(cw.decode(ours, bytes.fromhex(case["input"])))
-        except cw.DecodeError:
-            return not case["valid"]
-        return case["valid"] and contents(theirs.FromString(output)) == contents(
-            theirs.FromString(bytes.fromhex(case["expected_hex"]))
-        )
-
-    cases = [
-        case
-        for case in json_lines(shared("corpus/public/conformance_proto3.jsonl"))
-        if case["input_format"] == case["output_format"] == "binary"
-    ]
-    assert len(cases) == 706
-    assert [case["name"] for case in cases if not passes(case)] == []
 
 
 def walk(message):

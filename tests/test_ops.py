@@ -3,11 +3,12 @@
 import json
 
 import pytest
-from google.protobuf import json_format, text_format
 from reference import google_class, shared
-from traces import CPU, EPOCH, GPU, event, op, step
+from traces import CPU, EPOCH, GPU, event, event_file, op, run_of, step, tagged, written
 
+import costwire as cw
 from costwire.protos import GraphDef, NodeDef, NodeExecStats, RunMetadata
+from costwire.readers import write_delimited
 
 YEAR = 365 * 86_400 * 10**6
 
@@ -50,13 +51,8 @@ def test_captured_trace(ops, model):
     ["runmeta_matmul_1gpu.json", "runmeta_4gpu_p2p.json", "dynamic_stitch_gpu_profile.pbtxt"],
 )
 def test_public_gpu_trace(ops, name):
-    answers, run = expected(name), google_class("tensorflow.RunMetadata")()
-    text = shared(f"corpus/public/{name}").read_text(encoding="utf-8")
-    if name.endswith(".json"):
-        json_format.Parse(json.loads(text), run)
-    else:
-        text_format.Parse(text, run)
-    result = ops(run.SerializeToString())
+    answers, result = expected(name), ops(data := shared(f"corpus/public/{name}").read_bytes())
+    assert ops(cw.load(data).message) == result
     assert result["wall_us"] == answers["step_wall_us"]
     assert totals(result)[:3] == [[name.split()[0], total] for name, total in answers["top3_us"]]
     assert result["time_us"]["kernel"] == answers.get("kernel_total_us")
@@ -204,3 +200,49 @@ def test_impossible_duration(ops, duration):
     result = ops(step({CPU: [op("a", 0, 10), op("b", 0, duration)]}))
     assert (totals(result), result["wall_us"]) == ([["a", 10]], 10)
     assert has_note(result, "1 record with a negative duration")
+
+
+def test_steps_are_summed(ops, run, save):
+    bookkeeping = RunMetadata(step_stats=step({CPU: [op("_SOURCE", 10**9, 1), op("n0", 10**9, 7)]}))
+    steps = [run_of(10, 2), RunMetadata(), bookkeeping, bookkeeping]
+    data = event_file(*(tagged(number, trace) for number, trace in enumerate(steps)))
+    result = ops(data)
+    assert (result["steps"], result["wall_us"]) == (3, 34)
+    assert rows(result) == [("n0", "Op", 3, 24), ("n1", "Op", 1, 10)]
+    assert has_note(result, "Left out 2 records of _SOURCE")
+    assert has_note(result, "Left out 1 trace without step stats")
+    assert run("ops", save(data))[1].startswith("3 steps, wall 34 us")
+    assert ops(data, "--step", 0) == ops(steps[0])
+    assert ops(written(write_delimited, steps)) == result
+    assert has_note(ops(data[:-1]), "cut off")
+
+
+def test_every_source_of_step_stats(ops):
+    stats = run_of(10).step_stats
+    (lane,) = stats.dev_stats
+    for message in (stats, lane):
+        for data in (
+            cw.encode(message),
+            cw.text.dumps(message).encode(),
+            cw.protojson.dumps(message).encode(),
+        ):
+            assert ops(data) == ops(run_of(10))
+    assert ops(written(write_delimited, lane.node_stats)) == ops(stats)
+
+
+def test_stream_of_lanes_counts_gpu_time_once(ops):
+    kernels = [event("a:MatMul", 0, 5)]
+    lanes = step({"/device:GPU:0/stream:all": kernels, "/device:GPU:0/stream:7": kernels}).dev_stats
+    result = ops(written(write_delimited, lanes * 2))
+    assert (result["steps"], rows(result)) == (2, [("a", "MatMul", 2, 10)])
+
+
+def test_log_directory(run):
+    logdir = shared("corpus/captured/logdir")
+    result = json.loads(run("ops", logdir, "--format", "json")[1])
+    (path,) = logdir.glob("tf1_train/*")
+    runs = [record.message for record in cw.load(path).records]
+    nodes = [node for run in runs for node in run.step_stats.dev_stats[0].node_stats]
+    total = sum(node.all_end_rel_micros for node in nodes if node.node_name != "_SOURCE")
+    assert (result["steps"], result["time_us"]["cpu"]) == (10, total)
+    assert has_note(result, "vm.xplane.pb: this is XSpace, not step stats")

@@ -9,7 +9,7 @@ from pathlib import Path
 import costwire as cw
 
 PACKAGE = Path(cw.__file__).parent
-LAYERS = ["protos", "readers", "analysis", "export", "_cli", "__main__.py"]
+LAYERS = ["protos", "text", "protojson", "readers", "analysis", "export", "_cli", "__main__.py"]
 
 
 def layer(path):
@@ -28,7 +28,8 @@ def imports():
 
 def test_imports_point_up_the_layers():
     for path, level, module in imports():
-        if level:
+        # The package offers the later layers by name, on first use.
+        if level and path != PACKAGE / "__init__.py":
             assert layer(path.parents[level - 1].joinpath(*module.split("."))) <= layer(path), path
 
 
@@ -45,6 +46,7 @@ def test_core_and_schema_work_alone_under_another_name(tmp_path):
     program = (
         "import sys, vendored\n"
         "assert 'vendored.protos' not in sys.modules\n"
+        "from vendored import *\n"
         "from vendored.protos import StepStats\n"
         "print(vendored.decode(StepStats, bytes([10, 0])))\n"
         "assert not {'costwire', 'vendored.protos.graph'} & set(sys.modules)\n"

@@ -1,9 +1,12 @@
 """A protobuf codec in pure Python. TensorFlow's messages are in `costwire.protos`."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from ._declare import field, mapping, message, repeated
 from ._decode import decode
 from ._encode import encode, size
-from ._errors import DecodeError, EncodeError, Error
+from ._errors import DecodeError, EncodeError, Error, ParseError
 from ._field import Field
 from ._iterate import iter_decode
 from ._kinds import (
@@ -51,6 +54,7 @@ __all__ = [
     "Error",
     "Field",
     "Message",
+    "ParseError",
     "decode",
     "encode",
     "field",
@@ -66,3 +70,19 @@ __all__ = [
     "unknown_fields",
     "which_oneof",
 ]
+
+# The later layers load on first use, and stay out of __all__: a vendored copy may lack them.
+if TYPE_CHECKING:
+    from . import protojson as protojson
+    from . import protos as protos
+    from . import readers as readers
+    from . import text as text
+    from .readers import load as load
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "load":
+            return import_module(".readers", __name__).load
+        if name in ("protojson", "protos", "readers", "text"):
+            return import_module(f".{name}", __name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

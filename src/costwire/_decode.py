@@ -57,7 +57,7 @@ _SHARED_DEPTH = MAX_DEPTH - _SHARED_SIZE // 2
 _SHARED_COUNT = 4096
 Shared = dict[tuple[Plan, bytes], Message]
 
-_BAD_TEXT = "string is not valid UTF-8"
+NOT_UTF8 = "string is not valid UTF-8"
 
 
 class _Draft(list[Any]):
@@ -208,7 +208,7 @@ def read_message(
     if draft is not None:
         return None
     if has_mutable_values:
-        return _finish(plan, values)
+        return finish(plan, values)
     message = plan.build(*values)
     message.__class__ = plan.cls
     return message
@@ -267,7 +267,7 @@ def _read_entry(
     read_message(plan, data, pos, end, depth, shared, entry)
     key, value, _ = entry
     if type(value) is _Draft:
-        return key, _finish(value.plan, value)
+        return key, finish(value.plan, value)
     return key, value_field.kind() if value is None else value
 
 
@@ -277,7 +277,8 @@ def _mutable(values: list[Any], slot: int, container: Any) -> Any:
     return values[slot]
 
 
-def _finish(plan: Plan, values: list[Any]) -> Any:
+def finish(plan: Plan, values: list[Any]) -> Any:
+    """Build the message from trusted values, some of which may still be mutable."""
     frozen = [_FREEZE[type(value)](value) if type(value) in _FREEZE else value for value in values]
     message = plan.build(*frozen)
     message.__class__ = plan.cls
@@ -288,7 +289,7 @@ _FREEZE: dict[type, Callable[[Any], Any]] = {
     list: tuple,
     dict: FrozenMap,
     bytearray: bytes,
-    _Draft: lambda draft: _finish(draft.plan, draft),
+    _Draft: lambda draft: finish(draft.plan, draft),
 }
 
 
@@ -301,7 +302,7 @@ def _explain(
     except DecodeError as damage:
         error = damage
     else:  # The framing is sound, so the fault is in the value.
-        error = cause if isinstance(cause, DecodeError) else DecodeError(_BAD_TEXT, offset)
+        error = cause if isinstance(cause, DecodeError) else DecodeError(NOT_UTF8, offset)
     try:
         slot, field = plan.fields[scan_tag(data, offset, end)[0] >> 3]
     except (DecodeError, KeyError):

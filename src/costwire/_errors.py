@@ -36,6 +36,21 @@ class DecodeError(_FieldError):
         return f"{self.reason} at byte {self.offset}{field}"
 
 
+class ParseError(DecodeError):
+    """Text format or JSON is not a valid message.
+
+    `offset` counts characters, and `line` and `column` count from 1. A wrong value in
+    well-formed JSON has a `path` alone, and those two are None.
+    """
+
+    line: int | None = None
+    column: int | None = None
+
+    def __str__(self) -> str:
+        place = f" at line {self.line}, column {self.column}" if self.line else ""
+        return f"{self.reason}{place}{f' in {self.path}' if self.path else ''}"
+
+
 class EncodeError(_FieldError):
     """The field that `path` names holds a value that it cannot carry."""
 

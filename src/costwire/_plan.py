@@ -121,7 +121,7 @@ def _accepts(field: Field, wire_type: int) -> bool:
 def _action(field: Field, wire_type: int, selection: Selection) -> tuple[int, Any]:
     scalar = field._scalar
     if field.key:
-        return ADD_ENTRY, _entry_plan(field.key, field.kind, selection)
+        return ADD_ENTRY, entry_plan(field.key, field.kind, selection)
     if scalar is None:
         return ADD_MESSAGE if field.repeated else SET_MESSAGE, plan_for(field.kind, selection)
     if field.repeated:
@@ -131,7 +131,7 @@ def _action(field: Field, wire_type: int, selection: Selection) -> tuple[int, An
     return SET_TEXT if scalar is STRING else OTHER_SCALAR, scalar
 
 
-def _entry_plan(key_kind: Any, value_kind: Any, selection: Selection) -> Plan:
+def entry_plan(key_kind: Any, value_kind: Any, selection: Selection) -> Plan:
     """On the wire, a map entry is a message with a key and a value. It has no class."""
     key, value = Field(1, key_kind), Field(2, value_kind)
     key.name, value.name = "key", "value"

@@ -10,16 +10,18 @@ from collections.abc import Sequence
 
 from .. import Error, __version__
 from ..export._text import printable
-from . import ops
+from . import convert, dump, ops
 
 _BAD_INPUT = 2
 _INTERRUPTED = 130
 
 _EXAMPLES = """\
 examples:
-  costwire ops step.pb             the slowest ops
-  costwire ops step.pb --by type   time by op type
-  costwire ops --help              every option, and more examples
+  costwire ops step.pb                               the slowest ops
+  costwire ops logs/ --by type                       time by op type, over every step
+  costwire dump train.log                            the messages in any file
+  costwire convert step.pb --to json -o step.json    the same in another format
+  costwire ops --help                                every option, and more examples
 """
 
 
@@ -53,21 +55,20 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"costwire {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    ops.add_command(commands)
+    for command in (ops, dump, convert):
+        command.add_command(commands)
     return parser
 
 
 def _run(arguments: argparse.Namespace) -> int:
     source = "standard input" if arguments.file == "-" else arguments.file
     try:
-        result = arguments.analyse(arguments)
+        arguments.run(arguments)
     except Error as error:
+        sys.stdout.flush()
         return _fail(f"{source}: {error}")
-    except OSError as error:
-        return _fail(f"{source}: {error.strerror}")
     except MemoryError:
         return _fail(f"{source}: not enough memory")
-    arguments.show(result, arguments)
     return 0
 
 

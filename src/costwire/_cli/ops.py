@@ -5,43 +5,40 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from typing import Any, TextIO
+from typing import Any
 
-from .. import DecodeError, Error
 from ..analysis._model import Kind
 from ..analysis._ops import GROUPINGS, Ranking, Row, rank_ops
-from ..analysis._step_stats import trace_from_bytes
+from ..analysis._steps import STEP_STATS_TYPES, traces
+from ..analysis._totals import Totals
 from ..export._csv import write_csv
-from ..readers._detect import LANE_PATHS, detect_trace_type
-from ..readers._files import read_bytes
+from ..readers._record import Wanted
+from . import source
 from .table import format_time, table_lines
 
 _TABLE_ROWS = 20
 _COLUMNS = ("name", "type", "count", "total_us", "share")  # the fields of a Row
-_TRACE_TYPES = {cls.__name__: cls for cls in LANE_PATHS}
+_WANTED = Wanted(
+    "step stats",
+    STEP_STATS_TYPES,
+    "; record them with RunOptions(trace_level=RunOptions.FULL_TRACE)",
+)
 
 _EXAMPLES = """\
 examples:
   costwire ops step.pb                        the 20 slowest ops
   costwire ops step.pb --by type --top 5      the five slowest op types
   costwire ops step.pb --by scope --depth 2   time by layer
+  costwire ops logs/ --step 3                 one step in a TensorBoard log directory
   costwire ops gpu.pb.gz --kind copy          transfers to and from the GPUs
   costwire ops - --format csv < step.pb       every op, for a spreadsheet
 """
 
 
 def add_command(commands: Any) -> None:
-    parser = commands.add_parser(
-        "ops",
-        help="rank the ops of a trace by time",
-        description="Rank the ops of a trace by time.",
-        epilog=_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
-    parser.set_defaults(analyse=_analyse, show=_show)
+    parser = source.add_command(commands, "ops", "rank the ops of a trace by time", _EXAMPLES)
+    parser.set_defaults(run=_run)
     add = parser.add_argument
-    add("file", metavar="FILE", help="binary RunMetadata or StepStats; - is standard input")
     add("--by", choices=GROUPINGS, default="op", help="what a row sums (default: op)")
     add("--depth", type=_positive, default=1, metavar="N", help="levels in a scope (default: 1)")
     add(
@@ -56,12 +53,6 @@ def add_command(commands: Any) -> None:
         help=f"rows to show, or 'all' (default: {_TABLE_ROWS} in a table, else all)",
     )
     add("--format", choices=("table", "json", "csv"), default="table", help="(default: table)")
-    add(
-        "--type",
-        type=lambda name: name.removeprefix("tensorflow."),
-        choices=_TRACE_TYPES,
-        help="the file's message type (default: told from its content)",
-    )
 
 
 def _positive(text: str) -> int:
@@ -70,15 +61,15 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def _analyse(arguments: argparse.Namespace) -> Ranking:
-    data = read_bytes(arguments.file)
-    cls = _TRACE_TYPES[arguments.type] if arguments.type else detect_trace_type(data)
-    try:
-        trace = trace_from_bytes(cls, data)
-    except DecodeError as error:
-        raise Error(f"corrupt {cls.__name__}: {error}") from None
+def _run(arguments: argparse.Namespace) -> None:
+    reader, totals = source.reader(arguments, _WANTED), Totals()
+    for file, trace in traces(source.reading(reader)):
+        totals.add(trace, file)
+    if not totals.steps:
+        raise reader.failure(f"no step stats found{_WANTED.advice}")
     kind = Kind(arguments.kind) if arguments.kind else None
-    return rank_ops(trace, arguments.by, kind, arguments.depth)
+    ranking = rank_ops(totals, arguments.by, kind, arguments.depth)
+    _show(ranking._replace(notes=(*reader.notes, *ranking.notes)), arguments)
 
 
 def _show(ranking: Ranking, arguments: argparse.Namespace) -> None:
@@ -88,8 +79,7 @@ def _show(ranking: Ranking, arguments: argparse.Namespace) -> None:
         _print_json(ranking, ranking.rows[: arguments.top])
     else:
         write_csv(sys.stdout, [_COLUMNS, *ranking.rows[: arguments.top]])
-        sys.stdout.flush()  # a closed pipe must end the run before the notes
-        _print_notes(ranking, sys.stderr)
+        source.print_notes(ranking.notes, sys.stderr)
 
 
 def _print_json(ranking: Ranking, rows: tuple[Row, ...]) -> None:
@@ -106,7 +96,8 @@ def _print_json(ranking: Ranking, rows: tuple[Row, ...]) -> None:
 
 def _print_table(ranking: Ranking, by: str, top: int) -> None:
     times = [f"{kind.value} {format_time(total)}" for kind, total in ranking.time_us.items()]
-    print(", ".join([f"wall {format_time(ranking.wall_us)}", *times]), end="\n\n")
+    steps = [f"{ranking.steps:,} steps"] if ranking.steps > 1 else []
+    print(", ".join([*steps, f"wall {format_time(ranking.wall_us)}", *times]), end="\n\n")
 
     table = [["total", "share", "count", *(["type"] if by == "op" else []), by]]
     rows, hidden = ranking.rows[:top], ranking.rows[top:]
@@ -120,9 +111,4 @@ def _print_table(ranking: Ranking, by: str, top: int) -> None:
     print(*table_lines(table, numeric_columns=3), sep="\n")
     if ranking.notes:
         print()
-        _print_notes(ranking, sys.stdout)
-
-
-def _print_notes(ranking: Ranking, out: TextIO) -> None:
-    for note in ranking.notes:
-        print(f"note: {note}", file=out)
+        source.print_notes(ranking.notes, sys.stdout)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from array import array
+from collections import Counter
 from enum import Enum
 from typing import NamedTuple
 
@@ -26,16 +27,17 @@ class Op(NamedTuple):
 
 
 class Trace:
-    """Executions, each counted once. They are kept in columns, at 20 bytes each."""
+    """One step's executions, each counted once. They are kept in columns, at 20 bytes each."""
 
     def __init__(self) -> None:
         self.ops: list[Op] = []
         self.op_indexes = array("I")
         self.starts_us = array("q")
         self.durations_us = array("q")
-        self.steps = 1
         self.wall_us = 0
-        self.notes: list[str] = []
+        self.records = 0  # in the file, those left out included
+        # Notes, each with the number of records that its "{}" stands for.
+        self.caveats: Counter[str] = Counter()
         self._index_of: dict[Op, int] = {}
 
     def add(self, op: Op, start_us: int, duration_us: int) -> None:

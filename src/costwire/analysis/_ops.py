@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Mapping, Set
 from typing import NamedTuple
 
-from ._model import Kind, Op, Trace
+from ._model import Kind, Op
+from ._totals import Totals
 
 GROUPINGS = ("op", "type", "scope", "device")
 
@@ -28,22 +29,19 @@ class Ranking(NamedTuple):
     notes: tuple[str, ...]
 
 
-def rank_ops(trace: Trace, by: str = "op", kind: Kind | None = None, depth: int = 1) -> Ranking:
+def rank_ops(totals: Totals, by: str = "op", kind: Kind | None = None, depth: int = 1) -> Ranking:
     """Sum one kind of time by group. `depth` is how many levels of a name make its scope."""
-    counts, totals = Counter(trace.op_indexes), [0] * len(trace.ops)
-    for index, duration in zip(trace.op_indexes, trace.durations_us):
-        totals[index] += duration
     time_us: Counter[Kind] = Counter()
-    for op, total in zip(trace.ops, totals):
+    for op, total in totals.time_us.items():
         time_us[op.kind] += total
     kinds, notes = _kinds_to_rank(kind, time_us.keys())
 
     groups: dict[tuple[str, str | None], list[int]] = {}
-    for index, op in enumerate(trace.ops):
+    for op, total in totals.time_us.items():
         if op.kind in kinds:
             group = groups.setdefault(_group_of(op, by, depth), [0, 0])
-            group[0] += counts[index]
-            group[1] += totals[index]
+            group[0] += totals.executions[op]
+            group[1] += total
     ranked_us = sum(time_us[kind] for kind in kinds)
     rows = [
         Row(name, op_type, count, total, total / ranked_us if ranked_us else 0.0)
@@ -51,7 +49,8 @@ def rank_ops(trace: Trace, by: str = "op", kind: Kind | None = None, depth: int 
     ]
     rows.sort(key=lambda row: (-row.total_us, row.name, row.type or ""))
     recorded = {kind: time_us[kind] for kind in Kind if kind in time_us}
-    return Ranking(tuple(rows), kinds, recorded, trace.wall_us, trace.steps, (*notes, *trace.notes))
+    notes += totals.notes()
+    return Ranking(tuple(rows), kinds, recorded, totals.wall_us, totals.steps, tuple(notes))
 
 
 def _kinds_to_rank(asked: Kind | None, recorded: Set[Kind]) -> tuple[tuple[Kind, ...], list[str]]:

@@ -6,15 +6,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from sys import intern
 
-from .. import Error, Message, iter_decode
-from .._iterate import iter_groups
-from ..protos import NodeDef, NodeExecStats, RunMetadata
-from ..readers._detect import LANE_PATHS, NO_STEP_STATS
+from ..protos import NodeDef, NodeExecStats
 from ._clock import DAY_US, WallClock
 from ._model import Kind, Op, Trace
 from ._naming import Lane, Role, copy_type, parse_lane, split_event_name, type_in_label
 
-_NEEDED_FIELDS = (
+NEEDED_FIELDS = (
     "node_name",
     "timeline_label",
     "all_start_micros",
@@ -25,24 +22,15 @@ _NEEDED_FIELDS = (
 _BOOKKEEPING = ("_SOURCE", "_SINK")
 _LONGEST_US = 30 * DAY_US  # an unset start time makes the duration a date
 
-_LEFT_OUT_BOOKKEEPING = "of _SOURCE and _SINK, which are bookkeeping"
-_LEFT_OUT_REPEATS = "that stream:all or memcpy lanes repeat"
-_LEFT_OUT_IMPOSSIBLE = "with a negative duration or one over 30 days"
+_LEFT_OUT_BOOKKEEPING = "Left out {} of _SOURCE and _SINK, which are bookkeeping."
+_LEFT_OUT_REPEATS = "Left out {} that stream:all or memcpy lanes repeat."
+_LEFT_OUT_IMPOSSIBLE = "Left out {} with a negative duration or one over 30 days."
 _LEFT_OUT_LANES = {
-    Role.HOST_THREADS: "on /host:CPU, which repeats the host's time",
-    Role.WAITS: "on sync lanes, where the host waits for a GPU",
+    Role.HOST_THREADS: "Left out {} on /host:CPU, which repeats the host's time.",
+    Role.WAITS: "Left out {} on sync lanes, where the host waits for a GPU.",
 }
-
-
-def trace_from_bytes(cls: type[Message], data: bytes) -> Trace:
-    """Build the model from a binary `RunMetadata` or `StepStats`, one execution at a time."""
-    lanes = LANE_PATHS[cls]
-    names = iter_decode(cls, data, f"{lanes}.device")
-    executions = iter_groups(cls, data, f"{lanes}.node_stats", only=_NEEDED_FIELDS)
-    graph_nodes: Iterable[NodeDef] = ()
-    if cls is RunMetadata:
-        graph_nodes = iter_decode(cls, data, "partition_graphs.node", only=("name", "op"))
-    return build_trace(zip(names, executions), graph_nodes)
+_OTHER_CLOCK = "The wall time leaves out {} on another clock, over a day from the rest."
+_NESTED_HOST_TIME = "CPU time is from /host:CPU, where a record includes those inside it."
 
 
 def build_trace(
@@ -60,12 +48,10 @@ class _Builder:
     def __init__(self) -> None:
         self.trace = Trace()
         self.clock = WallClock()
-        self.records = 0
-        self.left_out: Counter[str] = Counter()
+        self.caveats = self.trace.caveats
         # For each GPU, how often each (name, start, duration) has been counted.
         self.counted: dict[str, Counter[tuple[str, int, int]]] = {}
         self.has_executor_lanes = False
-        self.uses_host_threads = False
 
     def add_lane(self, lane: Lane, nodes: Iterable[NodeExecStats]) -> None:
         timed = self._timed(nodes)
@@ -77,38 +63,21 @@ class _Builder:
             self._add_stream(lane, timed)
         elif lane.role is Role.HOST_THREADS and not self.has_executor_lanes:
             for node, start, duration in timed:
-                self.uses_host_threads = True
+                self.caveats[_NESTED_HOST_TIME] += 1
                 name, op_type = split_event_name(node.node_name)
                 self._add(Op(name, op_type, lane.device, Kind.CPU), start, duration)
         else:
-            self.left_out[_LEFT_OUT_LANES[lane.role]] += sum(1 for _ in timed)
+            self.caveats[_LEFT_OUT_LANES[lane.role]] += sum(1 for _ in timed)
 
     def finish(self, graph_nodes: Iterable[NodeDef]) -> Trace:
-        if not self.records:
-            raise Error(NO_STEP_STATS)
         trace = self.trace
         self._fill_in_types(graph_nodes)
-        trace.wall_us, strays = self.clock.measure()
-        for reason, count in sorted(self.left_out.items()):
-            if count:
-                trace.notes.append(f"Left out {_counted(count, 'record')} {reason}.")
-        if strays:
-            trace.notes.append(
-                f"The wall time leaves out {_counted(strays, 'record')} on another clock, "
-                "over a day from the rest."
-            )
-        if self.uses_host_threads:
-            trace.notes.append(
-                "CPU time is from /host:CPU, where a record includes those inside it."
-            )
-        untyped = len({op.name for op in trace.ops if op.type is None})
-        if untyped:
-            trace.notes.append(f"The type of {_counted(untyped, 'op')} is not recorded.")
+        trace.wall_us, self.caveats[_OTHER_CLOCK] = self.clock.measure()
         return trace
 
     def _timed(self, nodes: Iterable[NodeExecStats]) -> Iterator[tuple[NodeExecStats, int, int]]:
         for node in nodes:
-            self.records += 1
+            self.trace.records += 1
             start, duration = node.all_start_micros, node.all_end_rel_micros
             if not start and not duration:
                 start, duration = node.all_start_nanos // 1000, node.all_end_rel_nanos // 1000
@@ -116,7 +85,7 @@ class _Builder:
                 self.clock.observe(start, duration)
                 yield node, start, duration
             else:
-                self.left_out[_LEFT_OUT_IMPOSSIBLE] += 1
+                self.caveats[_LEFT_OUT_IMPOSSIBLE] += 1
 
     def _add_stream(self, lane: Lane, timed: Iterable[tuple[NodeExecStats, int, int]]) -> None:
         counted = self.counted.setdefault(lane.device, Counter())
@@ -127,14 +96,14 @@ class _Builder:
             if lane.role is not Role.STREAM:
                 in_this_view[key] += 1
                 if in_this_view[key] <= counted[key]:
-                    self.left_out[_LEFT_OUT_REPEATS] += 1
+                    self.caveats[_LEFT_OUT_REPEATS] += 1
                     continue
             counted[key] += 1
             self._add(_stream_op(lane, node), start, duration)
 
     def _add(self, op: Op, start: int, duration: int) -> None:
         if op.name in _BOOKKEEPING:
-            self.left_out[_LEFT_OUT_BOOKKEEPING] += 1
+            self.caveats[_LEFT_OUT_BOOKKEEPING] += 1
         else:
             self.trace.add(op, start, duration)
 
@@ -163,7 +132,3 @@ def _stream_op(lane: Lane, node: NodeExecStats) -> Op:
     if copy or lane.role is Role.ALL_COPIES:
         return Op(name, copy or "Memcpy", lane.device, Kind.COPY)
     return Op(name, op_type, lane.device, Kind.KERNEL)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from itertools import count
-from typing import Protocol
 
 from .._decode import read_message
 from .._encode import encode
@@ -12,12 +11,8 @@ from .._errors import DecodeError
 from .._kinds import checked_length
 from .._message import M, Message
 from .._plan import plan_for, select
-from ..wire import MAX_LENGTH_SIZE, append_varint, check_available, scan_length
-from ._streams import Readable, read_up_to
-
-
-class Writable(Protocol):
-    def write(self, data: bytes, /) -> object: ...
+from ..wire import MAX_LENGTH_SIZE, append_varint, scan_length
+from ._streams import CutOffError, Frame, Readable, Writable, read_up_to
 
 
 def write_delimited(stream: Writable, messages: Iterable[Message]) -> None:
@@ -37,23 +32,34 @@ def read_delimited(
     message's index.
     """
     plan = plan_for(cls, select(cls, only))
-    offset = 0
+    frames = delimited_frames(stream)
     for index in count():
-        prefix = _read_prefix(stream)
-        if not prefix:
-            return
+        start = 0
         try:
-            size, _ = scan_length(prefix, 0, len(prefix), 0)
-            body = read_up_to(stream, size)
-            check_available(len(body), size, 0)
-            offset += len(prefix)
-            message = read_message(plan, body, 0, size, 0, {})
+            frame = next(frames, None)
+            if frame is None:
+                return
+            start = frame.offset
+            message = read_message(plan, frame.body, 0, len(frame.body), 0, {})
         except DecodeError as error:
-            error.offset += offset
+            error.offset += start
             error._inside("", index)
             raise
-        offset += size
         yield message
+
+
+def delimited_frames(stream: Readable) -> Iterator[Frame]:
+    """A frame's offset is that of its body."""
+    offset = 0
+    while prefix := _read_prefix(stream):
+        if len(prefix) < MAX_LENGTH_SIZE and prefix[-1] > 127:
+            raise CutOffError("length is cut off", offset)
+        size, _ = scan_length(prefix, 0, len(prefix), offset)
+        body = read_up_to(stream, size)
+        if len(body) < size:
+            raise CutOffError(f"value is cut off after {len(body)} of {size} bytes", offset)
+        yield Frame(offset + len(prefix), body)
+        offset += len(prefix) + size
 
 
 def _read_prefix(stream: Readable) -> bytes:

@@ -1,9 +1,11 @@
-"""Reading a bounded amount from a stream."""
+"""What the readers of streams share."""
 
 from __future__ import annotations
 
 from io import BytesIO
-from typing import Protocol
+from typing import NamedTuple, Protocol
+
+from .._errors import DecodeError
 
 _CHUNK = 1 << 20
 
@@ -12,13 +14,33 @@ class Readable(Protocol):
     def read(self, size: int, /) -> bytes: ...
 
 
+class Writable(Protocol):
+    def write(self, data: bytes, /) -> object: ...
+
+
+class Frame(NamedTuple):
+    """One record of a stream."""
+
+    offset: int
+    body: bytes
+    checksum: int | None = None  # as stored, not yet checked
+
+
+class CutOffError(DecodeError):
+    """The stream ends inside the record at `offset`."""
+
+
 def read_up_to(stream: Readable, size: int) -> bytes:
     """Read `size` bytes, or fewer if the stream ends.
 
     `stream.read(size)` may stop short on a pipe, and allocates `size` bytes before it knows
     that they exist.
     """
+    first = stream.read(min(size, _CHUNK))
+    if len(first) == size or not first:
+        return first
     found = BytesIO()
+    found.write(first)
     while found.tell() < size and (chunk := stream.read(min(size - found.tell(), _CHUNK))):
         found.write(chunk)
     return found.getvalue()

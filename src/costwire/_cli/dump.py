@@ -1,0 +1,63 @@
+"""`costwire dump`: any file's messages as text or JSON, or its bytes as fields."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+from itertools import chain
+from typing import Any
+
+from .. import Error
+from ..export._raw import raw_lines
+from ..export._textual import write_textual
+from ..readers._input import Input
+from ..readers._record import Entry
+from . import source
+
+_EXAMPLES = """\
+examples:
+  costwire dump step.pb                    the message in text format
+  costwire dump logs/ --step 3             one step's run metadata
+  costwire dump train.log --format json    every __LOG_MEMORY__ message, with its time
+  costwire dump unknown.bin --raw          field numbers and offsets, with no schema
+"""
+
+
+def add_command(commands: Any) -> None:
+    parser = source.add_command(commands, "dump", "print a file as text or JSON", _EXAMPLES)
+    parser.set_defaults(run=_run)
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--format", choices=("text", "json"), help="(default: text)")
+    add("--raw", action="store_true", help="show any protobuf bytes, up to the point of damage")
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    # Text format is UTF-8 whatever the locale, and Python's own escapes would change a string.
+    out = sys.stdout.buffer
+    if arguments.raw:
+        out.writelines(map(str.encode, source.reading(_raw(arguments))))
+        return
+    reader = source.reader(arguments)
+    records = map(Entry.record, source.reading(reader))
+    first = next(records)  # now the reader knows what kind of file it has
+    is_json = arguments.format == "json"
+    lost = write_textual(out, chain([first], records), is_json, as_list=reader.is_stream)
+    source.print_notes([*reader.notes, *lost], sys.stderr)
+
+
+def _raw(arguments: argparse.Namespace) -> Iterator[str]:
+    if any(vars(arguments)[name] is not None for name in ("type", "source_format", "step", "tag")):
+        arguments.refuse(
+            "--raw shows the file's bytes, and takes no --type, --from, --step or --tag"
+        )
+    origin: Any = source.origin(arguments)
+    with open(origin, "rb") if isinstance(origin, str) else nullcontext(origin) as file:
+        data = Input(file)
+        content = data.read_one_message()
+    if not content and not data.gzip_is_cut_off:
+        raise Error("the file is empty")
+    yield from raw_lines(content)
+    if data.gzip_is_cut_off:
+        raise Error("the gzip data is cut off")

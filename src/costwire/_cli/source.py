@@ -1,0 +1,83 @@
+"""What every command shares: its help's layout, and the arguments that name its input."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any, TextIO, TypeVar
+
+from .. import Error, Message
+from ..export._text import printable
+from ..protos import by_name
+from ..readers._identify import FORMATS
+from ..readers._reader import Origin, Reader
+from ..readers._record import Wanted
+
+T = TypeVar("T")
+
+
+def add_command(commands: Any, name: str, summary: str, examples: str) -> argparse.ArgumentParser:
+    parser: argparse.ArgumentParser = commands.add_parser(
+        name,
+        help=summary,
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        epilog=examples,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.set_defaults(refuse=parser.error)
+    add = parser.add_argument_group("input").add_argument
+    add("file", metavar="FILE", help="a trace, event file, log or directory; - is standard input")
+    add("--step", type=int, metavar="N", help="only this step of an event file")
+    add("--tag", help="only the run metadata with this tag in an event file")
+    add("--salvage", action="store_true", help="read what is sound in a damaged file")
+    add("--type", type=_message_type, metavar="NAME", help="the message, such as RunMetadata")
+    add(
+        "--from",
+        dest="source_format",
+        choices=FORMATS,
+        help="the format; both come from the content by default",
+    )
+    return parser
+
+
+def reader(arguments: argparse.Namespace, wanted: Wanted | None = None) -> Reader:
+    return Reader(
+        origin(arguments),
+        type=arguments.type,
+        format=arguments.source_format,
+        step=arguments.step,
+        tag=arguments.tag,
+        salvage=arguments.salvage,
+        wanted=wanted,
+    )
+
+
+def origin(arguments: argparse.Namespace) -> Origin:
+    if arguments.file != "-":
+        return str(arguments.file)
+    if sys.stdin is None:
+        raise Error("it is closed")
+    return sys.stdin.buffer
+
+
+def reading(items: Iterable[T]) -> Iterator[T]:
+    """Tell a failure to read from one to write, while both go on."""
+    try:
+        yield from items
+    except OSError as error:
+        raise Error(error.strerror or str(error)) from None
+
+
+def print_notes(notes: Iterable[str], out: TextIO) -> None:
+    sys.stdout.flush()  # a closed pipe must end the run before the notes
+    for note in notes:
+        print(f"note: {printable(note)}", file=out)
+
+
+def _message_type(name: str) -> type[Message]:
+    try:
+        return by_name(name)
+    except Error as error:
+        raise argparse.ArgumentTypeError(f"{error}; try RunMetadata, StepStats or XSpace") from None

@@ -1,0 +1,99 @@
+"""Protobuf bytes without a schema, a field to a line, as far as any damage."""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+
+from .. import DecodeError
+from ..text._write import bytes_literal, string_literal
+from ..wire import (
+    I32,
+    LEN,
+    MAX_DEPTH,
+    SGROUP,
+    VARINT,
+    RawField,
+    iter_fields,
+    read_varint,
+    scan_length,
+    scan_tag,
+)
+
+_CONTROL = re.compile(rb"[\0-\x1f]")
+
+
+def raw_lines(data: bytes) -> Iterator[str]:
+    """Yield the lines, and then raise `DecodeError` if the data is damaged."""
+    width = len(str(len(data)))
+    for offset, depth, text in _fields(data, 0, len(data), 0):
+        yield f"{'' if offset is None else offset:>{width}}  {'  ' * depth}{text}\n"
+
+
+# (offset, depth, text)
+_Line = tuple["int | None", int, str]
+
+
+def _fields(data: bytes, start: int, end: int, depth: int) -> Iterator[_Line]:
+    try:
+        fields = iter_fields(data, start, end)
+        while field := next(fields, None):
+            yield from _field(data, field, depth)
+    except DecodeError as error:
+        yield from _cut_off_field(data, error, depth)
+        raise
+
+
+def _field(data: bytes, field: RawField, depth: int) -> Iterator[_Line]:
+    number, wire_type, offset, start, end = field
+    is_group = wire_type == SGROUP
+    if depth < MAX_DEPTH and (is_group or (wire_type == LEN and _is_message(data, start, end))):
+        yield offset, depth, f"{number} {{  # {'group' if is_group else f'{end - start} bytes'}"
+        yield from _fields(data, start, end, depth + 1)
+        yield None, depth, "}"
+    else:
+        yield offset, depth, f"{number}: {_value(wire_type, data[start:end])}"
+
+
+def _cut_off_field(data: bytes, error: DecodeError, depth: int) -> Iterator[_Line]:
+    """Show what there is of a value that the end of the data cuts off."""
+    try:
+        tag, after_tag = scan_tag(data, error.offset, len(data))
+        size, start = scan_length(data, after_tag, len(data), error.offset)
+    except DecodeError:
+        return
+    if tag & 7 != LEN:
+        return
+    comment = f"# cut off after {len(data) - start} of {size} bytes"
+    if depth < MAX_DEPTH and _is_message(data, start, len(data), may_be_cut_off=True):
+        yield error.offset, depth, f"{tag >> 3} {{  {comment}"
+        yield from _fields(data, start, len(data), depth + 1)
+    else:
+        yield error.offset, depth, f"{tag >> 3}: {_value(LEN, data[start:])}  {comment}"
+
+
+def _is_message(data: bytes, start: int, end: int, may_be_cut_off: bool = False) -> bool:
+    """A guess, as the wire does not tell a message from a string. Plain text is a string."""
+    if not _CONTROL.search(data, start, end):
+        return False
+    sound = 0
+    try:
+        for _ in iter_fields(data, start, end):
+            sound += 1
+    except DecodeError as error:
+        return may_be_cut_off and (sound > 1 or "cut off" in error.reason)
+    return True
+
+
+def _value(wire_type: int, raw: bytes) -> str:
+    if wire_type == VARINT:
+        number = read_varint(raw)[0]
+        return f"{number}  # or {number - 2**64}" if number >> 63 else str(number)
+    if wire_type in (LEN, SGROUP):
+        with suppress(UnicodeDecodeError):
+            return string_literal(raw.decode())
+        return bytes_literal(raw)
+    (real,) = struct.unpack("<f" if wire_type == I32 else "<d", raw)
+    return f"0x{raw[::-1].hex()}  # as a {'float' if wire_type == I32 else 'double'}, {real:.9g}"

@@ -1,0 +1,67 @@
+"""Records as text format or JSON: one message alone, or a list with each one's labels."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from math import isfinite
+
+from .. import Message, protojson, text, unknown_fields
+from ..protojson._write import as_json
+from ..readers._listing import LABELS, TYPE_COMMENT
+from ..readers._record import Record, counted
+from ..readers._streams import Writable
+from ..wire import iter_fields
+
+
+def write_textual(
+    out: Writable, records: Iterable[Record], is_json: bool, as_list: bool
+) -> list[str]:
+    """Write UTF-8, and return a note if something could not be written."""
+    unknown = 0
+    for position, record in enumerate(records):
+        if not as_list:
+            piece = (
+                f"{protojson.dumps(record.message)}\n" if is_json else text.dumps(record.message)
+            )
+        elif is_json:
+            piece = f"{',' if position else '['}\n{_json_item(record)}"
+        else:
+            piece = "\n" * bool(position) + _text_item(record)
+        out.write(piece.encode())
+        unknown += _count_unknown(record.message)
+    if as_list and is_json:
+        out.write(b"\n]\n")
+    if not unknown:
+        return []
+    name = "JSON" if is_json else "text format"
+    return [f"Left out {counted(unknown, 'unknown field')}, which {name} cannot carry; binary can."]
+
+
+def _text_item(record: Record) -> str:
+    labels = _labels(record).items()
+    comments = [f"# {name}: {json.dumps(value)}\n" for name, value in labels if value is not None]
+    header = f"{TYPE_COMMENT}{record.message._schema.full_name}\n"
+    return "".join([header, *comments, text.dumps(record.message)])
+
+
+def _json_item(record: Record) -> str:
+    name, message = record.message._schema.full_name, as_json(record.message)
+    item = {"type": name, **_labels(record), "message": message}
+    return json.dumps([item], indent=2)[2:-2]  # indented as a member of the array
+
+
+def _labels(record: Record) -> dict[str, object]:
+    labels = {name: getattr(record, name) for name in LABELS}
+    is_finite = record.time is None or isfinite(record.time)  # JSON has no NaN
+    return labels if is_finite else {**labels, "time": None}
+
+
+def _count_unknown(message: Message) -> int:
+    unknown, schema = unknown_fields(message), message._schema
+    count = sum(1 for _ in iter_fields(unknown)) if unknown else 0
+    for field, value in zip(schema.fields, schema.values_of(message)):
+        if value and not field._scalar:
+            inner = value.values() if field.key else value if field.repeated else (value,)
+            count += sum(map(_count_unknown, inner))
+    return count

@@ -1,0 +1,162 @@
+"""JSON to messages.
+
+The standard library reads the syntax into a tree. In it an object is a tuple of pairs, which
+keeps repeated keys in sight, and a number is still text.
+"""
+
+from __future__ import annotations
+
+import json
+from functools import cache
+from typing import Any, NoReturn
+
+from .._decode import finish
+from .._errors import ParseError
+from .._kinds import BOOL
+from .._message import M
+from .._plan import Plan, plan_for
+from ..text._common import (
+    Step,
+    UnknownEnumName,
+    as_text,
+    located,
+    no_such_field,
+    set_twice,
+    steps_of,
+)
+from ..wire import MAX_DEPTH, TOO_DEEP
+from ._names import json_name
+from ._scalars import Number, expected, reader
+
+_BOOL_KEYS = {"true": True, "false": False}
+
+
+def loads(cls: type[M], text: str | bytes, ignore_unknown: bool = False) -> M:
+    """Parse `text` as a `cls`, or raise `ParseError`. The JSON may be inside a JSON string.
+
+    `ignore_unknown` skips the fields and enum names that are not declared.
+    """
+    return from_tree(cls, read_tree(as_text(text)), set() if ignore_unknown else None)
+
+
+def read_tree(text: str) -> Any:
+    tree = _read_json(text)
+    if type(tree) is not str or not tree.lstrip().startswith("{"):
+        return tree
+    try:  # json.dump(MessageToJson(message), file) encodes twice
+        return _read_json(tree)
+    except ParseError as error:
+        error.reason = f"in the JSON inside the string: {error.reason}"
+        raise
+
+
+def from_tree(cls: type[M], tree: Any, skipped: set[str] | None = None) -> M:
+    """If `skipped` is a set, unknown names are no error and are added to it."""
+    message: M = _message(plan_for(cls), tree, 0, skipped)
+    return message
+
+
+def _read_json(text: str) -> Any:
+    try:
+        return json.loads(
+            text,
+            object_pairs_hook=tuple,
+            parse_int=Number,
+            parse_float=Number,
+            parse_constant=_refuse_constant,
+        )
+    except json.JSONDecodeError as error:
+        ends_early = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
+        cause = error.msg.removesuffix(" at").removesuffix(" starting")
+        reason = f"JSON {'is cut off' if ends_early else 'is malformed'} ({cause})"
+        if error.msg == "Extra data":
+            reason = "more follows the end of the JSON, and a file holds one value"
+        raise located(ParseError(reason), text, error.pos) from None
+    except RecursionError:
+        raise ParseError(TOO_DEEP) from None
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ParseError(f'{name} is not JSON; write "{name}" in quotes')
+
+
+@cache
+def _steps(plan: Plan) -> dict[str, Step]:
+    steps = list(steps_of(plan, reader))
+    by_name = {step.field.name: step for step in steps}
+    return {**by_name, **{json_name(step.field.name): step for step in steps}}
+
+
+def _message(plan: Plan, members: Any, depth: int, skipped: set[str] | None) -> Any:
+    if type(members) is not tuple:
+        raise expected("an object", members)
+    if depth > MAX_DEPTH:
+        raise ParseError(TOO_DEEP)
+    steps, values, seen = _steps(plan), plan.defaults.copy(), 0
+    for name, value in members:
+        if name not in steps:
+            if skipped is None:
+                raise ParseError(no_such_field(plan, name))
+            skipped.add(name)
+            continue
+        if value is None:
+            continue
+        step = steps[name]
+        slot, bit, field, read, inner, _ = step
+        if seen & bit:
+            _raise_inside(ParseError(set_twice(plan, values, field)), name, None)
+        if field.repeated:
+            values[slot] = _items(step, name, value, depth, skipped)
+        elif field.key:
+            values[slot] = _entries(step, name, value, depth, skipped)
+        else:
+            try:
+                values[slot] = read(value) if read else _message(inner, value, depth + 1, skipped)
+            except ParseError as error:
+                _skip_or_raise(error, name, None, value, skipped)
+                continue
+        seen |= bit
+    return finish(plan, values)
+
+
+def _items(step: Step, name: str, array: Any, depth: int, skipped: set[str] | None) -> Any:
+    if type(array) is not list:
+        _raise_inside(expected("an array", array), name, None)
+    items, read = [], step.read
+    for index, value in enumerate(array):
+        try:
+            items.append(read(value) if read else _message(step.plan, value, depth + 1, skipped))
+        except ParseError as error:
+            _skip_or_raise(error, name, index, value, skipped)
+    return items
+
+
+def _entries(step: Step, name: str, members: Any, depth: int, skipped: set[str] | None) -> Any:
+    if type(members) is not tuple:
+        _raise_inside(expected("an object", members), name, None)
+    if members and depth + step.levels > MAX_DEPTH:
+        _raise_inside(ParseError(TOO_DEEP), name, None)
+    parts, entries = _steps(step.plan), {}
+    read_key, read, inner = parts["key"].read, parts["value"].read, parts["value"].plan
+    for text, value in members:
+        try:
+            key = read_key(_BOOL_KEYS.get(text, text) if step.field.key is BOOL else text)
+            if key in entries:
+                raise ParseError("the key is set twice")
+            entries[key] = read(value) if read else _message(inner, value, depth + 2, skipped)
+        except ParseError as error:
+            _skip_or_raise(error, name, text[:80], value, skipped)
+    return entries
+
+
+def _skip_or_raise(
+    error: ParseError, name: str, index: object, value: Any, skipped: set[str] | None
+) -> None:
+    if skipped is None or type(error) is not UnknownEnumName:
+        _raise_inside(error, name, index)
+    skipped.add(value)
+
+
+def _raise_inside(error: ParseError, name: str, index: object) -> NoReturn:
+    error._inside(name, index)
+    raise error

@@ -1,0 +1,57 @@
+"""Messages to JSON, laid out as Google's writer does."""
+
+from __future__ import annotations
+
+import json
+from base64 import b64encode
+from math import isfinite
+from operator import index
+from typing import Any
+
+from .._encode import size
+from .._kinds import BOOL, BYTES, STRING, EnumKind, Float
+from .._message import Message
+from ..text._common import present_fields, shortest
+from ._names import json_name
+
+
+def dumps(message: Message) -> str:
+    """Return the message as JSON, or raise `EncodeError`. Unknown fields are left out."""
+    return json.dumps(as_json(message), indent=2)
+
+
+def as_json(message: Message) -> dict[str, Any]:
+    size(message)  # the encoder checks every type and range, and the nesting
+    return _object(message)
+
+
+def _object(message: Message) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for field, value in present_fields(message):
+        name, kind = json_name(field.name), field._scalar
+        if field.key:
+            # json.dumps turns the keys that are numbers or booleans into strings.
+            members[name] = {_value(field.key, k): _value(kind, value[k]) for k in sorted(value)}
+        elif field.repeated:
+            members[name] = [_value(kind, item) for item in value]
+        else:
+            members[name] = _value(kind, value)
+    return members
+
+
+def _value(kind: Any, value: Any) -> Any:
+    if kind is None:
+        return _object(value)
+    if kind is STRING:
+        return value
+    if kind is BYTES:
+        return b64encode(value).decode()
+    if kind is BOOL:
+        return bool(value)
+    if isinstance(kind, Float):
+        real = shortest(kind, value)
+        return real if isfinite(real) else json.dumps(real)  # "NaN" or "Infinity"
+    number = int(index(value))
+    if isinstance(kind, EnumKind) and number in kind._members:
+        return kind._members[number].name
+    return str(number) if kind._mask >> 32 else number

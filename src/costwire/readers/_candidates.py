@@ -1,0 +1,52 @@
+"""The message types that a file may hold, and the errors for when its content does not say."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from .. import protos
+from .._errors import Error
+from .._message import Message
+
+_TRACES = (
+    "RunMetadata",
+    "StepStats",
+    "DeviceStepStats",
+    "CostGraphDef",
+    "OpPerformanceList",
+    "XSpace",
+)
+_MOST_LISTED = 12
+
+
+def trace_types() -> list[type[Message]]:
+    return [protos.by_name(name) for name in _TRACES]
+
+
+def usual_types() -> list[type[Message]]:
+    """The types that are tried first. A graph could otherwise pass for a cost graph."""
+    return [*trace_types(), protos.GraphDef]
+
+
+def all_types() -> list[type[Message]]:
+    others = _with_nested(getattr(protos, name) for name in dir(protos) if name[0].isupper())
+    return list(dict.fromkeys([*usual_types(), *others]))
+
+
+def _with_nested(values: Iterable[object]) -> Iterator[type[Message]]:
+    for value in values:
+        if isinstance(value, type) and "_schema" in vars(value) and issubclass(value, Message):
+            yield value
+            yield from _with_nested(vars(value).values())
+
+
+def ambiguous(candidates: Sequence[type[Message]]) -> Error:
+    names = listed([cls.__qualname__ for cls in dict.fromkeys(candidates)], "or")
+    return Error(f"the content does not settle its type; it could be {names}; choose with --type")
+
+
+def listed(names: Sequence[str], conjunction: str) -> str:
+    if len(names) > _MOST_LISTED:
+        names = [*names[: _MOST_LISTED - 1], f"{len(names) - _MOST_LISTED + 1} more"]
+    *first, last = names
+    return f"{', '.join(first)} {conjunction} {last}" if first else last

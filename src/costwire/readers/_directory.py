@@ -1,0 +1,64 @@
+"""Searching a log directory, where files of every kind lie together."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack
+
+from .. import protos
+from .._errors import Error
+from ._candidates import trace_types
+from ._input import Input
+from ._memory_log import memory_log_types
+from ._open import open_source
+from ._record import DamageError, Entry, Options, Wanted, counted
+
+_MOST_STRAY_NOTES = 10
+
+
+def directory_entries(root: str, options: Options, wanted: Wanted | None) -> Iterator[Entry]:
+    """A file that cannot be identified is a stray. Damage in one that can be is an error."""
+    cls = options.cls
+    if cls:
+        wanted = Wanted(cls.__qualname__, [cls] if not wanted or cls in wanted.types else [])
+    wanted = wanted or Wanted("performance data", [*trace_types(), *memory_log_types()])
+    strays: list[str] = []
+    for path in _files_below(root, strays):
+        name = os.path.relpath(path, root)
+        # The type selects among the files, and is forced on none.
+        file_options = options._replace(cls=None, notes=[], events=cls is protos.Event)
+        with ExitStack() as stack:
+            try:
+                file = stack.enter_context(open(path, "rb"))
+                source = open_source(Input(file, os.fstat(file.fileno()).st_size), file_options)
+                wanted.check(source, advise=False)
+            except (Error, OSError) as error:
+                strays.append(f"{name}: {getattr(error, 'strerror', None) or error}")
+                continue
+            try:
+                for entry in source.entries:
+                    if entry.cls in wanted.types:
+                        yield entry._replace(file=name)
+            except Error as error:
+                raise DamageError(f"{name}: {error}", getattr(error, "offset", 0)) from None
+        options.notes.extend(f"{name}: {note}" for note in file_options.notes)
+    options.notes.extend(f"Skipped {stray}." for stray in strays[:_MOST_STRAY_NOTES])
+    if len(strays) > _MOST_STRAY_NOTES:
+        options.notes.append(f"Skipped {counted(len(strays) - _MOST_STRAY_NOTES, 'more file')}.")
+
+
+def _files_below(root: str, strays: list[str]) -> list[str]:
+    def unreadable(error: OSError) -> None:
+        strays.append(f"{os.path.relpath(error.filename, root)}: {error.strerror}")
+
+    paths = []
+    for folder, folders, names in os.walk(root, onerror=unreadable):
+        for path in (os.path.join(folder, name) for name in (*folders, *names)):
+            if os.path.isfile(path):
+                paths.append(path)
+            elif not os.path.isdir(path):  # reading a pipe could block for ever
+                strays.append(f"{os.path.relpath(path, root)}: not a regular file")
+            elif os.path.islink(path):
+                strays.append(f"{os.path.relpath(path, root)}: a link to a directory")
+    return sorted(paths)

@@ -1,0 +1,137 @@
+"""Run metadata in TensorBoard's event files.
+
+TensorFlow 1 writes it as `Event.tagged_run_metadata`. TensorFlow 2 writes a summary that
+holds it as a string tensor, under the name of a plugin.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from .. import protos
+from .._decode import decode, read_message
+from .._encode import encode
+from .._errors import DecodeError, Error
+from .._plan import plan_for, select
+from ._frames import SoundFrames
+from ._record import Entry, Record, counted
+from ._streams import Frame, Writable
+from ._tfrecord import write_tfrecords
+
+FILE_VERSION = "brain.Event:"
+
+_PLUGINS = ("graph_run_metadata", "graph_run_metadata_graph", "graph_tagged_run_metadata")
+# Enough to tell what an event is, without copying an image or a trace.
+_OUTLINE = (
+    "tagged_run_metadata.tag",
+    "summary.value.tag",
+    "summary.value.metadata.plugin_data.plugin_name",
+    "summary.value.tensor.dtype",
+    "summary.value.tensor.tensor_shape.dim.size",
+)
+
+
+def write_events(stream: Writable, records: Iterable[Record]) -> None:
+    """Write an event file to a buffered binary stream.
+
+    Each record holds an `Event`, a `RunMetadata` or a `StepStats`. A trace without a step
+    gets its position, one without a tag a tag after its step, and one without a time now.
+    """
+    write_tfrecords(stream, map(encode, _events(records)))
+
+
+def _events(records: Iterable[Record]) -> Iterator[protos.Event]:
+    events = (_event(record, position) for position, record in enumerate(records))
+    first = next(events, None)
+    if first is None or first.file_version is None:
+        started = first.wall_time if first else time.time()
+        yield protos.Event(wall_time=started, file_version=f"{FILE_VERSION}2")
+    if first:
+        yield first
+        yield from events
+
+
+def _event(record: Record, position: int) -> protos.Event:
+    message = record.message
+    if isinstance(message, protos.Event):
+        return message
+    if isinstance(message, protos.StepStats):
+        message = protos.RunMetadata(step_stats=message)
+    if not isinstance(message, protos.RunMetadata):
+        name = type(message).__qualname__
+        raise Error(f"an event file holds RunMetadata, StepStats or Event, not {name}")
+    step = position if record.step is None else record.step
+    tag = f"step{step}" if record.tag is None else record.tag
+    return protos.Event(
+        wall_time=time.time() if record.time is None else record.time,
+        step=step,
+        tagged_run_metadata=protos.TaggedRunMetadata(tag=tag, run_metadata=encode(message)),
+    )
+
+
+def all_events(frames: SoundFrames) -> Iterator[Entry]:
+    for frame in frames:
+        if frames.check(frame):
+            entry = Entry(protos.Event, frame.body, offset=frame.offset)
+            try:
+                event = decode(protos.Event, frame.body, only=("step", "wall_time"))
+            except DecodeError:  # reported, or salvaged, where the entry is decoded
+                yield entry
+            else:
+                yield entry._replace(step=event.step, time=event.wall_time)
+
+
+def run_metadata_entries(frames: SoundFrames, notes: list[str], salvage: bool) -> Iterator[Entry]:
+    outline_plan = plan_for(protos.Event, select(protos.Event, _OUTLINE))
+    tags: set[str] = set()  # only the first summary of a tag has to name its plugin
+    found = 0
+    for frame in frames:
+        try:
+            outline = read_message(outline_plan, frame.body, 0, len(frame.body), 0, {})
+        except DecodeError:
+            outline = None
+        values = outline.summary.value if outline and outline.summary else ()
+        if not outline or outline.tagged_run_metadata or any(_is_run(v, tags) for v in values):
+            if frames.check(frame):
+                for entry in _runs_in(frame, tags, notes, salvage):
+                    found += 1
+                    yield entry
+        elif not values or any(map(_could_be_a_damaged_run, values)):
+            frames.check(frame, is_needed=False)
+    if not found:
+        events = counted(frames.count, "event")
+        notes.append(f"The file has no run metadata in its {events}; --type Event reads those.")
+
+
+def _runs_in(frame: Frame, tags: set[str], notes: list[str], salvage: bool) -> Iterator[Entry]:
+    try:
+        event = decode(protos.Event, frame.body)
+    except DecodeError as error:
+        entry = Entry(protos.Event, frame.body, offset=frame.offset)
+        if not salvage:
+            raise entry.corrupt(error) from None
+        notes.append(f"Skipped a corrupt {entry.describe()}: {error}.")
+        return
+    runs = []
+    if event.tagged_run_metadata:
+        runs.append((event.tagged_run_metadata.tag, event.tagged_run_metadata.run_metadata))
+    for value in event.summary.value if event.summary else ():
+        if value.tensor and _is_run(value, tags):
+            tags.add(value.tag)
+            runs += [(value.tag, data) for data in value.tensor.string_val]
+    for tag, data in runs:
+        yield Entry(protos.RunMetadata, data, event.step, tag, event.wall_time, None, frame.offset)
+
+
+def _is_run(value: Any, tags: set[str]) -> bool:
+    if value.metadata and value.metadata.plugin_data:
+        return value.metadata.plugin_data.plugin_name in _PLUGINS
+    return value.tag in tags
+
+
+def _could_be_a_damaged_run(value: Any) -> bool:
+    tensor = value.tensor
+    is_string = tensor is not None and tensor.dtype == protos.DataType.DT_STRING
+    return is_string and not (tensor.tensor_shape and tensor.tensor_shape.dim)

@@ -1,0 +1,133 @@
+"""From one file's content to its format, its type and its entries."""
+
+from __future__ import annotations
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from itertools import chain
+
+from .. import protos
+from .._errors import DecodeError, Error
+from .._message import Message
+from ..text._parse import first_field_name
+from ..wire import iter_fields
+from ._delimited import delimited_frames
+from ._detect import detect, spans_by_format
+from ._documents import document_source, may_be_document, refuse_text
+from ._events import FILE_VERSION, all_events, run_metadata_entries
+from ._fit import Fit
+from ._frames import SoundFrames, frame_entries
+from ._input import HEAD_SIZE, Input
+from ._memory_log import LABEL, has_record, memory_log_entries, memory_log_types
+from ._mistakes import check_binary
+from ._record import Entry, Options, Source
+from ._salvage import check_not_cut_off
+from ._tfrecord import HEADER, starts_with_record, tfrecord_frames
+
+FORMATS = ("binary", "delimited", "text", "json", "tfrecord", "log")
+
+# Tags and lengths are control bytes. Those left out here colour a log and draw its progress bars.
+_BINARY = re.compile("[\0-\x06\x0e-\x1a\x1c-\x1f]")
+_SURE_LOG = re.compile(rb"log_memory\.cc:\d+\] " + LABEL.encode())
+_TEXT_SAMPLE = 512
+
+
+def identify(data: Input, options: Options) -> Source:
+    head, format = data.head, options.format
+    if format == "tfrecord" or (not format and _is_tfrecord(head)):
+        return _tfrecord_source(data, options)
+    if format in ("binary", "delimited"):
+        return _binary_source(data, [format], options)
+    if format or _is_text(head):
+        return _text_source(data, options)
+    return _binary_source(data, ["binary", "delimited"], options)
+
+
+def _is_tfrecord(head: bytes) -> bool:
+    # The version gives away an event file whose first header is damaged.
+    return starts_with_record(head) or head.find(FILE_VERSION.encode(), 0, 40) >= HEADER.size
+
+
+def _is_text(head: bytes) -> bool:
+    encoding = json.detect_encoding(head)
+    sample = head[:_TEXT_SAMPLE].decode(encoding, "ignore")
+    if _BINARY.search(sample) or (encoding.endswith(("-le", "-be")) and not sample.isascii()):
+        return bool(_SURE_LOG.search(head))  # a log holds whatever any library printed
+    if len(head) > _TEXT_SAMPLE or first_field_name(sample) or '":' in sample or has_record(sample):
+        return True
+    try:  # a short binary message can do without control bytes
+        list(iter_fields(head))
+    except DecodeError:
+        return not re.match(rb"\n[\x80-\xff]", head)  # else a trace, cut off after its length
+    return False
+
+
+def _binary_source(data: Input, formats: list[str], options: Options) -> Source:
+    format, cls = detect(data.head, spans_by_format(data.head, formats), options)
+    if format == "binary":
+        return Source((cls,), _bare_message(data, cls, options), is_stream=False)
+    frames = SoundFrames(delimited_frames(data.stream), options)
+    return Source((cls,), frame_entries(cls, frames), is_stream=True)
+
+
+def _bare_message(data: Input, cls: type[Message], options: Options) -> Iterator[Entry]:
+    content = data.read_one_message()
+    try:
+        check_not_cut_off(cls, content)
+    except DecodeError:
+        if not Fit(cls, data.head, spans_by_format(data.head, ["binary"])["binary"]).is_plausible:
+            check_binary(data.head)
+        if not options.salvage:
+            raise
+    yield Entry(cls, content)
+
+
+def _tfrecord_source(data: Input, options: Options) -> Source:
+    head, cls = data.head, options.cls
+    layouts = spans_by_format(head, ["tfrecord"])
+    frames = SoundFrames(tfrecord_frames(data.stream), options)
+    if not starts_with_record(head) or b"\r\n" in head:
+        check_binary(head)
+    if not _holds_events(head, Fit(protos.Event, head, layouts["tfrecord"]), cls):
+        cls = detect(head, layouts, options)[1]
+        return Source((cls,), frame_entries(cls, frames), is_stream=True)
+    if options.events:
+        return Source((protos.Event,), all_events(frames), is_stream=True)
+    if cls not in (None, protos.RunMetadata):
+        raise Error("this is an event file, so --type can be RunMetadata or Event")
+    entries = run_metadata_entries(frames, options.notes, options.salvage)
+    return Source((protos.RunMetadata,), entries, is_stream=True)
+
+
+def _holds_events(head: bytes, fit: Fit, cls: type[Message] | None) -> bool:
+    if cls is protos.Event or FILE_VERSION.encode() in head[:40]:
+        return True
+    # More than one field to a record: a lone string or run of bytes would fit too.
+    return cls in (None, protos.RunMetadata) and fit.is_clean and head[HEADER.size] in b"\t\x10*B"
+
+
+def _text_source(data: Input, options: Options) -> Source:
+    encoding = json.detect_encoding(data.head)
+    text = io.TextIOWrapper(data.stream, encoding, "surrogateescape")
+    head = data.head.decode(encoding, "ignore").replace("\r\n", "\n")
+    keep = options.format != "log" and bool(options.format or may_be_document(head))
+    kept, size, lines = [], 0, 0
+    # A log may run on for long before its first record, so only the end tells that it is none.
+    while block := text.read(HEAD_SIZE) + text.readline():
+        if options.format in (None, "log") and has_record(block):
+            return _log_source(chain(io.StringIO(block), text), lines + 1, options)
+        lines += block.count("\n")
+        if keep:
+            kept.append(block)
+            size += len(block)
+            data.check_fits_one_message(size)
+    if not keep:
+        raise refuse_text(head)
+    return document_source("".join(kept), options)
+
+
+def _log_source(lines: Iterator[str], first_line: int, options: Options) -> Source:
+    entries = memory_log_entries(lines, first_line, options)
+    return Source(memory_log_types(), entries, is_stream=True).only(options.cls)

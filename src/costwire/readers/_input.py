@@ -1,0 +1,85 @@
+"""A file's bytes, unzipped if need be, with a look at the start before they are read."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import zlib
+from typing import Any
+
+from .._errors import Error
+from ..wire import MAX_LENGTH
+from ._streams import Readable, read_up_to
+from ._tfrecord import starts_with_record
+
+HEAD_SIZE = 1 << 16
+TOO_LARGE = "larger than 2 GiB, the most that a protobuf message can be"
+_GZIP_MAGIC = b"\x1f\x8b\x08"
+
+
+class Input:
+    """`head` is the start of the content, and `stream` gives all of it. Nothing seeks."""
+
+    def __init__(self, file: Readable, size: int = 0) -> None:
+        self.head = read_up_to(file, HEAD_SIZE)
+        self._size = size  # 0 if unknown
+        self._unzipped = None
+        if self.head.startswith(_GZIP_MAGIC) and not starts_with_record(self.head):
+            file = self._unzipped = _Unzipped(_rejoined(self.head, file))
+            self.head, self._size = read_up_to(file, HEAD_SIZE), 0
+        self.stream = _rejoined(self.head, file)
+
+    @property
+    def is_all_in_head(self) -> bool:
+        return len(self.head) < HEAD_SIZE
+
+    @property
+    def gzip_is_cut_off(self) -> bool:
+        """Known once the stream has ended."""
+        return self._unzipped is not None and self._unzipped.is_cut_off
+
+    def check_fits_one_message(self, size_read: int = 0) -> None:
+        if max(self._size, size_read) > MAX_LENGTH:
+            raise Error(TOO_LARGE)
+
+    def read_one_message(self) -> bytes:
+        self.check_fits_one_message()
+        data = read_up_to(self.stream, MAX_LENGTH + 1)
+        self.check_fits_one_message(len(data))
+        return data
+
+
+class _Unzipped:
+    """Ends quietly where the gzip data is cut off, so that what came before can be used."""
+
+    def __init__(self, file: Any) -> None:
+        self._gzip = gzip.GzipFile(fileobj=file, mode="rb")
+        self.is_cut_off = False
+
+    def read(self, size: int, /) -> bytes:
+        try:
+            return b"" if self.is_cut_off else self._gzip.read1(size)
+        except EOFError:
+            self.is_cut_off = True
+            return b""
+        except (gzip.BadGzipFile, zlib.error) as error:
+            raise Error(f"damaged gzip data: {error}") from None
+
+
+class _Rejoined(io.RawIOBase):
+    def __init__(self, head: bytes, rest: Readable) -> None:
+        self._head = io.BytesIO(head)
+        # A terminal would wait for a second end of input.
+        self._rest = rest if len(head) == HEAD_SIZE else io.BytesIO()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        chunk = self._head.read(len(buffer)) or self._rest.read(len(buffer))
+        buffer[: len(chunk)] = chunk
+        return len(chunk)
+
+
+def _rejoined(head: bytes, rest: Readable) -> io.BufferedReader[_Rejoined]:
+    return io.BufferedReader(_Rejoined(head, rest), HEAD_SIZE)

@@ -1,0 +1,95 @@
+"""Reading back a list of records in text or JSON, as `dump` and `convert` write it.
+
+Users keep these files, so the layout only ever gains optional labels. docs/formats.md has it.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from .. import protos
+from .._errors import Error, ParseError
+from ..protojson._parse import from_tree, read_tree
+from ..protojson._scalars import Number, expected
+from ..text._common import located
+from ..text._parse import first_field_name, parse
+from ._record import Entry, Source
+
+# The header that the text format's specification defines.
+TYPE_COMMENT = "# proto-message: "
+LABELS: dict[str, Any] = {"file": str, "step": int, "tag": str, "time": float}
+
+_HEADER = re.compile(rf"^{TYPE_COMMENT}(\S+)", re.MULTILINE)
+_LABEL_LINE = re.compile(rf"\s*# ({'|'.join(LABELS)}): (.*)")
+_JSON_OPENING = re.compile(rf'\s*\[\s*\{{\s*"(?:type|message|{"|".join(LABELS)})"')
+
+
+def opens_json_listing(text: str) -> bool:
+    return bool(_JSON_OPENING.match(text))
+
+
+def text_listing_source(text: str, skipped: set[str] | None) -> Source | None:
+    """None unless a header that names a known message comes before the first field."""
+    headers = list(_HEADER.finditer(text))
+    if not headers or first_field_name(text[: headers[0].start()]):
+        return None
+    try:
+        types = [protos.by_name(header[1]) for header in headers]
+    except Error:
+        if len(headers) == 1:
+            return None
+        raise
+
+    def entries() -> Iterator[Entry]:
+        starts = [0, *(header.start() for header in headers[1:]), len(text)]
+        for cls, header, start, end in zip(types, headers, starts, starts[1:]):
+            try:
+                message = parse(cls, text[start:end], skipped)
+            except ParseError as error:
+                raise located(error, text, start + error.offset) from None
+            yield Entry(cls, message, **_comment_labels(text, header.end()))
+
+    return Source(tuple(dict.fromkeys(types)), entries(), is_stream=len(headers) > 1)
+
+
+def _comment_labels(text: str, pos: int) -> dict[str, Any]:
+    labels = {}
+    while found := _LABEL_LINE.match(text, pos):
+        with suppress(ParseError, IndexError):  # then it is just a comment
+            labels[found[1]] = _label(found[1], read_tree(f"[{found[2]}]")[-1])
+        pos = found.end()
+    return labels
+
+
+def json_listing_source(text: str, skipped: set[str] | None) -> Source:
+    entries = []
+    for index, item in enumerate(read_tree(text)):
+        try:
+            entries.append(_json_entry(item, skipped))
+        except ParseError as error:
+            error._inside("", index)
+            raise
+    types = tuple(dict.fromkeys(entry.cls for entry in entries))
+    return Source(types, iter(entries), is_stream=True)
+
+
+def _json_entry(item: Any, skipped: set[str] | None) -> Entry:
+    members = dict(item) if type(item) is tuple else {}
+    if type(members.get("type")) is not str or "message" not in members:
+        raise ParseError('expected an object with a "type" and a "message"')
+    cls = protos.by_name(members["type"])
+    labels = {name: _label(name, members.get(name)) for name in LABELS}
+    return Entry(cls, from_tree(cls, members["message"], skipped), **labels)
+
+
+def _label(name: str, value: Any) -> Any:
+    kind = LABELS[name]
+    if value is None:
+        return None
+    if type(value) is (str if kind is str else Number) and (kind is not int or len(value) <= 20):
+        with suppress(ValueError):
+            return kind(value)
+    raise expected(f"a {name}", value)

@@ -1,0 +1,42 @@
+"""Blanking out the log lines that were captured with a printed message."""
+
+from __future__ import annotations
+
+import re
+
+# A line of TensorFlow's, of Python's logging, or the like. No line of a message starts so.
+LOG_LINE = re.compile(
+    r"^(?:\[?\d{4}-\d\d-\d\d[ T]\d\d:\d\d|[IWEF]\d{4,8} \d\d:\d\d|[IWEF] \S+\.cc:\d+\]"
+    r"|\[(?:DEBUG|INFO|WARN|WARNING|ERROR)\]|(?:DEBUG|INFO|WARNING|ERROR):).*",
+    re.MULTILINE,
+)
+# Two words with no colon or brace between them, as in "Epoch 1/5".
+_PROSE_LINE = re.compile(r"""^[A-Za-z][^\s:{<"'#]* +[^\s:{<"'#\[]""", re.MULTILINE)
+# A line that could be part of a message, in text format or JSON.
+_MESSAGE_LINE = re.compile(
+    r"""^[ \t]*(?:[{}<>\]"']|\[[ \t]*(?:\{|$)|goo\.gle/"""
+    r"""|[a-z_]\w* *(?:[{<]|: *(?:[{<\["'#]|$|[\w.+-]+ *(?:$|[#,;}>])|.*[{}"])))""",
+    re.MULTILINE,
+)
+_NOT_A_COMMENT = re.compile(r"^[ \t]*[^#\s].*", re.MULTILINE)
+
+
+def without_log_lines(text: str) -> tuple[str, int]:
+    """Return the text with the same line numbers, and the number of lines blanked.
+
+    Inside the message only sure log lines go. Before and after it their neighbours go too, as
+    a log entry can run over several lines.
+    """
+    first = _MESSAGE_LINE.search(text)
+    if not first:
+        return text, 0
+    start, end = first.start(), len(text)
+    while not _MESSAGE_LINE.match(text, line := text.rfind("\n", 0, end) + 1):
+        end = line - 1
+    parts = _margin(text[:start]), LOG_LINE.subn("", text[start:end]), _margin(text[end:])
+    return "".join(part for part, _ in parts), sum(count for _, count in parts)
+
+
+def _margin(text: str) -> tuple[str, int]:
+    is_logged = LOG_LINE.search(text) or _PROSE_LINE.search(text)
+    return _NOT_A_COMMENT.subn("", text) if is_logged else (text, 0)

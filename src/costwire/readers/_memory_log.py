@@ -1,0 +1,150 @@
+"""The `__LOG_MEMORY__` lines of TensorFlow's log, among whatever else was logged."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timezone
+
+from .. import protos
+from .._errors import ParseError
+from .._message import Message
+from ..text._common import located, quoted
+from ..text._parse import parse_block
+from ._record import DamageError, Entry, Options, counted
+
+LABEL = "__LOG_MEMORY__"
+# C++ puts this before debug output so that no program will parse it.
+DEBUG_MARKER = r"goo\.gle/[a-z]+"
+
+_NAMES = (
+    "MemoryLogStep",
+    "MemoryLogTensorAllocation",
+    "MemoryLogTensorDeallocation",
+    "MemoryLogTensorOutput",
+    "MemoryLogRawAllocation",
+    "MemoryLogRawDeallocation",
+)
+# Not every mention of the label: a shell may echo the grep that looks for it.
+_RECORD = re.compile(rf"{LABEL}(?:(?<=\] {LABEL})|(?=\s+MemoryLog))")
+_OPENING = re.compile(rf"{LABEL}\s*(\w*)\s*(\{{?)\s*(?:{DEBUG_MARKER})?")
+_TIME = re.compile(
+    r"[IWEF]0000 00:00:(?P<epoch>\d{9,11}\.\d{1,9})"
+    r"|(?:(?P<year>\d{4})-|\b[IWEF](?P<glog_year>\d{4})?)(?P<month>\d\d)-?(?P<day>\d\d)[ T]"
+    r"(?P<hour>\d\d):(?P<minute>\d\d):(?P<second>\d\d)(?P<fraction>\.\d{1,9})?",
+    re.ASCII,
+)
+_PREFIX_SIZE = 256
+_UNRECORDED_YEAR = 1972  # the first with a 29 February
+
+
+def memory_log_types() -> tuple[type[Message], ...]:
+    return tuple(map(protos.by_name, _NAMES))
+
+
+def has_record(text: str) -> bool:
+    """Tell whether a line is a record, and not just a quoted name that looks like one."""
+    end = 0
+    while (label := text.find(LABEL, end)) >= 0:
+        start, end = text.rfind("\n", 0, label) + 1, text.find("\n", label) + 1 or len(text)
+        if _RECORD.match(text, label) and '"' not in text[start:label]:
+            return True
+    return False
+
+
+def memory_log_entries(lines: Iterable[str], first_line: int, options: Options) -> Iterator[Entry]:
+    reader = _LogReader(options)
+    for number, line in enumerate(lines, first_line):
+        if not line.isspace():
+            yield from reader.read(number, line)
+    reader.finish()
+
+
+class _LogReader:
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.types = dict(zip(_NAMES, memory_log_types()))
+        # A record that ends early. It is malformed if a line follows, and else just cut off.
+        self.unfinished: ParseError | None = None
+        self.first_error: ParseError | None = None
+        self.errors = 0
+        self.last_prefix = self.last_line = ""
+        self.last_number = 0
+        self.lacks_year = False
+
+    def read(self, number: int, line: str) -> Iterator[Entry]:
+        if self.unfinished:
+            self.malformed(self.unfinished)
+        self.last_number, self.last_line, self.unfinished = number, line, None
+        end = 0
+        while record := _RECORD.search(line, end):  # threads can run their lines together
+            prefix = line[max(end, record.start() - _PREFIX_SIZE) : record.start()]
+            try:
+                message, end = self.parse(line, record.start())
+            except ParseError as error:
+                error.line = number
+                error.column = min(error.offset, len(line.rstrip())) + 1
+                if _ends_early(line, error.offset):
+                    self.unfinished = error
+                else:
+                    self.malformed(error)
+                return
+            self.last_prefix, self.last_line = prefix, line[end : end + _PREFIX_SIZE]
+            yield Entry(type(message), message, time=self.time(prefix))
+
+    def parse(self, line: str, start: int) -> tuple[Message, int]:
+        opening = _OPENING.match(line, start)
+        assert opening is not None
+        if opening[1] not in self.types:
+            error = ParseError(f"no memory log message is called {quoted(opening[1])}")
+            raise located(error, line, opening.start(1))
+        if not opening[2]:
+            raise located(ParseError("expected '{'"), line, opening.start(2))
+        return parse_block(self.types[opening[1]], line, opening.end())
+
+    def time(self, prefix: str) -> float | None:
+        # The last time is TensorFlow's own; a container or a launcher may put one before it.
+        *_, found = None, *_TIME.finditer(prefix)
+        if found is None:
+            return None
+        if found["epoch"]:
+            return float(found["epoch"])
+        year = found["year"] or found["glog_year"]
+        month, day, hour, minute, second = map(
+            int, found.group("month", "day", "hour", "minute", "second")
+        )
+        try:
+            moment = datetime(
+                int(year or _UNRECORDED_YEAR), month, day, hour, minute, second, 0, timezone.utc
+            )
+        except ValueError:
+            return None
+        self.lacks_year |= not year
+        return moment.timestamp() + float(found["fraction"] or 0)
+
+    def malformed(self, error: ParseError) -> None:
+        if not self.options.salvage:
+            raise DamageError(f"malformed {LABEL} line: {error}; --salvage skips such lines")
+        self.first_error = self.first_error or error
+        self.errors += 1
+
+    def finish(self) -> None:
+        notes = self.options.notes
+        if self.errors:
+            skipped = counted(self.errors, "malformed line")
+            notes.append(f"Skipped {skipped}; the first: {self.first_error}.")
+        if self.unfinished or self.ends_inside_a_prefix():
+            notes.append(f"The log is cut off in line {self.last_number}, which is left out.")
+        if self.lacks_year:
+            notes.append(f"The log records no year, so its times are in {_UNRECORDED_YEAR}.")
+
+    def ends_inside_a_prefix(self) -> bool:
+        last, usual = (
+            re.sub(r"[\d ]+", "0", text) for text in (self.last_line, self.last_prefix + LABEL)
+        )
+        return bool(self.last_line.strip()) and usual.startswith(last)
+
+
+def _ends_early(line: str, offset: int) -> bool:
+    """Tell whether the token at `offset` runs to the end of the line."""
+    return bool(re.fullmatch(r'[\w./-]*|"(?:[^"]|\\")*', line[offset:].strip()))

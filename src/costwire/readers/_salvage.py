@@ -1,0 +1,107 @@
+"""Keeping the complete nodes of a binary message that is cut off or corrupt."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .._decode import decode
+from .._errors import DecodeError
+from .._field import Field
+from .._message import Message
+from ..wire import LEN, scan_field, scan_length, scan_tag
+from ._candidates import listed
+from ._record import DamageError, Entry
+
+# Messages that are lists, of which a part is still true. Part of a node would mislead.
+_LISTS = {
+    "RunMetadata",
+    "RunMetadata.FunctionGraphs",
+    "StepStats",
+    "DeviceStepStats",
+    "CostGraphDef",
+    "GraphDef",
+    "OpPerformanceList",
+    "XSpace",
+    "XPlane",
+    "XLine",
+}
+
+
+class _Cut(NamedTuple):
+    kept: bytes
+    offset: int  # of the first byte that is not kept
+    path: list[str]  # to the field that the cut is in
+    later: list[str]  # the fields that are written after it
+
+
+def check_not_cut_off(cls: type[Message], data: bytes) -> None:
+    """Raise if the outermost fields are not whole. This reads nothing inside them."""
+    pos = 0
+    try:
+        while pos < len(data):
+            pos = scan_field(data, pos, len(data), 0)[3]
+    except DecodeError as error:
+        if "cut off" not in error.reason and data[pos:] != b"\r\n":
+            raise Entry(cls, data).corrupt(error) from None
+        path = ".".join(_cut(cls, data, 0).path)
+        if data[pos:] in (b"\n", b"\r\n"):
+            cause = f"is cut off, or had a line break added, at byte {pos}"
+        else:
+            cause = f"is cut off at byte {len(data)}{f' in {path}' if path else ''}"
+        reason = f"the {cls.__qualname__} {cause}; --salvage reads the complete nodes before that"
+        raise DamageError(reason, len(data), path) from None
+
+
+def salvage(entry: Entry, notes: list[str]) -> Entry | None:
+    """Decode the entry, or what comes before its damage. None if nothing can be kept."""
+    cls, data = entry.cls, entry.content
+    try:
+        return entry._replace(content=decode(cls, data))
+    except DecodeError as error:
+        if cls.__qualname__ not in _LISTS:
+            notes.append(f"Skipped a corrupt {entry.describe()}: {error}.")
+            return None
+    cut, cause = _cut(cls, data, 0), f"is cut off at byte {len(data)}"
+    try:
+        message = decode(cls, cut.kept)
+    except DecodeError as error:
+        cut, cause = _cut(cls, data[: error.offset + 1], 0), f"is corrupt ({error})"
+        message = decode(cls, cut.kept)
+    lost = ".".join(cut.path) or "the field there"
+    later = f", such as {listed(cut.later, 'or')}" if cut.later else ""
+    notes.append(
+        f"The {entry.describe()} {cause}. Kept what is complete before byte {cut.offset}; "
+        f"lost {lost} and whatever followed{later}."
+    )
+    return entry._replace(content=message)
+
+
+def _cut(cls: type[Message], data: bytes, start: int) -> _Cut:
+    """Close the message that begins at `start` and runs past the end of `data`."""
+    pos, counts = start, dict[int, int]()
+    try:
+        while pos < len(data):
+            tag, _, _, pos = scan_field(data, pos, len(data), 0)
+            counts[tag] = counts.get(tag, 0) + 1
+    except DecodeError:
+        pass
+    kept = data[start:pos]
+    try:
+        tag, after_tag = scan_tag(data, pos, len(data))
+        field: Field = next(field for field in cls._schema.fields if field.number == tag >> 3)
+    except (DecodeError, StopIteration):
+        return _Cut(kept, pos, [], [])
+    name = f"{field.name}[{counts.get(tag, 0)}]" if field.repeated else field.name
+    later = [other.name for other in cls._schema.fields if other.number > field.number]
+    try:
+        body = scan_length(data, after_tag, len(data), pos)[1]
+    except DecodeError:
+        return _Cut(kept, pos, [name], later)
+    if tag & 7 != LEN or field._scalar or field.kind.__qualname__ not in _LISTS:
+        return _Cut(kept, pos, [name], later)
+    inner = _cut(field.kind, data, body)
+    # The length keeps its width, so that an offset means the same before and after.
+    size, width = len(inner.kept), body - after_tag
+    prefix = bytes(size >> 7 * i & 127 | (128 if i < width - 1 else 0) for i in range(width))
+    kept = data[start:after_tag] + prefix + inner.kept
+    return _Cut(kept, inner.offset, [name, *inner.path], [*inner.later, *later])

@@ -1,0 +1,72 @@
+"""TFRecord: each record is a 64-bit length, its checksum, the data and the data's checksum."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
+from .._errors import DecodeError
+from .._kinds import checked_length
+from ..wire import MAX_LENGTH
+from ._crc32c import crc32c
+from ._streams import CutOffError, Frame, Readable, Writable, read_up_to
+
+HEADER = struct.Struct("<QI")
+FOOTER = struct.Struct("<I")
+
+
+def write_tfrecords(stream: Writable, records: Iterable[bytes]) -> None:
+    """Write each record to a buffered binary stream."""
+    for record in records:
+        stream.write(_header(checked_length(len(record))))
+        stream.write(record)
+        stream.write(FOOTER.pack(_checksum(record)))
+
+
+def read_tfrecords(stream: Readable) -> Iterator[bytes]:
+    """Yield each record of a binary stream, and raise `DecodeError` at a bad or cut-off one."""
+    for frame in tfrecord_frames(stream):
+        if not is_intact(frame):
+            raise bad_checksum(frame)
+        yield frame.body
+
+
+def tfrecord_frames(stream: Readable) -> Iterator[Frame]:
+    """Check each length, and leave the data for the caller to check if it is of use."""
+    offset = 0
+    while header := read_up_to(stream, HEADER.size):
+        if len(header) < HEADER.size:
+            raise CutOffError("record is cut off", offset)
+        size = HEADER.unpack(header)[0]
+        if header != _header(size):
+            raise DecodeError("bad CRC on the length of the record", offset)
+        if size > MAX_LENGTH:
+            raise DecodeError("record is over protobuf's 2 GiB limit", offset)
+        body, footer = read_up_to(stream, size), read_up_to(stream, FOOTER.size)
+        if len(footer) < FOOTER.size:
+            raise CutOffError("record is cut off", offset)
+        yield Frame(offset, body, FOOTER.unpack(footer)[0])
+        offset += HEADER.size + size + FOOTER.size
+
+
+def starts_with_record(head: bytes) -> bool:
+    return head[: HEADER.size] == _header(int.from_bytes(head[:8], "little"))
+
+
+def is_intact(frame: Frame) -> bool:
+    return frame.checksum is None or frame.checksum == _checksum(frame.body)
+
+
+def bad_checksum(frame: Frame) -> DecodeError:
+    return DecodeError("bad CRC on the data of the record", frame.offset)
+
+
+@lru_cache(maxsize=256)  # the scalars that fill an event file come in few sizes
+def _header(size: int) -> bytes:
+    return HEADER.pack(size, _checksum(size.to_bytes(8, "little")))
+
+
+def _checksum(data: bytes) -> int:
+    crc = crc32c(data)
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF  # TFRecord's "mask"

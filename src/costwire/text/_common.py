@@ -1,0 +1,111 @@
+"""What the text format and JSON have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from math import isfinite
+from typing import Any, NamedTuple
+
+from .._errors import ParseError
+from .._field import Field
+from .._kinds import FLOAT, Scalar
+from .._message import Message
+from .._plan import Plan, entry_plan, plan_for
+
+_LONGEST_QUOTE = 40
+
+
+class UnknownEnumName(ParseError):
+    """The one bad value that `ignore_unknown` passes over."""
+
+
+class Step(NamedTuple):
+    """How to parse one field."""
+
+    slot: int
+    bit: int  # marks the field as seen; the members of a oneof share one
+    field: Field
+    read: Any  # for a scalar: the function that converts it
+    plan: Any  # for a message or a map entry
+    levels: int  # of nesting, counted as in binary so that whatever parses also encodes
+
+
+def steps_of(plan: Plan, reader: Callable[[Scalar], Any]) -> Iterator[Step]:
+    bits: dict[object, int] = {}
+    for slot, field in plan.fields.values():
+        bit = bits.setdefault(field.oneof or slot, 1 << slot)
+        if field.key:
+            entry = entry_plan(field.key, field.kind, None)
+            yield Step(slot, bit, field, None, entry, 1 if field._scalar else 2)
+        elif field._scalar:
+            yield Step(slot, bit, field, reader(field._scalar), None, 0)
+        else:
+            yield Step(slot, bit, field, None, plan_for(field.kind), 1)
+
+
+def set_twice(plan: Plan, values: list[Any], field: Field) -> str:
+    """Say why `field` cannot be set, now that its bit is."""
+    for slot, other in plan.fields.values():
+        is_rival = field.oneof and other.oneof == field.oneof and other is not field
+        if is_rival and values[slot] is not None:
+            return f"{other.name} is already set, and the oneof {field.oneof} takes one member"
+    return "the field is set twice"
+
+
+def no_such_field(plan: Plan, name: str) -> str:
+    owner = plan.cls.__qualname__ if plan.cls else "a map entry"
+    return f"{owner} has no field {quoted(name)}"
+
+
+def in_range(kind: Any, number: int | None) -> int:
+    """Return `number` if the integer kind holds it. None stands for a huge one."""
+    if number is None or not kind._min <= number <= kind._max:
+        raise ParseError(f"out of range for {kind.name} ({kind._min} to {kind._max})")
+    return number
+
+
+def rounded_to_float32(number: float) -> float:
+    """Raise OverflowError if no finite float32 is near."""
+    layout = FLOAT._struct  # type: ignore[attr-defined]
+    rounded: float = layout.unpack(layout.pack(number))[0]
+    return rounded
+
+
+def shortest(kind: Scalar, value: Any) -> float:
+    """Return the float with the fewest digits, from six up, that `kind` stores as `value`."""
+    number = float(value)
+    if kind is not FLOAT or not isfinite(number):
+        return number
+    stored = rounded_to_float32(number)
+    for digits in range(6, 9):
+        candidate = float(f"{stored:.{digits}g}")
+        if rounded_to_float32(candidate) == stored:
+            return candidate
+    return float(f"{stored:.9g}")
+
+
+def present_fields(message: Message) -> Iterator[tuple[Field, Any]]:
+    schema = message._schema
+    for field, value in zip(schema.fields, schema.values_of(message)):
+        if value is not field._default and field._is_set(value):
+            yield field, value
+
+
+def as_text(source: str | bytes) -> str:
+    """Return `source` as a string without a byte order mark."""
+    if isinstance(source, str):
+        return source.removeprefix("\ufeff")
+    # A bad byte becomes a surrogate, which the parsers refuse with its place.
+    return str(source, "utf-8-sig", "surrogateescape")
+
+
+def located(error: ParseError, text: str, offset: int) -> ParseError:
+    error.offset = offset
+    error.line = text.count("\n", 0, offset) + 1
+    error.column = offset - text.rfind("\n", 0, offset)
+    return error
+
+
+def quoted(text: str) -> str:
+    """Show a piece of the input in an error."""
+    return repr(text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}...")
