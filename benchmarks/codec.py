@@ -30,8 +30,8 @@ RUNTIMES = ("costwire", "python", "upb")
 Results = dict[str, list[dict[str, float]]]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def parse_arguments(description: str | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
     captured = [SHARED / f"corpus/captured/{name}.runmeta.pb" for name in ("resnet50", "lstm")]
     parser.add_argument("traces", nargs="*", type=Path, default=captured, help="RunMetadata files")
     parser.add_argument("--descriptors", type=Path, default=SHARED / "schema/tensorflow.desc")
@@ -40,13 +40,17 @@ def main() -> None:
     for path in (*arguments.traces, arguments.descriptors):
         if not path.is_file():
             parser.error(f"{path} is missing; see docs/benchmarks.md")
+    return arguments
 
+
+def main() -> None:
+    arguments = parse_arguments(__doc__)
     with tempfile.TemporaryDirectory() as folder:
         inputs = []
         for index, trace in enumerate(arguments.traces):
             stats = cw.decode(RunMetadata, trace.read_bytes()).step_stats
             if stats is None:
-                parser.error(f"{trace} has no step stats")
+                sys.exit(f"{trace} has no step stats")
             inputs.append(Path(folder, f"{index}.pb"))
             inputs[-1].write_bytes(cw.encode(stats))
         results = measure(inputs, arguments.descriptors, arguments.rounds)

@@ -33,6 +33,11 @@ def load(runtime: str, descriptors: str) -> Codec:
         only = [f"dev_stats.node_stats.{name}" for name in FIELDS]
         return Codec(decode, cw.encode, partial(decode, only=only))
 
+    cls = google_class(runtime, descriptors, "tensorflow.StepStats")
+    return Codec(cls.FromString, cls.SerializeToString)
+
+
+def google_class(runtime: str, descriptors: str | Path, name: str) -> Any:
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
     from google.protobuf.internal import api_implementation
 
@@ -41,8 +46,7 @@ def load(runtime: str, descriptors: str) -> Codec:
     pool = descriptor_pool.DescriptorPool()
     for file in descriptor_pb2.FileDescriptorSet.FromString(Path(descriptors).read_bytes()).file:
         pool.Add(file)
-    cls = message_factory.GetMessageClass(pool.FindMessageTypeByName("tensorflow.StepStats"))
-    return Codec(cls.FromString, cls.SerializeToString)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
 
 
 def timed(function: Callable[[Any], Any], argument: Any) -> tuple[float, Any]:

@@ -10,8 +10,8 @@ import json
 from functools import cache
 from typing import Any, NoReturn
 
-from .._decode import finish
 from .._errors import ParseError
+from .._frozen_map import FrozenMap
 from .._kinds import BOOL
 from .._message import M
 from .._plan import Plan, plan_for
@@ -94,15 +94,15 @@ def _message(plan: Plan, members: Any, depth: int, skipped: set[str] | None) -> 
         raise ParseError(TOO_DEEP)
     steps, values, seen = _steps(plan), plan.defaults.copy(), 0
     for name, value in members:
-        if name not in steps:
+        try:
+            slot, bit, field, read, inner, _ = step = steps[name]
+        except KeyError:
             if skipped is None:
-                raise ParseError(no_such_field(plan, name))
+                raise ParseError(no_such_field(plan, name)) from None
             skipped.add(name)
             continue
         if value is None:
             continue
-        step = steps[name]
-        slot, bit, field, read, inner, _ = step
         if seen & bit:
             _raise_inside(ParseError(set_twice(plan, values, field)), name, None)
         if field.repeated:
@@ -116,19 +116,21 @@ def _message(plan: Plan, members: Any, depth: int, skipped: set[str] | None) -> 
                 _skip_or_raise(error, name, None, value, skipped)
                 continue
         seen |= bit
-    return finish(plan, values)
+    message = plan.build(*values)
+    message.__class__ = plan.cls
+    return message
 
 
 def _items(step: Step, name: str, array: Any, depth: int, skipped: set[str] | None) -> Any:
     if type(array) is not list:
         _raise_inside(expected("an array", array), name, None)
-    items, read = [], step.read
+    items, read, inner = [], step.read, step.plan
     for index, value in enumerate(array):
         try:
-            items.append(read(value) if read else _message(step.plan, value, depth + 1, skipped))
+            items.append(read(value) if read else _message(inner, value, depth + 1, skipped))
         except ParseError as error:
             _skip_or_raise(error, name, index, value, skipped)
-    return items
+    return tuple(items)
 
 
 def _entries(step: Step, name: str, members: Any, depth: int, skipped: set[str] | None) -> Any:
@@ -146,7 +148,7 @@ def _entries(step: Step, name: str, members: Any, depth: int, skipped: set[str] 
             entries[key] = read(value) if read else _message(inner, value, depth + 2, skipped)
         except ParseError as error:
             _skip_or_raise(error, name, text[:80], value, skipped)
-    return entries
+    return FrozenMap(entries)
 
 
 def _skip_or_raise(

@@ -29,7 +29,9 @@ def reader(kind: Scalar) -> Callable[[Any], Any]:
     if isinstance(kind, EnumKind):
         return partial(_enum, kind, dict(kind._cls.__members__))
     readers = {STRING: _string, BYTES: _bytes, BOOL: _bool}
-    return readers.get(kind) or partial(_float if isinstance(kind, Float) else _integer, kind)
+    if kind in readers:
+        return readers[kind]
+    return partial(_float, kind) if isinstance(kind, Float) else _integer_reader(kind)
 
 
 def expected(what: str, value: Any) -> ParseError:
@@ -66,13 +68,22 @@ def _bool(value: Any) -> bool:
     return value
 
 
+def _integer_reader(kind: Any) -> Callable[[Any], int]:
+    """Most of a trace is integers in plain digits, which need no pattern."""
+    largest: int = kind._max
+
+    def read(value: Any) -> int:
+        if isinstance(value, str) and len(value) < 20 and value.isdecimal() and value.isascii():
+            number = int(value)
+            if number <= largest:
+                return number
+        return _integer(kind, value)
+
+    return read
+
+
 def _integer(kind: Any, value: Any) -> int:
-    if not isinstance(value, str):
-        raise expected("an integer", value)
-    if len(value) <= _MOST_DIGITS and value.isdecimal() and value.isascii():
-        number = int(value)
-        return number if number <= kind._max else in_range(kind, number)
-    found = _NUMBER.fullmatch(value)
+    found = _NUMBER.fullmatch(value) if isinstance(value, str) else None
     if not found:
         raise expected("an integer", value)
     # By its digits: a float would round, and a huge exponent must not be carried out.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from .._errors import ParseError
 from .._field import Field
-from .._kinds import FLOAT, Scalar
+from .._kinds import FLOAT, Float, Scalar
 from .._message import Message
 from .._plan import Plan, entry_plan, plan_for
 
@@ -87,7 +87,10 @@ def shortest(kind: Scalar, value: Any) -> float:
 def present_fields(message: Message) -> Iterator[tuple[Field, Any]]:
     schema = message._schema
     for field, value in zip(schema.fields, schema.values_of(message)):
-        if value is not field._default and field._is_set(value):
+        if value is field._default:
+            continue
+        # A float is set unless it is stored as zero bytes, which its truth does not tell.
+        if (value and not isinstance(field.kind, Float)) or field._is_set(value):
             yield field, value
 
 
