@@ -9,7 +9,7 @@ import random
 import zipfile
 
 import pytest
-from demo import Node
+from demo import Node, record
 from google.protobuf import json_format, text_format
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -67,7 +67,24 @@ NOISE = (
 def test_type_and_format_come_from_the_content(message, form):
     data = FORMATS[form](message)
     for loaded in cw.load(data), cw.load(gzip.compress(data)), cw.load(data, type(message)):
-        assert (loaded.message, loaded.notes) == (message, ())
+        assert loaded.message == message
+
+
+def test_thin_evidence_gets_a_note():
+    assert not cw.load(DATA).notes
+    assert not cw.load(cw.encode(run_of(5, 1))).notes
+    for message in (SAMPLES[2], LANE.node_stats[5]):
+        (note,) = cw.load(cw.encode(message)).notes
+        assert note.startswith(f"Read as {type(message).__name__}")
+
+
+def test_a_data_set_is_not_taken_for_a_trace():
+    def feature(name):
+        return record(1, record(1, name) + record(2, record(1, record(1, b"abc"))))
+
+    examples = [record(1, feature(b"image") + feature(b"label"))] * 50  # tf.train.Example
+    with pytest.raises(cw.Error, match=r"no trace, event file or log|does not settle"):
+        cw.load(written(write_tfrecords, examples))
 
 
 def test_what_can_be_loaded(tmp_path):
@@ -96,7 +113,7 @@ def test_corpus_loads_and_survives_every_format():
     for path in paths:
         loaded = cw.load(path)
         assert not loaded.notes
-        for message in {record.message for record in loaded.records}:
+        for message in {found.message for found in loaded.records}:
             cls, name = type(message), type(message)._schema.full_name
             as_text = text.dumps(message)
             as_json = protojson.dumps(text.loads(cls, as_text))
@@ -117,9 +134,10 @@ def test_corpus_loads_and_survives_every_format():
         lambda text: f"{NOISE}{text}\n{NOISE}Done\n".encode(),
         lambda text: f"{NOISE * 1000}{text}".encode(),
         lambda text: f"Epoch 1/5\n{text}\nstep 100, loss = 0.25\n".encode(),
+        lambda text: f"```json\n{text}\n```\n".encode(),
         lambda text: text.replace("\n", "\nWARNING:tensorflow:From x\n", 1).encode(),
     ],
-    ids=["bom", "utf-16", "crlf", "one line", "logs", "long logs", "prints", "log inside"],
+    ids=["bom", "utf-16", "crlf", "one line", "logs", "long logs", "prints", "fence", "log inside"],
 )
 def test_text_as_it_is_saved(form, save):
     assert cw.load(save(FORMATS[form](run_of(5)).decode())).message == run_of(5)
@@ -127,7 +145,7 @@ def test_text_as_it_is_saved(form, save):
 
 def test_log_lines_get_a_note_and_keep_the_line_numbers():
     assert cw.load(f"{NOISE}step_stats {{}}".encode()).notes == (
-        "Skipped 3 log lines around the message.",
+        "Skipped 3 lines of other output around the message.",
     )
     with pytest.raises(cw.ParseError, match=r"bad RunMetadata: .* at line 5, column 3"):
         cw.load(f"{NOISE}step_stats {{\n  x: 1\n}}".encode())
@@ -183,10 +201,10 @@ def test_one_message_or_a_stream():
 
 def test_delimited_stream():
     data = written(write_delimited, LANE.node_stats)
-    assert tuple(record.message for record in cw.load(data).records) == LANE.node_stats
+    assert tuple(found.message for found in cw.load(data).records) == LANE.node_stats
     loaded = cw.load(data[:-1])
     assert len(loaded.records) == len(LANE.node_stats) - 1
-    assert "cut off" in loaded.notes[0]
+    assert "cut off" in loaded.notes[-1]
     nodes = [Node(name="a", micros=1), Node(), Node(sizes=[1])]
     assert [r.message for r in cw.load(written(write_delimited, nodes), Node).records] == nodes
 
@@ -232,9 +250,9 @@ def zipped():
         (b'[{"name": "a", "ph": "X"},', "Chrome trace"),
         (json.dumps('{"traceEvents": []}').encode(), "Chrome trace"),
         (b'[{"stepStats": {}}]', "JSON array"),
-        (b'{"learning_rate": 1}', "no known message has a field 'learning_rate'"),
-        (b"Just some words.\n", "no known message"),
-        (b" \r\n\n", "no known message"),
+        (b'{"learning_rate": 1}', "no known message has the field 'learning_rate'"),
+        (b"Just some words.\n", "starts 'Just some words.', is no message"),
+        (b" \r\n\n", "is no message"),
         (zipped(), "zip archive"),
         (gzip.compress(gzip.compress(DATA)), "gzipped twice"),
         (base64.encodebytes(DATA), "base64"),
@@ -296,7 +314,7 @@ def test_directory(logdir):
     ]
     cut_off, *strays = loaded.notes
     assert "events.out.tfevents.2: The file is cut off" in cut_off
-    names = ["checkpoint", "config.yaml", "empty", "graph.pbtxt", "model.ckpt-5.data"]
+    names = ["config.yaml", "checkpoint", "empty", "graph.pbtxt", "model.ckpt-5.data"]
     assert [note.partition(":")[0] for note in strays] == [f"Skipped {name}" for name in names]
     assert cw.load(logdir, "XSpace").message == SAMPLES[-2]
     assert len(cw.load(logdir, "Event").records) == 4
@@ -316,7 +334,9 @@ def test_directory_of_strays(tmp_path):
     (tmp_path / "loop").symlink_to(tmp_path)
     for index in range(20):
         (tmp_path / f"{index}.txt").write_text("Some words.")
-    with pytest.raises(cw.Error, match=r"nothing to read.*loop.*pipe.*Skipped 12 more files\.$"):
+    with pytest.raises(
+        cw.Error, match=r"nothing to read.*loop.*pipe.*Also skipped 16\.txt, .* 9\.txt\.$"
+    ):
         cw.load(tmp_path)
 
 

@@ -61,6 +61,7 @@ def test_prefix_without_a_year():
     "log",
     [
         LOG.rstrip(),
+        LOG.replace(" ", "\xa0"),
         LOG.replace("\n", "\r\n\r\n"),
         LOG.replace("\n", "\r"),
         LOG.replace("}\n", "}"),
@@ -76,7 +77,7 @@ def test_prefix_without_a_year():
         LOG.encode("utf-16"),
         gzip.compress(LOG.encode()),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_log_as_it_is_saved(log):
     assert found(log) == (MESSAGES, ())

@@ -227,7 +227,7 @@ def test_every_source_of_step_stats(ops):
             cw.protojson.dumps(message).encode(),
         ):
             assert ops(data) == ops(run_of(10))
-    assert ops(written(write_delimited, lane.node_stats)) == ops(stats)
+    assert ops(written(write_delimited, lane.node_stats), "--type", "NodeExecStats") == ops(stats)
 
 
 def test_stream_of_lanes_counts_gpu_time_once(ops):

@@ -17,9 +17,10 @@ from ._tfrecord import FOOTER, HEADER
 Spans = Sequence[tuple[int, int]]
 
 _SAMPLE_RECORDS = 64
-# How many explained fields it takes to believe in a usual type, in any other, and in spite
-# of damage.
-_ENOUGH, _ENOUGH_FOR_ANY, _SURE = 3, 6, 12
+# How many different fields must fit to believe in a type, and to need no note about it.
+_ENOUGH, _ENOUGH_IF_UNUSUAL, _BEYOND_DOUBT = 3, 4, 4
+# How many fields must come before damage to salvage them without being told the type.
+_ENOUGH_TO_SALVAGE = 12
 
 
 class Reading(NamedTuple):
@@ -43,38 +44,50 @@ def detect(
     """Return the format and the type, or say why the content settles neither."""
     if options.cls:
         return _format_of(head, layouts, options.cls), options.cls
-    usual = _readings(head, layouts, usual_types())
-    best = _leaders([reading for reading in usual if reading.fit.is_clean])
-    if len(best) < 2 and not (best and best[0].fit.explained >= _ENOUGH):
-        others = _readings(head, layouts, all_types()[len(usual_types()) :])
-        best = _leaders(
-            [reading for reading in usual if reading.fit.is_plausible]
-            + [reading for reading in others if reading.fit.is_clean]
-        )
-        damaged = _leaders([r for r in usual if r.fit.explained >= max(r.fit.doubt, _ENOUGH)])
-        if not best or (damaged and damaged[0].fit.explained > 2 * best[0].fit.explained):
-            check_binary(head)
-            best = [r for r in damaged if r.fit.explained == damaged[0].fit.explained]
+    best = _best_readings(head, layouts)
     if not best:
         raise Error(
-            "this is no trace, event file or log that costwire knows, or its start is corrupt; "
-            "`costwire dump --raw` shows its fields, and --type names its message"
+            "this is no trace, event file or log that costwire knows; "
+            "`costwire dump --raw` shows any protobuf, and --type names a message"
         )
     (format, fit), *rivals = best
-    if rivals and all(rival.fit.cls is fit.cls for rival in rivals):
-        return _format_of(head, layouts, fit.cls), fit.cls
     is_usual = fit.cls in usual_types()
-    if rivals or fit.explained < (_ENOUGH if is_usual else _ENOUGH_FOR_ANY):
+    is_thin = fit.variety < (_ENOUGH if is_usual else _ENOUGH_IF_UNUSUAL)
+    if is_thin or any(rival.fit.cls is not fit.cls for rival in rivals):
         check_binary(head)
         raise ambiguous([reading.fit.cls for reading in best])
-    # A TFRecord's checksum says more than this could.
-    if fit.damage and format != "tfrecord" and not (options.salvage and fit.explained >= _SURE):
-        name = fit.cls.__qualname__
-        options_needed = "--salvage" if fit.explained >= _SURE else f"--salvage --type {name}"
-        reason = f"corrupt {name}, or another kind of file: {fit.damage}"
-        reason += f"; {options_needed} reads what comes before"
-        raise DamageError(reason, fit.damage.offset, fit.damage.path)
-    return format, fit.cls
+    if fit.damage and format != "tfrecord":  # there a checksum will say more
+        _check_salvage(fit, fit.damage, options.salvage)
+    if not is_usual or fit.variety < _BEYOND_DOUBT:
+        options.notes.append(f"Read as {fit.cls.__qualname__}, which fits best; --type overrides.")
+    return _format_of(head, layouts, fit.cls) if rivals else format, fit.cls
+
+
+def _best_readings(head: bytes, layouts: Mapping[str, Spans]) -> list[Reading]:
+    usual = _readings(head, layouts, usual_types())
+    best = _leaders([reading for reading in usual if reading.fit.is_clean])
+    if len(best) > 1 or (best and best[0].fit.variety >= _ENOUGH):
+        return best
+    others = _readings(head, layouts, all_types()[len(usual_types()) :])
+    best = _leaders(
+        [reading for reading in usual if reading.fit.is_plausible]
+        + [reading for reading in others if reading.fit.is_clean and reading.fit.variety]
+    )
+    damaged = _leaders(
+        [r for r in usual if r.fit.variety >= _ENOUGH and r.fit.explained >= r.fit.doubt]
+    )
+    if best and not (damaged and damaged[0].fit.explained > 2 * best[0].fit.explained):
+        return best
+    check_binary(head)
+    return [r for r in damaged if r.fit.explained == damaged[0].fit.explained]
+
+
+def _check_salvage(fit: Fit, damage: DecodeError, salvage: bool) -> None:
+    name, is_sure = fit.cls.__qualname__, fit.explained >= _ENOUGH_TO_SALVAGE
+    if not (salvage and is_sure):
+        advice = f"--salvage{'' if is_sure else f' --type {name}'} reads what comes before"
+        reason = f"corrupt {name}, or another kind of file: {damage}; {advice}"
+        raise DamageError(reason, damage.offset, damage.path)
 
 
 def _format_of(head: bytes, layouts: Mapping[str, Spans], cls: type[Message]) -> str:

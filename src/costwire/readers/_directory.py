@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 
 from .. import protos
-from .._errors import Error
-from ._candidates import trace_types
+from .._errors import DecodeError, Error
+from ._candidates import listed, trace_types
 from ._input import Input
 from ._memory_log import memory_log_types
 from ._open import open_source
-from ._record import DamageError, Entry, Options, Wanted, counted
+from ._record import DamageError, Entry, Options, Wanted
 
 _MOST_STRAY_NOTES = 10
 
@@ -23,7 +23,8 @@ def directory_entries(root: str, options: Options, wanted: Wanted | None) -> Ite
     if cls:
         wanted = Wanted(cls.__qualname__, [cls] if not wanted or cls in wanted.types else [])
     wanted = wanted or Wanted("performance data", [*trace_types(), *memory_log_types()])
-    strays: list[str] = []
+    strays: list[tuple[str, str]] = []
+    damaged: list[tuple[str, str]] = []  # perhaps traces, so their notes come first
     for path in _files_below(root, strays):
         name = os.path.relpath(path, root)
         # The type selects among the files, and is forced on none.
@@ -32,9 +33,11 @@ def directory_entries(root: str, options: Options, wanted: Wanted | None) -> Ite
             try:
                 file = stack.enter_context(open(path, "rb"))
                 source = open_source(Input(file, os.fstat(file.fileno()).st_size), file_options)
-                wanted.check(source, advise=False)
+                wanted.check(source)
             except (Error, OSError) as error:
-                strays.append(f"{name}: {getattr(error, 'strerror', None) or error}")
+                # Without the advice, which is for a file given by itself.
+                reason = getattr(error, "strerror", None) or str(error).partition("; ")[0]
+                (damaged if isinstance(error, DecodeError) else strays).append((name, reason))
                 continue
             try:
                 for entry in source.entries:
@@ -43,14 +46,15 @@ def directory_entries(root: str, options: Options, wanted: Wanted | None) -> Ite
             except Error as error:
                 raise DamageError(f"{name}: {error}", getattr(error, "offset", 0)) from None
         options.notes.extend(f"{name}: {note}" for note in file_options.notes)
-    options.notes.extend(f"Skipped {stray}." for stray in strays[:_MOST_STRAY_NOTES])
-    if len(strays) > _MOST_STRAY_NOTES:
-        options.notes.append(f"Skipped {counted(len(strays) - _MOST_STRAY_NOTES, 'more file')}.")
+    skipped = damaged + strays
+    options.notes.extend(f"Skipped {name}: {why}." for name, why in skipped[:_MOST_STRAY_NOTES])
+    if others := [name for name, _ in skipped[_MOST_STRAY_NOTES:]]:
+        options.notes.append(f"Also skipped {listed(others, 'and')}.")
 
 
-def _files_below(root: str, strays: list[str]) -> list[str]:
+def _files_below(root: str, strays: list[tuple[str, str]]) -> list[str]:
     def unreadable(error: OSError) -> None:
-        strays.append(f"{os.path.relpath(error.filename, root)}: {error.strerror}")
+        strays.append((os.path.relpath(error.filename, root), str(error.strerror)))
 
     paths = []
     for folder, folders, names in os.walk(root, onerror=unreadable):
@@ -58,7 +62,7 @@ def _files_below(root: str, strays: list[str]) -> list[str]:
             if os.path.isfile(path):
                 paths.append(path)
             elif not os.path.isdir(path):  # reading a pipe could block for ever
-                strays.append(f"{os.path.relpath(path, root)}: not a regular file")
+                strays.append((os.path.relpath(path, root), "not a regular file"))
             elif os.path.islink(path):
-                strays.append(f"{os.path.relpath(path, root)}: a link to a directory")
+                strays.append((os.path.relpath(path, root), "a link to a directory"))
     return sorted(paths)

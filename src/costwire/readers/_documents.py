@@ -25,7 +25,6 @@ _Parse = Callable[[type[Message], "set[str] | None"], Message]
 _LEADING_MARKER = re.compile(rf"\s*({DEBUG_MARKER})")
 _JSON_OPENING = re.compile(r'\s*(?:\{|"(?:\s|\\[nrt])*\{)')
 _FIRST_KEY = re.compile(r'\{(?:\s|\\[nrt])*\\?"(\w+)\\?"')
-_NOT_A_MESSAGE = f"this text is no known message in text format or JSON, and has no {LABEL} lines"
 
 
 def may_be_document(head: str) -> bool:
@@ -37,13 +36,18 @@ def may_be_document(head: str) -> bool:
 
 def refuse_text(head: str) -> Error:
     check_text(head)
-    return Error(_NOT_A_MESSAGE)
+    start = quoted(head.lstrip().partition("\n")[0])
+    if first := _first_name(head):
+        return Error(f"no known message has the field {quoted(first)} that this text starts with")
+    return Error(f"this text, which starts {start}, is no message and has no {LABEL} lines")
 
 
 def document_source(original: str, options: Options) -> Source:
     text, log_lines = _cleaned(original)
     if log_lines:
-        options.notes.append(f"Skipped {counted(log_lines, 'log line')} around the message.")
+        options.notes.append(
+            f"Skipped {counted(log_lines, 'line')} of other output around the message."
+        )
     skipped: set[str] | None = set() if options.salvage else None
     if opens_json_listing(text):
         listing: Source | None = json_listing_source(text, skipped)
@@ -81,8 +85,7 @@ def _cleaned(text: str) -> tuple[str, int]:
 
 
 def _by_first_field(text: str, is_json: bool) -> Sequence[type[Message]]:
-    key = _FIRST_KEY.search(text) if is_json else None
-    first = key[1] if key else first_field_name(text)
+    first = _first_name(text)
     for types in (usual_types, all_types):
         found = [
             cls
@@ -92,10 +95,12 @@ def _by_first_field(text: str, is_json: bool) -> Sequence[type[Message]]:
         ]
         if found:
             return found
-    check_text(text[:HEAD_SIZE])
-    if first:
-        raise Error(f"no known message has a field {quoted(first)}, as this text starts with")
-    raise Error(_NOT_A_MESSAGE)
+    raise refuse_text(text[:HEAD_SIZE])
+
+
+def _first_name(text: str) -> str | None:
+    key = _FIRST_KEY.search(text) if _JSON_OPENING.match(text) else None
+    return key[1] if key else first_field_name(text)
 
 
 def _furthest(candidates: Sequence[type[Message]], head: str) -> Sequence[type[Message]]:

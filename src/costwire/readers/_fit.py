@@ -40,11 +40,17 @@ class Fit:
         self._data = data
         self._budget = _SAMPLE_FIELDS
         self._new_fields: set[tuple[Plan, int]] = set()
+        self._telling_fields: set[Field] = set()
         try:
             for start, end in spans:
                 self._walk(plan_for(cls), start, end, 0)
         except DecodeError as error:
             self.damage = error
+
+    @property
+    def variety(self) -> int:
+        """How many different fields fit. One that fits a thousand times is still one chance."""
+        return len(self._telling_fields)
 
     @property
     def is_clean(self) -> bool:
@@ -92,6 +98,8 @@ class Fit:
                     raw, is_partial = data[start:after], after > len(data)
                     self.doubt += _ODD_STRING * _is_odd(field, raw, is_partial, offset)
                 self.explained += 1
+                if tag & 7 != LEN or inner is STRING or isinstance(inner, Plan):
+                    self._telling_fields.add(field)  # bytes and packed numbers take anything
                 if isinstance(inner, Plan):
                     self._walk(inner, start, after, depth + 1)
             except DecodeError as error:

@@ -10,8 +10,8 @@ LOG_LINE = re.compile(
     r"|\[(?:DEBUG|INFO|WARN|WARNING|ERROR)\]|(?:DEBUG|INFO|WARNING|ERROR):).*",
     re.MULTILINE,
 )
-# Two words with no colon or brace between them, as in "Epoch 1/5".
-_PROSE_LINE = re.compile(r"""^[A-Za-z][^\s:{<"'#]* +[^\s:{<"'#\[]""", re.MULTILINE)
+# Two words with no colon or brace between them, as in "Epoch 1/5"; or a fence or a remark.
+_PROSE_LINE = re.compile(r"""^(?:[A-Za-z][^\s:{<"'#]* +[^\s:{<"'#\[]|```|//)""", re.MULTILINE)
 # A line that could be part of a message, in text format or JSON.
 _MESSAGE_LINE = re.compile(
     r"""^[ \t]*(?:[{}<>\]"']|\[[ \t]*(?:\{|$)|goo\.gle/"""

@@ -56,7 +56,8 @@ def memory_log_entries(lines: Iterable[str], first_line: int, options: Options) 
     reader = _LogReader(options)
     for number, line in enumerate(lines, first_line):
         if not line.isspace():
-            yield from reader.read(number, line)
+            # TensorFlow escapes all but ASCII, so a no-break space is from a web page.
+            yield from reader.read(number, line.replace("\xa0", " "))
     reader.finish()
 
 

@@ -18,6 +18,7 @@ _ARCHIVES = {
     rb"BZh[1-9]1AY": "compressed with bzip2",
     rb"\xfd7zXZ": "compressed with xz",
     rb"\x28\xb5\x2f\xfd": "compressed with zstd",
+    rb"\x78[\x01\x5e\x9c\xda]": "compressed with zlib",
     rb"\x1f\x8b\x08": "gzipped twice",
     rb"(?s:.{257})ustar": "a tar archive",
 }

@@ -108,12 +108,12 @@ class Wanted(NamedTuple):
     types: Collection[type[Message]]
     advice: str = ""
 
-    def check(self, source: Source, advise: bool = True) -> None:
+    def check(self, source: Source) -> None:
         if not set(source.types) & set(self.types):
             kinds = {cls.__qualname__ for cls in source.types}
             is_log = all(kind.startswith("MemoryLog") for kind in kinds)
             what = "a memory log" if is_log else " and ".join(sorted(kinds))
-            raise Error(f"this is {what}, not {self.name}{self.advice if advise else ''}")
+            raise Error(f"this is {what}, not {self.name}{self.advice}")
 
 
 def counted(count: int, noun: str) -> str:
