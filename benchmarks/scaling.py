@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import timeit
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 
 import costwire as cw
 from costwire.protos import AttrValue, DeviceStepStats, FullTypeDef, NodeExecStats
@@ -50,15 +52,40 @@ CASES: dict[str, tuple[type[cw.Message], Callable[[int], bytes]]] = {
 }
 
 
-def round_trip_seconds(cls: type[cw.Message], data: bytes) -> float:
-    timer = timeit.Timer(lambda: cw.encode(cw.decode(cls, data)), "gc.enable()")
-    return min(timer.repeat(repeat=7, number=1))
+_LOG_LINE = b"log_memory.cc:34] __LOG_MEMORY__ MemoryLogStep { step_id: 1 }"
+FILES: dict[str, Callable[[int], bytes]] = {
+    "Text with n comments and n joined strings": (
+        lambda n: b"#\n" * n + b"dev_stats { device: " + b"'\\x41' " * n + b"}"
+    ),
+    "Text that is n spaces and no message": lambda n: b" " * n + b"a:" + b" " * n + b"x y",
+    "JSON with n map entries": lambda n: (
+        b'{"threadNames": {' + b",".join(b'"%d": ""' % i for i in range(n)) + b"}}"
+    ),
+    "A log with n records on one line": lambda n: _LOG_LINE * n,
+}
+
+
+def round_trip(cls: type[cw.Message], data: bytes) -> None:
+    cw.encode(cw.decode(cls, data))
+
+
+def load_or_refuse(data: bytes) -> None:
+    with suppress(cw.Error):
+        cw.load(data)
+
+
+def seconds(job: Callable[[bytes], None], data: bytes) -> float:
+    return min(timeit.Timer(partial(job, data), "gc.enable()").repeat(repeat=7, number=1))
 
 
 def main() -> None:
     print(f"| Input | Time for n = {LARGE:,} / time for n = {SMALL:,} |\n|---|---|")
-    for label, (cls, make) in CASES.items():
-        small, large = (round_trip_seconds(cls, make(n)) for n in (SMALL, LARGE))
+    jobs = [(label, partial(round_trip, cls), make) for label, (cls, make) in CASES.items()]
+    for label, job, make in [
+        *jobs,
+        *((label, load_or_refuse, make) for label, make in FILES.items()),
+    ]:
+        small, large = (seconds(job, make(n)) for n in (SMALL, LARGE))
         print(f"| {label} | {large / small:.1f}x |")
 
 

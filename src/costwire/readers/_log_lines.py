@@ -15,7 +15,7 @@ _PROSE_LINE = re.compile(r"""^(?:[A-Za-z][^\s:{<"'#]* +[^\s:{<"'#\[]|```|//)""",
 # A line that could be part of a message, in text format or JSON.
 _MESSAGE_LINE = re.compile(
     r"""^[ \t]*(?:[{}<>\]"']|\[[ \t]*(?:\{|$)|goo\.gle/"""
-    r"""|[a-z_]\w* *(?:[{<]|: *(?:[{<\["'#]|$|[\w.+-]+ *(?:$|[#,;}>])|.*[{}"])))""",
+    r"""|[a-z_]\w* *(?:[{<]|: *(?! )(?:[{<\["'#]|$|[\w.+-]+ *(?:$|[#,;}>])|.*[{}"])))""",
     re.MULTILINE,
 )
 _NOT_A_COMMENT = re.compile(r"^[ \t]*[^#\s].*", re.MULTILINE)

@@ -23,7 +23,7 @@ _ARCHIVES = {
     rb"(?s:.{257})ustar": "a tar archive",
 }
 _TEXT_MISTAKES = {
-    r"""\s*"?\s*b['"]""": (
+    r"""\s*"?b['"]""": (
         f"this is {_SAVED_AS_TEXT}, in Python's b'...' form; {_SAVE_AGAIN} and without str()"
     ),
     r'(?s)\s*["{].*?"traceEvents\\?"': _CHROME_TRACE,
