@@ -151,3 +151,16 @@ def test_other_destinations(run, save, tmp_path):
     status, _, err = run("convert", save(RUN), "--to", "text", "-o", tmp_path / "no/x")
     assert status == 2
     assert f"cannot write {tmp_path / 'no/x'}: No such file" in err
+
+
+def test_list_of_one_keeps_its_labels(run, save):
+    listing = run("dump", save(EVENTS), "--step", 3)[1]
+    assert run("dump", save(listing.encode()))[1] == listing
+
+
+def test_delimited_says_that_it_drops_labels(run, tmp_path):
+    for name, data in ("a", cw.encode(RUN)), ("b", cw.encode(RUN)), ("c", EVENTS):
+        (tmp_path / name).write_bytes(data)
+    err = run("convert", tmp_path, "--to", "delimited", "-o", tmp_path / "out")[2]
+    assert err.startswith("note: Left out steps, tags and times")
+    assert len(cw.load(tmp_path / "out").records) == 4

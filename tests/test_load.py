@@ -361,3 +361,74 @@ def test_any_file_loads_or_raises_error(data, cls, salvage):
     assert all(
         cw.decode(type(r.message), cw.encode(r.message)) == r.message for r in loaded.records
     )
+
+
+MEMORY_LINE = "I0000 00:00:1700000000.5 1 log_memory.cc:34] __LOG_MEMORY__ MemoryLogStep { }\n"
+
+
+@pytest.mark.parametrize("form", ["text", "json"])
+@pytest.mark.parametrize("trace_first", [True, False])
+def test_trace_printed_in_a_memory_log(form, trace_first):
+    parts = [MEMORY_LINE.encode(), FORMATS[form](RUN) + b"\n"]
+    data = b"".join(reversed(parts) if trace_first else parts)
+    loaded = cw.load(data)
+    assert loaded.message == protos.MemoryLogStep()
+    assert loaded.notes[0].startswith("Left out a trace printed from line")
+    assert cw.load(data, format=form).message == RUN
+
+
+@pytest.mark.parametrize("prefix", ["INFO:tensorflow:", "I0102 03:04:05.6 77 train.py:9] "])
+@pytest.mark.parametrize("form", ["text", "json"])
+def test_message_that_was_itself_logged(prefix, form):
+    for message in (RUN, LANE):
+        assert cw.load(prefix.encode() + FORMATS[form](message)).message == message
+
+
+@pytest.mark.parametrize("form", ["text", "json"])
+@pytest.mark.parametrize(
+    "line", ["Done", "$ python x.py", "/lib/x.py:5: Warning: y", "note: left out 2"]
+)
+def test_other_output_around_a_message(form, line):
+    assert cw.load(f"{line}\n{FORMATS[form](RUN).decode()}\n{line}".encode()).message == RUN
+
+
+def test_line_of_two_fields_is_no_log_line():
+    loaded = cw.load(b"INFO:x\nstep_id: 1 ptr: 5\nnum_bytes: 2\n")
+    assert loaded.message == protos.MemoryLogRawAllocation(step_id=1, ptr=5, num_bytes=2)
+
+
+@pytest.mark.parametrize("form", ["binary", "delimited", "text", "json"])
+def test_an_event_is_not_an_event_file(form):
+    event = protos.Event(wall_time=1, file_version="brain.Event:2")
+    assert cw.load(FORMATS[form](event), protos.Event).message == event
+
+
+def test_salvage_needs_something_known():
+    for data in (b'{"aNew": 1, "stepStats": {}}', b"a_new: 1 step_stats {}"):
+        assert cw.load(data, salvage=True).message.step_stats == protos.StepStats()
+    with pytest.raises(cw.Error, match="Chrome trace"):
+        cw.load(b'{"traceEvents": []}', "RunMetadata", salvage=True)
+    with pytest.raises(cw.Error, match="no known field"):
+        cw.load(b'{"rate": 1}', salvage=True)
+
+
+def test_empty_message_takes_both_options():
+    assert cw.load(b"", "StepStats", format="binary").message == protos.StepStats()
+    with pytest.raises(cw.Error, match="the file is empty"):
+        cw.load(b"", "StepStats")
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "cause"),
+    [
+        (DATA, {"type": "StepStats"}, "reads as RunMetadata, not as StepStats"),
+        (b"step_stats {}", {"format": "log"}, "has no __LOG_MEMORY__ lines"),
+        (b'{"stepStats": {}}', {"format": "text"}, "is no message"),
+        (b"step_stats {\n  dev_sta", {}, "the text is cut off"),
+        (json.dumps({"log": MEMORY_LINE}).encode(), {}, "wrapped in JSON"),
+    ],
+    ids=range(5),
+)
+def test_error_names_the_real_cause(data, options, cause):
+    with pytest.raises(cw.Error, match=cause):
+        cw.load(data, **options)

@@ -102,7 +102,6 @@ def test_every_cut_gives_the_whole_records_and_a_note():
         (STEP.replace("1", "x"), "expected an integer, found 'x' at line 2, column 97 in step_id"),
         (STEP.replace("Step", "Stop"), "no memory log message is called 'MemoryLogStop'"),
         (STEP.replace("{", ""), "expected '{'"),
-        (STEP.replace("handle", "hand"), "MemoryLogStep has no field 'hand'"),
     ],
 )
 def test_malformed_line(line, cause):
@@ -149,3 +148,18 @@ def test_real_log_agrees_with_google(name):
             theirs.SerializeToString(),
         )
         assert 1.4e9 < record.time < 1.9e9
+
+
+def test_quotes_in_the_prefix():
+    for prefix in ('pod="a" ', '5" disk '):
+        assert found(f"{prefix}{STEP}\n" * 2000 + LOG) == ([MESSAGES[0]] * 2000 + MESSAGES, ())
+
+
+def test_field_from_a_newer_tensorflow():
+    log = LOG.replace("step_id: 1", "step_id: 1 new: 2")
+    with pytest.raises(cw.Error, match="MemoryLogStep has no field 'new'"):
+        found(log)
+    assert found(log, salvage=True) == (
+        MESSAGES,
+        ("Skipped what the schema does not have: 'new'.",),
+    )

@@ -246,3 +246,15 @@ def test_log_directory(run):
     total = sum(node.all_end_rel_micros for node in nodes if node.node_name != "_SOURCE")
     assert (result["steps"], result["time_us"]["cpu"]) == (10, total)
     assert has_note(result, "vm.xplane.pb: this is XSpace, not step stats")
+
+
+def test_joined_traces_get_a_note(ops):
+    result = ops(cw.encode(run_of(10)) * 2)
+    assert (result["steps"], result["time_us"]["cpu"]) == (1, 60)
+    assert has_note(result, "traces that were joined count as one step")
+
+
+def test_list_with_other_messages(ops):
+    listing = "# proto-message: XSpace\nhostnames: 'a'\n# proto-message: RunMetadata\n"
+    result = ops((listing + cw.text.dumps(run_of(10))).encode())
+    assert result == {**ops(run_of(10)), "notes": ["Left out 1 message other than step stats."]}

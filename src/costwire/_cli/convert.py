@@ -54,7 +54,8 @@ def _run(arguments: argparse.Namespace) -> None:
         raise Error(f"writing {path} would destroy the input; choose another name")
     if path == "-" and to not in ("text", "json") and sys.stdout.isatty():
         arguments.refuse("binary data would garble the terminal; give -o a file, or redirect it")
-    reader, lost = source.reader(arguments), []
+    reader = source.reader(arguments)
+    lost: list[str] = []
     rest = source.reading(reader)
     # Reading starts before the output exists, so that a search does not come upon that.
     first_two = list(islice(rest, 2))
@@ -65,9 +66,7 @@ def _run(arguments: argparse.Namespace) -> None:
                 raise _too_many(entries)
             out.write(encode(first_two[0].message()))
         elif to == "delimited":
-            write_delimited(out, _of_one_type(entries))
-            if any(entry.time is not None or entry.step is not None for entry in first_two):
-                lost = ["Left out steps, tags and times, which a delimited stream cannot carry."]
+            write_delimited(out, _of_one_type(entries, lost))
         elif to == "events":
             write_events(out, map(Entry.record, entries))
         else:
@@ -115,11 +114,13 @@ def _too_many(entries: Iterable[Entry]) -> Error:
     return Error(f"there are {count:,} messages, and a binary file holds one; {advice}")
 
 
-def _of_one_type(entries: Iterable[Entry]) -> Iterator[Message]:
+def _of_one_type(entries: Iterable[Entry], lost: list[str]) -> Iterator[Message]:
     cls = None
     for entry in entries:
         if cls and entry.cls is not cls:
             names = f"{cls.__qualname__} and {entry.cls.__qualname__}"
             raise Error(f"a delimited stream cannot tell {names} apart; pick one with --type")
+        if not lost and (entry.step, entry.tag, entry.time) != (None, None, None):
+            lost.append("Left out steps, tags and times, which a delimited stream cannot carry.")
         cls = entry.cls
         yield entry.message()

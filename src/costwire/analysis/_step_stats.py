@@ -30,6 +30,7 @@ _LEFT_OUT_LANES = {
     Role.WAITS: "Left out {} on sync lanes, where the host waits for a GPU.",
 }
 _OTHER_CLOCK = "The wall time leaves out {} on another clock, over a day from the rest."
+_REPEATED_LANE = "A device is listed more than once; traces that were joined count as one step."
 _NESTED_HOST_TIME = "CPU time is from /host:CPU, where a record includes those inside it."
 
 
@@ -38,7 +39,9 @@ def build_trace(
 ) -> Trace:
     """Build the model from named lanes. `graph_nodes` is read only if a type is missing."""
     builder = _Builder()
-    parsed = [(parse_lane(name), executions) for name, executions in lanes]
+    named = list(lanes)
+    builder.caveats[_REPEATED_LANE] = len(named) - len({name for name, _ in named})
+    parsed = [(parse_lane(name), executions) for name, executions in named]
     for lane, executions in sorted(parsed, key=lambda pair: pair[0].role):
         builder.add_lane(lane, executions)
     return builder.finish(graph_nodes)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from .. import protos
 from .._errors import Error
 from .._message import Message
+from ..text._common import quoted
 
 _TRACES = (
     "RunMetadata",
@@ -43,6 +44,11 @@ def _with_nested(values: Iterable[object]) -> Iterator[type[Message]]:
 def ambiguous(candidates: Sequence[type[Message]]) -> Error:
     names = listed([cls.__qualname__ for cls in dict.fromkeys(candidates)], "or")
     return Error(f"the content does not settle its type; it could be {names}; choose with --type")
+
+
+def skipped_notes(skipped: set[str] | None) -> list[str]:
+    names = [quoted(name) for name in sorted(skipped or ())]
+    return [f"Skipped what the schema does not have: {listed(names, 'and')}."] if names else []
 
 
 def listed(names: Sequence[str], conjunction: str) -> str:

@@ -43,6 +43,7 @@ def detect(
 ) -> tuple[str, type[Message]]:
     """Return the format and the type, or say why the content settles neither."""
     if options.cls:
+        _check_type(head, layouts, options.cls)
         return _format_of(head, layouts, options.cls), options.cls
     best = _best_readings(head, layouts)
     if not best:
@@ -80,6 +81,14 @@ def _best_readings(head: bytes, layouts: Mapping[str, Spans]) -> list[Reading]:
         return best
     check_binary(head)
     return [r for r in damaged if r.fit.explained == damaged[0].fit.explained]
+
+
+def _check_type(head: bytes, layouts: Mapping[str, Spans], cls: type[Message]) -> None:
+    """Name the right type where the wrong one would only be reported as corrupt."""
+    if all(r.fit.damage or not r.fit.explained for r in _readings(head, layouts, [cls])):
+        for _, fit in _readings(head, layouts, usual_types()):
+            if fit.is_clean and fit.variety >= _BEYOND_DOUBT:
+                raise Error(f"this reads as {fit.cls.__qualname__}, not as {cls.__qualname__}")
 
 
 def _check_salvage(fit: Fit, damage: DecodeError, salvage: bool) -> None:

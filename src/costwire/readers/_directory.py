@@ -40,9 +40,8 @@ def directory_entries(root: str, options: Options, wanted: Wanted | None) -> Ite
                 (damaged if isinstance(error, DecodeError) else strays).append((name, reason))
                 continue
             try:
-                for entry in source.entries:
-                    if entry.cls in wanted.types:
-                        yield entry._replace(file=name)
+                for entry in wanted.among(source.entries, file_options.notes):
+                    yield entry._replace(file=name)
             except Error as error:
                 raise DamageError(f"{name}: {error}", getattr(error, "offset", 0)) from None
         options.notes.extend(f"{name}: {note}" for note in file_options.notes)

@@ -10,9 +10,9 @@ from .._errors import Error, ParseError
 from .._message import Message
 from ..protojson._names import json_name
 from ..protojson._parse import from_tree, read_tree
-from ..text._common import quoted
+from ..text._common import present_fields, quoted
 from ..text._parse import first_field_name, parse
-from ._candidates import all_types, ambiguous, listed, usual_types
+from ._candidates import all_types, ambiguous, skipped_notes, usual_types
 from ._input import HEAD_SIZE
 from ._listing import json_listing_source, opens_json_listing, text_listing_source
 from ._log_lines import LOG_LINE, without_log_lines
@@ -37,8 +37,6 @@ def may_be_document(head: str) -> bool:
 def refuse_text(head: str) -> Error:
     check_text(head)
     start = quoted(head.lstrip().partition("\n")[0])
-    if first := _first_name(head):
-        return Error(f"no known message has the field {quoted(first)} that this text starts with")
     return Error(f"this text, which starts {start}, is no message and has no {LABEL} lines")
 
 
@@ -63,7 +61,7 @@ def document_source(original: str, options: Options) -> Source:
 
 def _one_message(text: str, skipped: set[str] | None, options: Options) -> Source:
     is_json = options.format == "json" if options.format else bool(_JSON_OPENING.match(text))
-    candidates = [options.cls] if options.cls else _by_first_field(text, is_json)
+    candidates = [options.cls] if options.cls else _by_first_field(text, is_json, options.salvage)
     if is_json:
         parse_as: _Parse = partial(_parse_json, read_tree(text))
     else:
@@ -84,8 +82,9 @@ def _cleaned(text: str) -> tuple[str, int]:
     return text, log_lines
 
 
-def _by_first_field(text: str, is_json: bool) -> Sequence[type[Message]]:
-    first = _first_name(text)
+def _by_first_field(text: str, is_json: bool, salvage: bool) -> Sequence[type[Message]]:
+    key = _FIRST_KEY.search(text) if is_json else None
+    first = key[1] if key else first_field_name(text)
     for types in (usual_types, all_types):
         found = [
             cls
@@ -95,12 +94,12 @@ def _by_first_field(text: str, is_json: bool) -> Sequence[type[Message]]:
         ]
         if found:
             return found
-    raise refuse_text(text[:HEAD_SIZE])
-
-
-def _first_name(text: str) -> str | None:
-    key = _FIRST_KEY.search(text) if _JSON_OPENING.match(text) else None
-    return key[1] if key else first_field_name(text)
+    if not first:
+        raise refuse_text(text[:HEAD_SIZE])
+    check_text(text[:HEAD_SIZE])
+    if not salvage:
+        raise Error(f"no known message has the field {quoted(first)} that this text starts with")
+    return usual_types()
 
 
 def _furthest(candidates: Sequence[type[Message]], head: str) -> Sequence[type[Message]]:
@@ -132,9 +131,12 @@ def _parse_one(
         cls, furthest = max(errors, key=lambda pair: (pair[1].offset, len(pair[1].path)))
         if not furthest.path:
             check_text(text[:HEAD_SIZE])
-        raise _explained(cls, furthest)
+        raise _explained(cls, furthest, text)
     fewest = min(len(names) for _, names in results)
     results = [result for result in results if len(result[1]) == fewest]
+    if fewest and not any(present_fields(results[0][0])):
+        check_text(text[:HEAD_SIZE])
+        raise Error("no known field is left to salvage")
     if len(results) > 1:
         raise ambiguous([type(message) for message, _ in results])
     message, names = results[0]
@@ -147,15 +149,16 @@ def _noting_skipped(
     entries: Iterator[Entry], skipped: set[str] | None, notes: list[str]
 ) -> Iterator[Entry]:
     yield from entries
-    if skipped:
-        names = listed([quoted(name) for name in sorted(skipped)], "and")
-        notes.append(f"Skipped what the schema does not have: {names}.")
+    notes.extend(skipped_notes(skipped))
 
 
-def _explained(cls: type[Message], error: ParseError) -> ParseError:
-    is_unknown = re.search(" has no (field|value) ", error.reason)
-    hint = " (--salvage skips unknown names)" if is_unknown else ""
-    error.reason = f"bad {cls.__qualname__}: {error.reason}{hint}"
+def _explained(cls: type[Message], error: ParseError, text: str) -> ParseError:
+    # Inside a sub-message, a last word that nothing closes is what a cut leaves.
+    if error.line and error.path and len(text[error.offset :].split(None, 1)) < 2:
+        error.reason = f"the text is cut off ({error.reason})"
+    elif re.search(" has no (field|value) ", error.reason):
+        error.reason += " (--salvage skips unknown names)"
+    error.reason = f"bad {cls.__qualname__}: {error.reason}"
     return error
 
 

@@ -32,6 +32,7 @@ FORMATS = ("binary", "delimited", "text", "json", "tfrecord", "log")
 _BINARY = re.compile("[\0-\x06\x0e-\x1a\x1c-\x1f]")
 _SURE_LOG = re.compile(rb"log_memory\.cc:\d+\] " + LABEL.encode())
 _TEXT_SAMPLE = 512
+_VERSION_FIELD = b"\x1a\x0d" + FILE_VERSION.encode()
 
 
 def identify(data: Input, options: Options) -> Source:
@@ -46,8 +47,8 @@ def identify(data: Input, options: Options) -> Source:
 
 
 def _is_tfrecord(head: bytes) -> bool:
-    # The version gives away an event file whose first header is damaged.
-    return starts_with_record(head) or head.find(FILE_VERSION.encode(), 0, 40) >= HEADER.size
+    # The version, after 9 bytes of time, gives away an event file with a damaged first header.
+    return starts_with_record(head) or head.startswith(_VERSION_FIELD, HEADER.size + 9)
 
 
 def _is_text(head: bytes) -> bool:
@@ -109,21 +110,26 @@ def _holds_events(head: bytes, fit: Fit, cls: type[Message] | None) -> bool:
 
 
 def _text_source(data: Input, options: Options) -> Source:
-    encoding = json.detect_encoding(data.head)
+    encoding, format = json.detect_encoding(data.head), options.format
     text = io.TextIOWrapper(data.stream, encoding, "surrogateescape")
+    if format == "log":
+        return _log_source(text, 1, options)
     head = data.head.decode(encoding, "ignore").replace("\r\n", "\n")
-    keep = options.format != "log" and bool(options.format or may_be_document(head))
-    kept, size, lines = [], 0, 0
+    is_document = bool(format) or may_be_document(head)
+    kept: list[str] = []
+    size = lines_dropped = 0
     # A log may run on for long before its first record, so only the end tells that it is none.
     while block := text.read(HEAD_SIZE) + text.readline():
-        if options.format in (None, "log") and has_record(block):
-            return _log_source(chain(io.StringIO(block), text), lines + 1, options)
-        lines += block.count("\n")
-        if keep:
-            kept.append(block)
-            size += len(block)
-            data.check_fits_one_message(size)
-    if not keep:
+        if not (is_document or kept or LABEL in block):
+            lines_dropped += block.count("\n")
+            continue
+        kept.append(block)
+        if not format and has_record(block):
+            lines = chain(chain.from_iterable(map(io.StringIO, kept)), text)
+            return _log_source(lines, lines_dropped + 1, options)
+        size += len(block)
+        data.check_fits_one_message(size)
+    if not is_document:
         raise refuse_text(head)
     return document_source("".join(kept), options)
 

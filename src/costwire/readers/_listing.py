@@ -52,7 +52,8 @@ def text_listing_source(text: str, skipped: set[str] | None) -> Source | None:
                 raise located(error, text, start + error.offset) from None
             yield Entry(cls, message, **_comment_labels(text, header.end()))
 
-    return Source(tuple(dict.fromkeys(types)), entries(), is_stream=len(headers) > 1)
+    is_list = len(headers) > 1 or bool(_comment_labels(text, headers[0].end()))
+    return Source(tuple(dict.fromkeys(types)), entries(), is_list)
 
 
 def _comment_labels(text: str, pos: int) -> dict[str, Any]:

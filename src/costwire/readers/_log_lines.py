@@ -5,17 +5,27 @@ from __future__ import annotations
 import re
 
 # A line of TensorFlow's, of Python's logging, or the like. No line of a message starts so.
-LOG_LINE = re.compile(
-    r"^(?:\[?\d{4}-\d\d-\d\d[ T]\d\d:\d\d|[IWEF]\d{4,8} \d\d:\d\d|[IWEF] \S+\.cc:\d+\]"
-    r"|\[(?:DEBUG|INFO|WARN|WARNING|ERROR)\]|(?:DEBUG|INFO|WARNING|ERROR):).*",
+_LOG_START = (
+    r"^(?:\[?\d{4}-\d\d-\d\d[ T]\d\d:\d\d|[IWEF]\d{4,8} \d\d:\d\d|[IWEF] \S+\.cc:\d+(?=\])"
+    r"|\[(?:DEBUG|INFO|WARN|WARNING|ERROR)(?=\])|(?:DEBUG|INFO|WARNING|ERROR)(?=:))"
+)
+LOG_LINE = re.compile(rf"{_LOG_START}.*", re.MULTILINE)
+# The prefix before a message that was itself logged.
+_PREFIX_OF_MESSAGE = re.compile(
+    rf"""{_LOG_START}(?::[\w.]*:|[^\]\n]*\] )(?=\{{$|[a-z][a-z_]*(?: \{{|: "))""", re.MULTILINE
+)
+# A line that is no part of a message, even one that is cut off or has a typing error.
+_PROSE_LINE = re.compile(
+    r"""^(?:[a-z][^\s:{<"'#]* +[^\s:{<"'#\[]"""  # step 100, loss = 0.25
+    r"|[a-z]+: +\w+ +\w+ +\w"  # note: left out ...
+    r"|[A-Z]\w*\b(?! *[:{<])"  # Epoch 1/5
+    r"|[$/`=*])",
     re.MULTILINE,
 )
-# Two words with no colon or brace between them, as in "Epoch 1/5"; or a fence or a remark.
-_PROSE_LINE = re.compile(r"""^(?:[A-Za-z][^\s:{<"'#]* +[^\s:{<"'#\[]|```|//)""", re.MULTILINE)
 # A line that could be part of a message, in text format or JSON.
 _MESSAGE_LINE = re.compile(
-    r"""^[ \t]*(?:[{}<>\]"']|\[[ \t]*(?:\{|$)|goo\.gle/"""
-    r"""|[a-z_]\w* *(?:[{<]|: *(?! )(?:[{<\["'#]|$|[\w.+-]+ *(?:$|[#,;}>])|.*[{}"])))""",
+    r"""^[ \t]*(?:[{}<>\]"']|\[[ \t]*(?:\{|$)|goo\.gle/|[a-z_][a-z_0-9]* *(?:[{<]|: *(?! )"""
+    r"""(?:[{<\["'#]|$|[\w.+-]+(?: *(?:$|[#,;}>])| +[a-z_]+:)|.*[{}"])))""",
     re.MULTILINE,
 )
 _NOT_A_COMMENT = re.compile(r"^[ \t]*[^#\s].*", re.MULTILINE)
@@ -27,6 +37,7 @@ def without_log_lines(text: str) -> tuple[str, int]:
     Inside the message only sure log lines go. Before and after it their neighbours go too, as
     a log entry can run over several lines.
     """
+    text = _PREFIX_OF_MESSAGE.sub(lambda prefix: " " * len(prefix[0]), text)
     first = _MESSAGE_LINE.search(text)
     if not first:
         return text, 0

@@ -11,6 +11,7 @@ from .._errors import ParseError
 from .._message import Message
 from ..text._common import located, quoted
 from ..text._parse import parse_block
+from ._candidates import skipped_notes
 from ._record import DamageError, Entry, Options, counted
 
 LABEL = "__LOG_MEMORY__"
@@ -34,6 +35,7 @@ _TIME = re.compile(
     r"(?P<hour>\d\d):(?P<minute>\d\d):(?P<second>\d\d)(?P<fraction>\.\d{1,9})?",
     re.ASCII,
 )
+_PRINTED_TRACE = re.compile(r'(?:step_stats|dev_stats|cost_graph) \{|.{0,8}"(?:step|dev)Stats\\?"')
 _PREFIX_SIZE = 256
 _UNRECORDED_YEAR = 1972  # the first with a 29 February
 
@@ -47,7 +49,8 @@ def has_record(text: str) -> bool:
     end = 0
     while (label := text.find(LABEL, end)) >= 0:
         start, end = text.rfind("\n", 0, label) + 1, text.find("\n", label) + 1 or len(text)
-        if _RECORD.match(text, label) and '"' not in text[start:label]:
+        quotes = re.sub(r"\\.", "", text[start:label]).count('"')
+        if _RECORD.match(text, label) and quotes % 2 == 0:
             return True
     return False
 
@@ -70,13 +73,16 @@ class _LogReader:
         self.first_error: ParseError | None = None
         self.errors = 0
         self.last_prefix = self.last_line = ""
-        self.last_number = 0
-        self.lacks_year = False
+        self.last_number = self.printed_trace = 0
+        self.skipped: set[str] | None = set() if options.salvage else None
+        self.lacks_year = self.has_records = False
 
     def read(self, number: int, line: str) -> Iterator[Entry]:
         if self.unfinished:
             self.malformed(self.unfinished)
         self.last_number, self.last_line, self.unfinished = number, line, None
+        if not self.printed_trace and _PRINTED_TRACE.match(line):
+            self.printed_trace = number
         end = 0
         while record := _RECORD.search(line, end):  # threads can run their lines together
             prefix = line[max(end, record.start() - _PREFIX_SIZE) : record.start()]
@@ -91,6 +97,7 @@ class _LogReader:
                     self.malformed(error)
                 return
             self.last_prefix, self.last_line = prefix, line[end : end + _PREFIX_SIZE]
+            self.has_records = True
             yield Entry(type(message), message, time=self.time(prefix))
 
     def parse(self, line: str, start: int) -> tuple[Message, int]:
@@ -101,7 +108,7 @@ class _LogReader:
             raise located(error, line, opening.start(1))
         if not opening[2]:
             raise located(ParseError("expected '{'"), line, opening.start(2))
-        return parse_block(self.types[opening[1]], line, opening.end())
+        return parse_block(self.types[opening[1]], line, opening.end(), self.skipped)
 
     def time(self, prefix: str) -> float | None:
         # The last time is TensorFlow's own; a container or a launcher may put one before it.
@@ -136,6 +143,14 @@ class _LogReader:
             notes.append(f"Skipped {skipped}; the first: {self.first_error}.")
         if self.unfinished or self.ends_inside_a_prefix():
             notes.append(f"The log is cut off in line {self.last_number}, which is left out.")
+        if self.printed_trace:
+            line = self.printed_trace
+            notes.append(
+                f"Left out a trace printed from line {line}; --from text or json reads it."
+            )
+        if not self.has_records and not self.errors and not self.unfinished:
+            notes.append(f"The file has no {LABEL} lines.")
+        notes.extend(skipped_notes(self.skipped))
         if self.lacks_year:
             notes.append(f"The log records no year, so its times are in {_UNRECORDED_YEAR}.")
 

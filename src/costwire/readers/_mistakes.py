@@ -32,6 +32,9 @@ _TEXT_MISTAKES = {
     r"[A-Za-z0-9+/]{60}[A-Za-z0-9+/=\s]*\Z": (
         f"this looks like {_SAVED_AS_TEXT}, in base64 or hex; decode it first"
     ),
+    r'\s*\{.*?":\s*"[^"\n]*__LOG_MEMORY__': (
+        "this log is wrapped in JSON; unwrap it, as with jq -r .log"
+    ),
     r"version https://git-lfs": "this is a Git LFS pointer; fetch the file with `git lfs pull`",
     r"(?i)\s*<(?:!doctype|html)": "this is a web page, perhaps from a download that went wrong",
 }

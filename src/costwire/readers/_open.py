@@ -15,7 +15,8 @@ _GZIP_CUT_OFF = "the gzip data is cut off"
 
 
 def open_source(data: Input, options: Options) -> Source:
-    if not data.head:
+    may_be_empty = options.cls and options.format == "binary"  # as a message with nothing set is
+    if not data.head and not may_be_empty:
         raise Error(_GZIP_CUT_OFF if data.gzip_is_cut_off else "the file is empty")
     with _first_cause(data):
         source = identify(data, options)

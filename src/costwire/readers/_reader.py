@@ -95,6 +95,7 @@ class Reader:
     def _one_file(self, data: Input) -> Iterator[Entry]:
         source = open_source(data, self._options)
         self.is_stream = source.is_stream
-        if self._wanted:
-            self._wanted.check(source)
-        return source.entries
+        if self._wanted is None:
+            return source.entries
+        self._wanted.check(source)
+        return self._wanted.among(source.entries, self.notes)

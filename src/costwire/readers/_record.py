@@ -113,7 +113,20 @@ class Wanted(NamedTuple):
             kinds = {cls.__qualname__ for cls in source.types}
             is_log = all(kind.startswith("MemoryLog") for kind in kinds)
             what = "a memory log" if is_log else " and ".join(sorted(kinds))
-            raise Error(f"this is {what}, not {self.name}{self.advice}")
+            advice = (
+                "; --from text or json reads a message among its lines" if is_log else self.advice
+            )
+            raise Error(f"this is {what}, not {self.name}{advice}")
+
+    def among(self, entries: Iterator[Entry], notes: list[str]) -> Iterator[Entry]:
+        others = 0
+        for entry in entries:
+            if entry.cls in self.types:
+                yield entry
+            else:
+                others += 1
+        if others:
+            notes.append(f"Left out {counted(others, 'message')} other than {self.name}.")
 
 
 def counted(count: int, noun: str) -> str:

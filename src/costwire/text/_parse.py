@@ -22,7 +22,8 @@ from ._common import Step, UnknownEnumName, as_text, located, no_such_field, set
 from ._literals import expected, reader, unescape
 
 _SPACE = r"[ \t\n\v\f\r]*"
-_SKIP = rf"{_SPACE}(?:#[^\n]*{_SPACE})*"
+# Comments run up to a line that starts otherwise. A repeated group would take memory for each.
+_SKIP = rf"{_SPACE}(?:#.*?(?:\n[ \t\v\f\r]*(?=[^#\s])|\Z))?"
 # Any other string yields its opening quote as a token, and is read by `_Parser.string`.
 _PLAIN_STRING = rf""""[^"\\\n\0\ud800-\udfff]*"(?!{_SPACE}["'#])"""
 _WORD = r"-?[\w.]+(?:(?<=[eE])[+-][\w.]*)?"
@@ -51,9 +52,9 @@ def parse(cls: type[M], text: str, skipped: set[str] | None = None) -> M:
     return _Parser(text, 0, skipped).root(cls, "")
 
 
-def parse_block(cls: type[M], text: str, pos: int) -> tuple[M, int]:
+def parse_block(cls: type[M], text: str, pos: int, skipped: set[str] | None) -> tuple[M, int]:
     """Parse from after a `{` through its `}`, and return the position after that too."""
-    parser = _Parser(text, pos, None)
+    parser = _Parser(text, pos, skipped)
     return parser.root(cls, "}"), parser.pos
 
 
