@@ -425,9 +425,10 @@ def test_empty_message_takes_both_options():
         (b"step_stats {}", {"format": "log"}, "has no __LOG_MEMORY__ lines"),
         (b'{"stepStats": {}}', {"format": "text"}, "is no message"),
         (b"step_stats {\n  dev_sta", {}, "the text is cut off"),
+        (b"step_stats { dev_stats: 1}", {}, "bad RunMetadata: expected '{'"),
         (json.dumps({"log": MEMORY_LINE}).encode(), {}, "wrapped in JSON"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_error_names_the_real_cause(data, options, cause):
     with pytest.raises(cw.Error, match=cause):

@@ -153,8 +153,8 @@ def _noting_skipped(
 
 
 def _explained(cls: type[Message], error: ParseError, text: str) -> ParseError:
-    # Inside a sub-message, a last word that nothing closes is what a cut leaves.
-    if error.line and error.path and len(text[error.offset :].split(None, 1)) < 2:
+    is_last_word = error.line and len(text[error.offset :].split(None, 1)) < 2
+    if is_last_word and text.count("{") > text.count("}"):
         error.reason = f"the text is cut off ({error.reason})"
     elif re.search(" has no (field|value) ", error.reason):
         error.reason += " (--salvage skips unknown names)"
