@@ -64,7 +64,7 @@ def test_reads_json_as_it_is_saved(wrap):
         ('{"sizes": [null]}', r"found null in sizes\[0\]"),
         ('{"threads": []}', "expected an object"),
         ('{"threads": {"1": "a", "1.0": "b"}}', "the key is set twice"),
-        ('{"sizes": [1], "sizes": [2]}', "set twice in sizes"),
+        ('{"sizes": [1], "sizes": [2]}', "the key 'sizes' is set twice"),
         ('{"gpu": 1, "host": {}}', "gpu is already set"),
         ('{"color": "PINK"}', "Color has no value 'PINK'"),
         ("[" * 100_000, "deeper than 100|cut off"),
@@ -80,6 +80,11 @@ def test_error(source, message):
 def test_bad_base64(bad):
     with pytest.raises(cw.ParseError, match="base64"):
         protojson.loads(EveryKind, json.dumps({"plainBytes": bad}))
+
+
+def test_both_spellings_of_a_field_are_one_key():
+    with pytest.raises(cw.ParseError, match="set twice in packed_bool"):
+        protojson.loads(EveryKind, '{"packedBool": [true], "packed_bool": []}')
 
 
 def test_ignore_unknown():

@@ -1,12 +1,12 @@
 """JSON to messages.
 
-The standard library reads the syntax into a tree. In it an object is a tuple of pairs, which
-keeps repeated keys in sight, and a number is still text.
+The standard library reads the syntax into a tree. In it a number is still text.
 """
 
 from __future__ import annotations
 
 import json
+from collections import Counter
 from functools import cache
 from typing import Any, NoReturn
 
@@ -21,6 +21,7 @@ from ..text._common import (
     as_text,
     located,
     no_such_field,
+    quoted,
     set_twice,
     steps_of,
 )
@@ -60,7 +61,7 @@ def _read_json(text: str) -> Any:
     try:
         return json.loads(
             text,
-            object_pairs_hook=tuple,
+            object_pairs_hook=_object,
             parse_int=Number,
             parse_float=Number,
             parse_constant=_refuse_constant,
@@ -76,6 +77,14 @@ def _read_json(text: str) -> Any:
         raise ParseError(TOO_DEEP) from None
 
 
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        ((name, _),) = Counter(name for name, _ in pairs).most_common(1)
+        raise ParseError(f"the key {quoted(name)} is set twice")
+    return members
+
+
 def _refuse_constant(name: str) -> NoReturn:
     raise ParseError(f'{name} is not JSON; write "{name}" in quotes')
 
@@ -88,12 +97,12 @@ def _steps(plan: Plan) -> dict[str, Step]:
 
 
 def _message(plan: Plan, members: Any, depth: int, skipped: set[str] | None) -> Any:
-    if type(members) is not tuple:
+    if type(members) is not dict:
         raise expected("an object", members)
     if depth > MAX_DEPTH:
         raise ParseError(TOO_DEEP)
     steps, values, seen = _steps(plan), plan.defaults.copy(), 0
-    for name, value in members:
+    for name, value in members.items():
         try:
             slot, bit, field, read, inner, _ = step = steps[name]
         except KeyError:
@@ -134,13 +143,13 @@ def _items(step: Step, name: str, array: Any, depth: int, skipped: set[str] | No
 
 
 def _entries(step: Step, name: str, members: Any, depth: int, skipped: set[str] | None) -> Any:
-    if type(members) is not tuple:
+    if type(members) is not dict:
         _raise_inside(expected("an object", members), name, None)
     if members and depth + step.levels > MAX_DEPTH:
         _raise_inside(ParseError(TOO_DEEP), name, None)
     parts, entries = _steps(step.plan), {}
     read_key, read, inner = parts["key"].read, parts["value"].read, parts["value"].plan
-    for text, value in members:
+    for text, value in members.items():
         try:
             key = read_key(_BOOL_KEYS.get(text, text) if step.field.key is BOOL else text)
             if key in entries:

@@ -37,8 +37,8 @@ def reader(kind: Scalar) -> Callable[[Any], Any]:
 def expected(what: str, value: Any) -> ParseError:
     if isinstance(value, str):
         found = quoted(value)[1:-1] if type(value) is Number else f"the string {quoted(value)}"
-    elif isinstance(value, (tuple, list)):
-        found = "an object" if type(value) is tuple else "an array"
+    elif isinstance(value, (dict, list)):
+        found = "an object" if type(value) is dict else "an array"
     else:
         found = "null" if value is None else str(value).lower()
     return ParseError(f"expected {what}, found {found}")

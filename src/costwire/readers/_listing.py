@@ -78,7 +78,7 @@ def json_listing_source(text: str, skipped: set[str] | None) -> Source:
 
 
 def _json_entry(item: Any, skipped: set[str] | None) -> Entry:
-    members = dict(item) if type(item) is tuple else {}
+    members = item if type(item) is dict else {}
     if type(members.get("type")) is not str or "message" not in members:
         raise ParseError('expected an object with a "type" and a "message"')
     cls = protos.by_name(members["type"])
