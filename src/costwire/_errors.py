@@ -36,6 +36,10 @@ class DecodeError(_FieldError):
         return f"{self.reason} at byte {self.offset}{field}"
 
 
+class CutOffError(DecodeError):
+    """The input ends inside the field or record at `offset`."""
+
+
 class ParseError(DecodeError):
     """Text format or JSON is not a valid message.
 

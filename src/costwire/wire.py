@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple, Union
 
-from ._errors import DecodeError, EncodeError
+from ._errors import CutOffError, DecodeError, EncodeError
 
 if TYPE_CHECKING:
     from mmap import mmap
@@ -83,7 +83,7 @@ def scan_varint(
         shift += 7
         if shift == 7 * max_size:
             raise DecodeError(f"{what} is longer than {max_size} bytes", offset)
-    raise DecodeError(f"{what} is cut off", offset)
+    raise CutOffError(f"{what} is cut off", offset)
 
 
 def scan_tag(data: Buffer, offset: int, end: int) -> tuple[int, int]:
@@ -106,7 +106,7 @@ def scan_length(data: Buffer, pos: int, end: int, offset: int) -> tuple[int, int
 
 def check_available(available: int, size: int, offset: int) -> None:
     if available < size:
-        raise DecodeError(f"value is cut off after {available} of {size} bytes", offset)
+        raise CutOffError(f"value is cut off after {available} of {size} bytes", offset)
 
 
 def scan_field(data: Buffer, offset: int, end: int, depth: int) -> tuple[int, int, int, int]:

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import suppress
 
-from .. import DecodeError
+from .._errors import CutOffError, DecodeError
 from ..text._write import bytes_literal, string_literal
 from ..wire import (
     I32,
@@ -83,7 +83,7 @@ def _is_message(data: bytes, start: int, end: int, may_be_cut_off: bool = False)
         for _ in iter_fields(data, start, end):
             sound += 1
     except DecodeError as error:
-        return may_be_cut_off and (sound > 1 or "cut off" in error.reason)
+        return may_be_cut_off and (sound > 1 or isinstance(error, CutOffError))
     return True
 
 

@@ -11,8 +11,8 @@ from .._errors import DecodeError
 from .._kinds import checked_length
 from .._message import M, Message
 from .._plan import plan_for, select
-from ..wire import MAX_LENGTH_SIZE, append_varint, scan_length
-from ._streams import CutOffError, Frame, Readable, Writable, read_up_to
+from ..wire import MAX_LENGTH_SIZE, append_varint, check_available, scan_length
+from ._streams import Frame, Readable, Writable, read_up_to
 
 
 def write_delimited(stream: Writable, messages: Iterable[Message]) -> None:
@@ -52,12 +52,9 @@ def delimited_frames(stream: Readable) -> Iterator[Frame]:
     """A frame's offset is that of its body."""
     offset = 0
     while prefix := _read_prefix(stream):
-        if len(prefix) < MAX_LENGTH_SIZE and prefix[-1] > 127:
-            raise CutOffError("length is cut off", offset)
         size, _ = scan_length(prefix, 0, len(prefix), offset)
         body = read_up_to(stream, size)
-        if len(body) < size:
-            raise CutOffError(f"value is cut off after {len(body)} of {size} bytes", offset)
+        check_available(len(body), size, offset)
         yield Frame(offset + len(prefix), body)
         offset += len(prefix) + size
 

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from .._decode import NOT_UTF8
-from .._errors import DecodeError
+from .._errors import CutOffError, DecodeError
 from .._field import Field
 from .._kinds import STRING
 from .._message import Message
@@ -72,8 +72,8 @@ class Fit:
                     after = start + size
                 else:
                     after = scan_field(data, pos, stop, depth)[3]
-            except DecodeError as error:
-                if end <= len(data) or "cut off" not in error.reason:
+            except CutOffError:
+                if end <= len(data):
                     raise
                 self.runs_past_end = True
                 return

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .._errors import DecodeError
+from .._errors import CutOffError, DecodeError
 from .._message import Message
 from ._record import DamageError, Entry, Options, counted
-from ._streams import CutOffError, Frame
+from ._streams import Frame
 from ._tfrecord import bad_checksum, is_intact
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .._decode import decode
-from .._errors import DecodeError
+from .._errors import CutOffError, DecodeError
 from .._field import Field
 from .._message import Message
 from ..wire import LEN, scan_field, scan_length, scan_tag
@@ -41,7 +41,7 @@ def check_not_cut_off(cls: type[Message], data: bytes) -> None:
         while pos < len(data):
             pos = scan_field(data, pos, len(data), 0)[3]
     except DecodeError as error:
-        if "cut off" not in error.reason and data[pos:] != b"\r\n":
+        if not isinstance(error, CutOffError) and data[pos:] != b"\r\n":
             raise Entry(cls, data).corrupt(error) from None
         path = ".".join(_cut(cls, data, 0).path)
         if data[pos:] in (b"\n", b"\r\n"):

@@ -5,8 +5,6 @@ from __future__ import annotations
 from io import BytesIO
 from typing import NamedTuple, Protocol
 
-from .._errors import DecodeError
-
 _CHUNK = 1 << 20
 
 
@@ -24,10 +22,6 @@ class Frame(NamedTuple):
     offset: int
     body: bytes
     checksum: int | None = None  # as stored, not yet checked
-
-
-class CutOffError(DecodeError):
-    """The stream ends inside the record at `offset`."""
 
 
 def read_up_to(stream: Readable, size: int) -> bytes:

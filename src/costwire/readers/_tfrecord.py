@@ -6,11 +6,11 @@ import struct
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from .._errors import DecodeError
+from .._errors import CutOffError, DecodeError
 from .._kinds import checked_length
 from ..wire import MAX_LENGTH
 from ._crc32c import crc32c
-from ._streams import CutOffError, Frame, Readable, Writable, read_up_to
+from ._streams import Frame, Readable, Writable, read_up_to
 
 HEADER = struct.Struct("<QI")
 FOOTER = struct.Struct("<I")
