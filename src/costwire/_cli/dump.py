@@ -12,7 +12,7 @@ from typing import Any
 from .. import Error
 from ..export._raw import raw_lines
 from ..export._textual import write_textual
-from ..readers._input import Input
+from ..readers._input import Input, open_input
 from ..readers._record import Entry
 from . import source
 
@@ -53,8 +53,7 @@ def _raw(arguments: argparse.Namespace) -> Iterator[str]:
             "--raw shows the file's bytes, and takes no --type, --from, --step or --tag"
         )
     origin: Any = source.origin(arguments)
-    with open(origin, "rb") if isinstance(origin, str) else nullcontext(origin) as file:
-        data = Input(file)
+    with open_input(origin) if isinstance(origin, str) else nullcontext(Input(origin)) as data:
         content = data.read_one_message()
     if not content and not data.gzip_is_cut_off:
         raise Error("the file is empty")

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from .. import protos
 from .._errors import DecodeError, Error
 from ._candidates import listed, trace_types
-from ._input import Input
+from ._input import open_input
 from ._memory_log import memory_log_types
 from ._open import open_source
 from ._record import DamageError, Entry, Options, Wanted
@@ -31,8 +31,7 @@ def directory_entries(root: str, options: Options, wanted: Wanted | None) -> Ite
         file_options = options._replace(cls=None, notes=[], events=cls is protos.Event)
         with ExitStack() as stack:
             try:
-                file = stack.enter_context(open(path, "rb"))
-                source = open_source(Input(file, os.fstat(file.fileno()).st_size), file_options)
+                source = open_source(stack.enter_context(open_input(path)), file_options)
                 wanted.check(source)
             except (Error, OSError) as error:
                 # Without the advice, which is for a file given by itself.

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import gzip
 import io
+import os
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from .._errors import Error
@@ -13,7 +16,7 @@ from ._streams import Readable, read_up_to
 from ._tfrecord import starts_with_record
 
 HEAD_SIZE = 1 << 16
-TOO_LARGE = "larger than 2 GiB, the most that a protobuf message can be"
+_TOO_LARGE = "larger than 2 GiB, the most that a protobuf message can be"
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 
 
@@ -30,23 +33,25 @@ class Input:
         self.stream = _rejoined(self.head, file)
 
     @property
-    def is_all_in_head(self) -> bool:
-        return len(self.head) < HEAD_SIZE
-
-    @property
     def gzip_is_cut_off(self) -> bool:
         """Known once the stream has ended."""
         return self._unzipped is not None and self._unzipped.is_cut_off
 
     def check_fits_one_message(self, size_read: int = 0) -> None:
         if max(self._size, size_read) > MAX_LENGTH:
-            raise Error(TOO_LARGE)
+            raise Error(_TOO_LARGE)
 
     def read_one_message(self) -> bytes:
         self.check_fits_one_message()
         data = read_up_to(self.stream, MAX_LENGTH + 1)
         self.check_fits_one_message(len(data))
         return data
+
+
+@contextmanager
+def open_input(path: str | os.PathLike[str]) -> Iterator[Input]:
+    with open(path, "rb") as file:
+        yield Input(file, os.fstat(file.fileno()).st_size)
 
 
 class _Unzipped:

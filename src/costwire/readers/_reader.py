@@ -13,7 +13,7 @@ from .._message import Message, class_schema
 from ._candidates import listed
 from ._directory import directory_entries
 from ._identify import FORMATS
-from ._input import Input
+from ._input import Input, open_input
 from ._open import open_source
 from ._record import Entry, Options, Wanted
 from ._streams import Readable
@@ -89,8 +89,8 @@ class Reader:
         elif os.path.isdir(origin):
             yield from directory_entries(os.fspath(origin), self._options, self._wanted)
         else:
-            with open(origin, "rb") as file:
-                yield from self._one_file(Input(file, os.fstat(file.fileno()).st_size))
+            with open_input(origin) as data:
+                yield from self._one_file(data)
 
     def _one_file(self, data: Input) -> Iterator[Entry]:
         source = open_source(data, self._options)
