@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from operator import attrgetter
 from typing import Any, ClassVar, TypeVar
@@ -87,12 +87,19 @@ class Message:
 M = TypeVar("M", bound=Message)
 
 
-def _set_values(message: Message) -> dict[str, Any]:
+def present_fields(message: Message) -> Iterator[tuple[Field, Any]]:
     schema = message._schema
-    *values, unknown = schema.values_of(message)
-    found = {
-        field.name: value for field, value in zip(schema.fields, values) if field._is_set(value)
-    }
+    for field, value in zip(schema.fields, schema.values_of(message)):
+        if value is field._default:
+            continue
+        # A float is set unless it is stored as zero bytes, which its truth does not tell.
+        if (value and not isinstance(field.kind, Float)) or field._is_set(value):
+            yield field, value
+
+
+def _set_values(message: Message) -> dict[str, Any]:
+    found = {field.name: value for field, value in present_fields(message)}
+    unknown = getattr(message, UNKNOWN)
     return {**found, UNKNOWN: unknown} if unknown else found
 
 

@@ -14,9 +14,9 @@ from .. import Error, Message, encode
 from ..export._output import whole_file
 from ..export._textual import write_textual
 from ..readers import write_delimited, write_events
-from ..readers._candidates import listed
 from ..readers._record import Entry
 from ..readers._streams import Writable
+from ..readers._wording import listed
 from . import source
 
 _MOST_LABELS = 1000

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from ..readers._candidates import listed
-from ..readers._record import counted
+from ..readers._wording import counted, listed
 from ._model import Op, Trace
 
 

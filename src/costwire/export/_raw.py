@@ -38,8 +38,7 @@ _Line = tuple["int | None", int, str]
 
 def _fields(data: bytes, start: int, end: int, depth: int) -> Iterator[_Line]:
     try:
-        fields = iter_fields(data, start, end)
-        while field := next(fields, None):
+        for field in iter_fields(data, start, end):
             yield from _field(data, field, depth)
     except DecodeError as error:
         yield from _cut_off_field(data, error, depth)

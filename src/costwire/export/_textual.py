@@ -9,8 +9,9 @@ from math import isfinite
 from .. import Message, protojson, text, unknown_fields
 from ..protojson._write import as_json
 from ..readers._listing import LABELS, TYPE_COMMENT
-from ..readers._record import Record, counted
+from ..readers._record import Record
 from ..readers._streams import Writable
+from ..readers._wording import counted
 from ..wire import iter_fields
 
 

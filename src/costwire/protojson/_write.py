@@ -10,8 +10,8 @@ from typing import Any
 
 from .._encode import size
 from .._kinds import BOOL, BYTES, STRING, EnumKind, Float
-from .._message import Message
-from ..text._common import present_fields, shortest
+from .._message import Message, present_fields
+from ..text._common import shortest
 from ._names import json_name
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from .. import protos
 from .._errors import Error
 from .._message import Message
-from ..text._common import quoted
+from ._wording import listed
 
 _TRACES = (
     "RunMetadata",
@@ -17,7 +17,6 @@ _TRACES = (
     "OpPerformanceList",
     "XSpace",
 )
-_MOST_LISTED = 12
 
 
 def trace_types() -> list[type[Message]]:
@@ -44,15 +43,3 @@ def _with_nested(values: Iterable[object]) -> Iterator[type[Message]]:
 def ambiguous(candidates: Sequence[type[Message]]) -> Error:
     names = listed([cls.__qualname__ for cls in dict.fromkeys(candidates)], "or")
     return Error(f"the content does not settle its type; it could be {names}; choose with --type")
-
-
-def skipped_notes(skipped: set[str] | None) -> list[str]:
-    names = [quoted(name) for name in sorted(skipped or ())]
-    return [f"Skipped what the schema does not have: {listed(names, 'and')}."] if names else []
-
-
-def listed(names: Sequence[str], conjunction: str) -> str:
-    if len(names) > _MOST_LISTED:
-        names = [*names[: _MOST_LISTED - 1], f"{len(names) - _MOST_LISTED + 1} more"]
-    *first, last = names
-    return f"{', '.join(first)} {conjunction} {last}" if first else last

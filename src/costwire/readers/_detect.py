@@ -43,8 +43,10 @@ def detect(
 ) -> tuple[str, type[Message]]:
     """Return the format and the type, or say why the content settles neither."""
     if options.cls:
-        _check_type(head, layouts, options.cls)
-        return _format_of(head, layouts, options.cls), options.cls
+        readings = _readings(head, layouts, [options.cls])
+        if all(fit.damage or not fit.explained for _, fit in readings):
+            _check_type(head, layouts, options.cls)
+        return _format_of(head, layouts, readings), options.cls
     best = _best_readings(head, layouts)
     if not best:
         raise Error(
@@ -61,7 +63,9 @@ def detect(
         _check_salvage(fit, fit.damage, options.salvage)
     if not is_usual or fit.variety < _BEYOND_DOUBT:
         options.notes.append(f"Read as {fit.cls.__qualname__}, which fits best; --type overrides.")
-    return _format_of(head, layouts, fit.cls) if rivals else format, fit.cls
+    if rivals:
+        format = _format_of(head, layouts, _readings(head, layouts, [fit.cls]))
+    return format, fit.cls
 
 
 def _best_readings(head: bytes, layouts: Mapping[str, Spans]) -> list[Reading]:
@@ -85,10 +89,9 @@ def _best_readings(head: bytes, layouts: Mapping[str, Spans]) -> list[Reading]:
 
 def _check_type(head: bytes, layouts: Mapping[str, Spans], cls: type[Message]) -> None:
     """Name the right type where the wrong one would only be reported as corrupt."""
-    if all(r.fit.damage or not r.fit.explained for r in _readings(head, layouts, [cls])):
-        for _, fit in _readings(head, layouts, usual_types()):
-            if fit.is_clean and fit.variety >= _BEYOND_DOUBT:
-                raise Error(f"this reads as {fit.cls.__qualname__}, not as {cls.__qualname__}")
+    for _, fit in _readings(head, layouts, usual_types()):
+        if fit.is_clean and fit.variety >= _BEYOND_DOUBT:
+            raise Error(f"this reads as {fit.cls.__qualname__}, not as {cls.__qualname__}")
 
 
 def _check_salvage(fit: Fit, damage: DecodeError, salvage: bool) -> None:
@@ -99,12 +102,13 @@ def _check_salvage(fit: Fit, damage: DecodeError, salvage: bool) -> None:
         raise DamageError(reason, damage.offset, damage.path)
 
 
-def _format_of(head: bytes, layouts: Mapping[str, Spans], cls: type[Message]) -> str:
+def _format_of(head: bytes, layouts: Mapping[str, Spans], readings: list[Reading]) -> str:
+    """Choose among the readings of one type."""
+
     def is_whole(reading: Reading) -> bool:
         fit, end = reading.fit, layouts[reading.format][-1][1]
         return not fit.runs_past_end and (reading.format == "binary" or end <= len(head))
 
-    readings = _readings(head, layouts, [cls])
     fitting = [r for r in readings if r.fit.is_plausible]
     if not fitting:
         check_binary(head)
@@ -112,7 +116,7 @@ def _format_of(head: bytes, layouts: Mapping[str, Spans], cls: type[Message]) ->
         return max(readings, key=lambda r: max(r.fit.explained - r.fit.doubt, _ENOUGH)).format
     best = _leaders([r for r in fitting if r.fit.is_clean and is_whole(r)] or fitting)
     if len(best) > 1:
-        name = cls.__qualname__
+        name = best[0].fit.cls.__qualname__
         raise Error(f"this reads as one {name} and as a stream; say --from binary or delimited")
     return best[0].format
 

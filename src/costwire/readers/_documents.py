@@ -7,18 +7,19 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from .._errors import Error, ParseError
-from .._message import Message
+from .._message import Message, present_fields
 from ..protojson._names import json_name
 from ..protojson._parse import from_tree, read_tree
-from ..text._common import present_fields, quoted
+from ..text._common import quoted
 from ..text._parse import first_field_name, parse
-from ._candidates import all_types, ambiguous, skipped_notes, usual_types
+from ._candidates import all_types, ambiguous, usual_types
 from ._input import HEAD_SIZE
 from ._listing import json_listing_source, opens_json_listing, text_listing_source
 from ._log_lines import LOG_LINE, without_log_lines
 from ._memory_log import DEBUG_MARKER, LABEL
 from ._mistakes import check_text
-from ._record import Entry, Options, Source, counted
+from ._record import Entry, Options, Source
+from ._wording import counted, skipped_notes
 
 _Parse = Callable[[type[Message], "set[str] | None"], Message]
 

@@ -11,14 +11,16 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .. import protos
-from .._decode import decode, read_message
+from .._decode import read_message
 from .._encode import encode
 from .._errors import DecodeError, Error
 from .._plan import plan_for, select
 from ._frames import SoundFrames
-from ._record import Entry, Record, counted
+from ._record import Entry, Options, Record
+from ._salvage import salvage
 from ._streams import Frame, Writable
 from ._tfrecord import write_tfrecords
+from ._wording import counted
 
 FILE_VERSION = "brain.Event:"
 
@@ -72,18 +74,19 @@ def _event(record: Record, position: int) -> protos.Event:
 
 
 def all_events(frames: SoundFrames) -> Iterator[Entry]:
+    labels_plan = plan_for(protos.Event, select(protos.Event, ("step", "wall_time")))
     for frame in frames:
         if frames.check(frame):
             entry = Entry(protos.Event, frame.body, offset=frame.offset)
             try:
-                event = decode(protos.Event, frame.body, only=("step", "wall_time"))
+                event = read_message(labels_plan, frame.body, 0, len(frame.body), 0, {})
             except DecodeError:  # reported, or salvaged, where the entry is decoded
                 yield entry
             else:
                 yield entry._replace(step=event.step, time=event.wall_time)
 
 
-def run_metadata_entries(frames: SoundFrames, notes: list[str], salvage: bool) -> Iterator[Entry]:
+def run_metadata_entries(frames: SoundFrames, options: Options) -> Iterator[Entry]:
     outline_plan = plan_for(protos.Event, select(protos.Event, _OUTLINE))
     tags: set[str] = set()  # only the first summary of a tag has to name its plugin
     found = 0
@@ -95,25 +98,23 @@ def run_metadata_entries(frames: SoundFrames, notes: list[str], salvage: bool) -
         values = outline.summary.value if outline and outline.summary else ()
         if not outline or outline.tagged_run_metadata or any(_is_run(v, tags) for v in values):
             if frames.check(frame):
-                for entry in _runs_in(frame, tags, notes, salvage):
+                for entry in _runs_in(frame, tags, options):
                     found += 1
                     yield entry
         elif not values or any(map(_could_be_a_damaged_run, values)):
             frames.check(frame, is_needed=False)
     if not found:
         events = counted(frames.count, "event")
-        notes.append(f"The file has no run metadata in its {events}; --type Event reads those.")
+        note = f"The file has no run metadata in its {events}; --type Event reads those."
+        options.notes.append(note)
 
 
-def _runs_in(frame: Frame, tags: set[str], notes: list[str], salvage: bool) -> Iterator[Entry]:
-    try:
-        event = decode(protos.Event, frame.body)
-    except DecodeError as error:
-        entry = Entry(protos.Event, frame.body, offset=frame.offset)
-        if not salvage:
-            raise entry.corrupt(error) from None
-        notes.append(f"Skipped a corrupt {entry.describe()}: {error}.")
+def _runs_in(frame: Frame, tags: set[str], options: Options) -> Iterator[Entry]:
+    entry = Entry(protos.Event, frame.body, offset=frame.offset)
+    sound = salvage(entry, options.notes) if options.salvage else entry
+    if sound is None:
         return
+    event: Any = sound.message()
     runs = []
     if event.tagged_run_metadata:
         runs.append((event.tagged_run_metadata.tag, event.tagged_run_metadata.run_metadata))

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from .._errors import CutOffError, DecodeError
 from .._message import Message
-from ._record import DamageError, Entry, Options, counted
+from ._record import DamageError, Entry, Options
 from ._streams import Frame
 from ._tfrecord import bad_checksum, is_intact
+from ._wording import counted
 
 
 class SoundFrames:

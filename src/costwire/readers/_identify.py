@@ -98,14 +98,14 @@ def _tfrecord_source(data: Input, options: Options) -> Source:
         return Source((protos.Event,), all_events(frames), is_stream=True)
     if cls not in (None, protos.RunMetadata):
         raise Error("this is an event file, so --type can be RunMetadata or Event")
-    entries = run_metadata_entries(frames, options.notes, options.salvage)
+    entries = run_metadata_entries(frames, options)
     return Source((protos.RunMetadata,), entries, is_stream=True)
 
 
 def _holds_events(head: bytes, fit: Fit, cls: type[Message] | None) -> bool:
     if cls is protos.Event or FILE_VERSION.encode() in head[:40]:
         return True
-    # More than one field to a record: a lone string or run of bytes would fit too.
+    # It must start with a time, step, summary or trace: any run of bytes fits as a graph.
     return cls in (None, protos.RunMetadata) and fit.is_clean and head[HEADER.size] in b"\t\x10*B"
 
 

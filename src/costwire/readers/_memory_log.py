@@ -9,10 +9,10 @@ from datetime import datetime, timezone
 from .. import protos
 from .._errors import ParseError
 from .._message import Message
-from ..text._common import located, quoted
+from ..text._common import quoted
 from ..text._parse import parse_block
-from ._candidates import skipped_notes
-from ._record import DamageError, Entry, Options, counted
+from ._record import DamageError, Entry, Options
+from ._wording import counted, skipped_notes
 
 LABEL = "__LOG_MEMORY__"
 # C++ puts this before debug output so that no program will parse it.
@@ -104,10 +104,10 @@ class _LogReader:
         opening = _OPENING.match(line, start)
         assert opening is not None
         if opening[1] not in self.types:
-            error = ParseError(f"no memory log message is called {quoted(opening[1])}")
-            raise located(error, line, opening.start(1))
+            reason = f"no memory log message is called {quoted(opening[1])}"
+            raise ParseError(reason, opening.start(1))
         if not opening[2]:
-            raise located(ParseError("expected '{'"), line, opening.start(2))
+            raise ParseError("expected '{'", opening.start(2))
         return parse_block(self.types[opening[1]], line, opening.end(), self.skipped)
 
     def time(self, prefix: str) -> float | None:

@@ -10,13 +10,13 @@ from typing import Union
 from .. import protos
 from .._errors import Error
 from .._message import Message, class_schema
-from ._candidates import listed
 from ._directory import directory_entries
 from ._identify import FORMATS
 from ._input import Input, open_input
 from ._open import open_source
 from ._record import Entry, Options, Wanted
 from ._streams import Readable
+from ._wording import listed
 
 Origin = Union[str, "os.PathLike[str]", bytes, bytearray, memoryview, Readable]
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from .._decode import decode
 from .._errors import DecodeError, Error
 from .._message import Message
+from ._wording import counted
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,3 @@ class Wanted(NamedTuple):
                 others += 1
         if others:
             notes.append(f"Left out {counted(others, 'message')} other than {self.name}.")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

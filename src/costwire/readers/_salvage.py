@@ -9,8 +9,8 @@ from .._errors import CutOffError, DecodeError
 from .._field import Field
 from .._message import Message
 from ..wire import LEN, scan_field, scan_length, scan_tag
-from ._candidates import listed
 from ._record import DamageError, Entry
+from ._wording import listed
 
 # Messages that are lists, of which a part is still true. Part of a node would mislead.
 _LISTS = {

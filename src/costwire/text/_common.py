@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 from .._errors import ParseError
 from .._field import Field
-from .._kinds import FLOAT, Float, Scalar
-from .._message import Message
+from .._kinds import FLOAT, Scalar
 from .._plan import Plan, entry_plan, plan_for
 
 _LONGEST_QUOTE = 40
@@ -82,16 +81,6 @@ def shortest(kind: Scalar, value: Any) -> float:
         if rounded_to_float32(candidate) == stored:
             return candidate
     return float(f"{stored:.9g}")
-
-
-def present_fields(message: Message) -> Iterator[tuple[Field, Any]]:
-    schema = message._schema
-    for field, value in zip(schema.fields, schema.values_of(message)):
-        if value is field._default:
-            continue
-        # A float is set unless it is stored as zero bytes, which its truth does not tell.
-        if (value and not isinstance(field.kind, Float)) or field._is_set(value):
-            yield field, value
 
 
 def as_text(source: str | bytes) -> str:

@@ -7,8 +7,8 @@ from typing import Any
 
 from .._encode import size
 from .._kinds import BOOL, BYTES, STRING, EnumKind, Float, Scalar
-from .._message import Message
-from ._common import present_fields, shortest
+from .._message import Message, present_fields
+from ._common import shortest
 
 _BYTE_ESCAPES = {
     **{byte: f"\\{byte:03o}" for byte in (*range(32), *range(127, 256))},
