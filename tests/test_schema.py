@@ -91,7 +91,9 @@ def test_annotations_agree_with_kinds(cls):
             expected[field.name] = f"tuple[{item}, ...]"
         else:
             expected[field.name] = f"{item} | None" if getattr(cls(), field.name) is None else item
-    assert cls.__annotations__ == expected
+    assert {
+        name: text.replace("protos.", "") for name, text in cls.__annotations__.items()
+    } == expected
     assert cls.__doc__
 
 

@@ -18,7 +18,7 @@ from ._message import UNKNOWN, M, Message, Schema
 from .wire import MAX_FIELD_NUMBER
 
 if TYPE_CHECKING:
-    from typing_extensions import dataclass_transform
+    from typing_extensions import dataclass_transform as dataclass_transform
 else:
 
     def dataclass_transform(**_: object) -> Callable[[Any], Any]:
@@ -59,13 +59,12 @@ def message(full_name: str) -> Callable[[type[M]], type[M]]:
         if schema.oneofs:
             setattr(cls, "__attrs_post_init__", _refuse_two_members)  # noqa: B010
         attributes = {field.name: _attribute(field) for field in schema.fields}
-        attributes[UNKNOWN] = attr.ib(default=b"", alias=UNKNOWN)
+        attributes[UNKNOWN] = attr.ib(default=b"", alias=UNKNOWN, kw_only=True)
         # attrs writes only __init__; Message has the rest, which halves the time to import.
         declared = attr.s(
             these=attributes,
             frozen=True,
             slots=True,
-            kw_only=True,
             eq=False,
             repr=False,
             weakref_slot=False,
@@ -137,12 +136,14 @@ def _problem(name: str, field: Field, earlier: Mapping[int, Field]) -> str | Non
 
 
 def _attribute(field: Field) -> Any:
+    # attrs takes a third longer over kw_only on the class, or a partial for a converter.
+    declare = partial(attr.ib, alias=field.name, kw_only=True)
     if field.key or field.repeated:
-        convert = partial(_as_map if field.key else _as_tuple, field)
-        return attr.ib(default=field._default, converter=convert, alias=field.name)
+        convert = _as_map if field.key else _as_tuple
+        return declare(default=field._default, converter=lambda value: convert(field, value))
     if field._is_deferred:  # may turn out to be an enum, whose default is not None
-        return attr.ib(factory=lambda: field._default, alias=field.name)
-    return attr.ib(default=field._default, alias=field.name)
+        return declare(factory=lambda: field._default)
+    return declare(default=field._default)
 
 
 def _as_tuple(field: Field, items: Any) -> tuple[Any, ...]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+_LONGEST_QUOTE = 40
+
 
 class Error(ValueError):
     """Base class of every error that costwire raises for bad data or a bad schema."""
@@ -60,3 +62,8 @@ class EncodeError(_FieldError):
 
     def __str__(self) -> str:
         return f"{self.path}: {self.reason}" if self.path else self.reason
+
+
+def quoted(text: str) -> str:
+    """Show a piece of the input in an error."""
+    return repr(text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}...")

@@ -103,13 +103,27 @@ class _Walk:
     def records(self, spans: Spans, field: Field, trail: Trail) -> Iterator[tuple[int, int, int]]:
         """Yield (offset, value start, value end) for each occurrence of `field`."""
         tags = (field.number << 3 | LEN, field.number << 3 | field._wire_type)
-        count = 0
+        data, count = self.data, 0
         for pos, end in spans:
             while pos < end:
+                # The usual record, with a one-byte tag and a length of one or two bytes.
+                if (
+                    data[pos] == tags[0] < 128
+                    and end - pos > 2
+                    and data[pos + 1] & data[pos + 2] < 128
+                ):
+                    size, start = data[pos + 1], pos + 2
+                    if size > 127:
+                        size, start = size + (data[start] - 1 << 7), start + 1
+                    if start + size <= end:
+                        count += 1
+                        yield pos, start, start + size
+                        pos = start + size
+                        continue
                 tag = 0
                 try:
-                    tag = scan_tag(self.data, pos, end)[0]
-                    _, start, stop, after = scan_field(self.data, pos, end, len(trail))
+                    tag = scan_tag(data, pos, end)[0]
+                    _, start, stop, after = scan_field(data, pos, end, len(trail))
                 except DecodeError as error:
                     if tag in tags:
                         error._inside(field.name, count if field.repeated else None)

@@ -49,11 +49,16 @@ class Plan:
 
     def __init__(self, cls: Any, fields: Iterable[Field], selection: Selection) -> None:
         self.cls = cls
-        self.build: Any = builder(cls) if cls else None
+        self.build: Any = cls and (cls._schema.builder or self._build_first)
         self.fields = {field.number: (slot, field) for slot, field in enumerate(fields)}
         self.defaults: list[Any] = [*(field._default for _, field in self.fields.values()), b""]
         self.selection = selection
         self.steps: dict[int, Step] = {}
+
+    def _build_first(self, *values: Any) -> Any:
+        """Detection plans for many classes and builds none, so a builder waits until here."""
+        self.build = builder(self.cls)
+        return self.build(*values)
 
     def step_for(self, tag: int) -> Step:
         slot, field = self.fields.get(tag >> 3, (-1, None))

@@ -10,7 +10,7 @@ from collections import Counter
 from functools import cache
 from typing import Any, NoReturn
 
-from .._errors import ParseError
+from .._errors import ParseError, quoted
 from .._frozen_map import FrozenMap
 from .._kinds import BOOL
 from .._message import M
@@ -21,7 +21,6 @@ from ..text._common import (
     as_text,
     located,
     no_such_field,
-    quoted,
     set_twice,
     steps_of,
 )

@@ -10,9 +10,9 @@ from math import isinf
 from typing import Any
 
 from .._decode import NOT_UTF8
-from .._errors import ParseError
+from .._errors import ParseError, quoted
 from .._kinds import BOOL, BYTES, FLOAT, STRING, EnumKind, Float, Scalar
-from ..text._common import UnknownEnumName, in_range, quoted, rounded_to_float32
+from ..text._common import UnknownEnumName, in_range, rounded_to_float32
 
 _NUMBER = re.compile(r"(-?)([0-9]+)(?:\.([0-9]+))?(?:[eE]([+-]?)([0-9]+))?")
 _BASE64 = re.compile(r"([A-Za-z0-9+/_-]*)={0,2}")

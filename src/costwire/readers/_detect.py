@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from .. import protos
 from .._errors import DecodeError, Error
 from .._message import Message
 from ..wire import MAX_LENGTH, scan_length
@@ -19,6 +20,7 @@ Spans = Sequence[tuple[int, int]]
 _SAMPLE_RECORDS = 64
 # How many different fields must fit to believe in a type, and to need no note about it.
 _ENOUGH, _ENOUGH_IF_UNUSUAL, _BEYOND_DOUBT = 3, 4, 4
+_CERTAIN = 20  # no other message has so many fields in common with run metadata
 # How many fields must come before damage to salvage them without being told the type.
 _ENOUGH_TO_SALVAGE = 12
 
@@ -54,7 +56,7 @@ def detect(
             "`costwire dump --raw` shows any protobuf, and --type names a message"
         )
     (format, fit), *rivals = best
-    is_usual = fit.cls in usual_types()
+    is_usual = fit.cls is protos.RunMetadata or fit.cls in usual_types()
     is_thin = fit.variety < (_ENOUGH if is_usual else _ENOUGH_IF_UNUSUAL)
     if is_thin or any(rival.fit.cls is not fit.cls for rival in rivals):
         check_binary(head)
@@ -69,6 +71,9 @@ def detect(
 
 
 def _best_readings(head: bytes, layouts: Mapping[str, Spans]) -> list[Reading]:
+    for format, fit in _readings(head, layouts, [protos.RunMetadata]):
+        if fit.is_clean and fit.variety >= _CERTAIN:  # so the rest of the schema need not load
+            return [Reading(format, fit)]
     usual = _readings(head, layouts, usual_types())
     best = _leaders([reading for reading in usual if reading.fit.is_clean])
     if len(best) > 1 or (best and best[0].fit.variety >= _ENOUGH):

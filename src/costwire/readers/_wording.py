@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..text._common import quoted
+from .._errors import quoted
 
 _MOST_LISTED = 12
 

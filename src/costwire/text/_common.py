@@ -6,12 +6,10 @@ from collections.abc import Callable, Iterator
 from math import isfinite
 from typing import Any, NamedTuple
 
-from .._errors import ParseError
+from .._errors import ParseError, quoted
 from .._field import Field
 from .._kinds import FLOAT, Scalar
 from .._plan import Plan, entry_plan, plan_for
-
-_LONGEST_QUOTE = 40
 
 
 class UnknownEnumName(ParseError):
@@ -96,8 +94,3 @@ def located(error: ParseError, text: str, offset: int) -> ParseError:
     error.line = text.count("\n", 0, offset) + 1
     error.column = offset - text.rfind("\n", 0, offset)
     return error
-
-
-def quoted(text: str) -> str:
-    """Show a piece of the input in an error."""
-    return repr(text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}...")

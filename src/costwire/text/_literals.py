@@ -9,9 +9,9 @@ from math import copysign, inf
 from typing import Any
 
 from .._decode import NOT_UTF8
-from .._errors import ParseError
+from .._errors import ParseError, quoted
 from .._kinds import BOOL, BYTES, FLOAT, STRING, EnumKind, Float, Scalar
-from ._common import UnknownEnumName, in_range, quoted, rounded_to_float32
+from ._common import UnknownEnumName, in_range, rounded_to_float32
 
 _INTEGER = re.compile(r"(-?)(?:0[xX]([0-9a-fA-F]+)|(0[0-7]*)|([1-9][0-9]*))")
 _FLOAT = re.compile(r"(-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)[fF]?")
