@@ -14,6 +14,8 @@ from google.protobuf.descriptor import FieldDescriptor
 import costwire as cw
 
 ROOT = Path(__file__).resolve().parents[1]
+DATA = ROOT / "tests/data"
+EXAMPLE = ROOT / "examples/mlp.runmeta.pb"
 SHARED = ROOT.parent / "shared"
 TENSORFLOW = "schema/tensorflow.desc"
 CONFORMANCE = "corpus/public/conformance_proto3.desc"
@@ -29,6 +31,16 @@ def shared(name):
     path = SHARED / name
     if not path.exists():
         _lacks("the reference data in ../shared")
+    return path
+
+
+def expected(name):
+    answers = json.loads(shared("corpus/expected.json").read_text(encoding="utf-8"))[name]
+    return {key: answer.get("value", answer) for key, answer in answers.items()}
+
+
+def corpus(name):
+    (path,) = shared("corpus").rglob(name)
     return path
 
 

@@ -14,7 +14,7 @@ from traces import CPU, op, step
 
 import costwire as cw
 from costwire import protos
-from costwire._cli.table import format_time
+from costwire._cli.units import format_time
 from costwire.readers import _input
 
 EXAMPLE = ROOT / "examples/mlp.runmeta.pb"
@@ -27,6 +27,9 @@ def test_table(run, save):
     assert run("ops", save(TRACE), "--top", 2) == (
         0,
         "wall 1.50 ms, cpu 2.00 ms\n"
+        "\n"
+        "  busy  idle  with  device\n"
+        f"100.0%  0.0%  cpu   {CPU}\n"
         "\n"
         "  total  share  count  type    op\n"
         "1.50 ms  75.0%      1  MatMul  a/x\n"
@@ -54,7 +57,8 @@ def test_units(micros, text):
 def test_csv_has_notes_on_standard_error(run, save):
     trace = step({CPU: [op("_SOURCE", 0, 1), op("a,b", 0, 4)]})
     status, out, err = run("ops", save(trace), "--format", "csv")
-    assert (status, out) == (0, 'name,type,count,total_us,share\n"a,b",Op,1,4,1.0\n')
+    header = "name,type,count,total_us,share,median_us,spread_us"
+    assert (status, out) == (0, f'{header}\n"a,b",Op,1,4,1.0,4,\n')
     assert err.startswith("note: Left out 1 record")
 
 
@@ -64,10 +68,10 @@ def test_names_stay_text(run, save, ops, name, by):
     trace = step({name: [op(f"{name}/x", 0, 1)]})
     assert ops(trace, "--by", by)["ops"][0]["name"].startswith(name)
     table = run("ops", save(trace), "--by", by)[1].split("\n")
-    assert len(table) == 5
+    assert len(table) == 8
     assert all(line.isprintable() for line in table)
     _, row = csv.reader(run("ops", save(trace), "--by", by, "--format", "csv")[1].splitlines())
-    assert len(row) == 5
+    assert len(row) == 7
     assert row[0].isprintable()
     assert row[0].lstrip()[0] not in "=+-@"
 
@@ -97,11 +101,14 @@ _LONG = cw.encode(step({CPU: [op(f"n{index}", 0, 1) for index in range(40)]}))
         (gzip.compress(_DATA)[:-8] + bytes(8), "damaged gzip data: CRC check failed"),
         (b"\x1f\x8b\x08\0" + b"\xff" * 40, "damaged gzip data"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "no trace, event file or log"),
-        (b"step_stats {\r\n}\r\n", "no step stats found"),
-        (protos.RunMetadata(step_stats=step({CPU: []})), "no step stats found"),
+        (b"step_stats {\r\n}\r\n", "no op times found"),
+        (protos.RunMetadata(step_stats=step({CPU: []})), "no op times found"),
         (protos.RunMetadata(cost_graph=_COSTS), "FULL_TRACE"),
-        (_COSTS, "this is CostGraphDef, not step stats; record them with"),
-        (b"__LOG_MEMORY__ MemoryLogStep { }", "this is a memory log, not step stats"),
+        (_COSTS, "no op times found; record step stats with"),
+        (
+            b"__LOG_MEMORY__ MemoryLogStep { }",
+            "this is a memory log, not a trace, profile or cost model; record",
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -13,7 +13,9 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/codec.md", "docs/formats.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/commands.md", "docs/codec.md", "docs/formats.md"]
+)
 def test_python_examples(page):
     program = "\n".join(blocks(page, "python"))
     assert "assert" in program
@@ -22,7 +24,7 @@ def test_python_examples(page):
 
 def test_readme_output(run, monkeypatch):
     monkeypatch.chdir(ROOT)
-    command = blocks("README.md", "sh")[0].partition("&& costwire ")[2]
+    command = blocks("README.md", "sh")[0].splitlines()[0].partition("&& costwire ")[2]
     assert run(*shlex.split(command)) == (0, blocks("README.md", "text")[0], "")
 
 

@@ -3,19 +3,30 @@
 import json
 
 import pytest
-from reference import google_class, shared
-from traces import CPU, EPOCH, GPU, event, event_file, op, run_of, step, tagged, written
+from reference import expected, google_class, shared
+from traces import (
+    CPU,
+    EPOCH,
+    GPU,
+    cost_graph,
+    cost_node,
+    event,
+    event_file,
+    noted,
+    op,
+    run_of,
+    step,
+    tagged,
+    written,
+)
 
 import costwire as cw
+from costwire import analysis
+from costwire.analysis import _sample
 from costwire.protos import GraphDef, NodeDef, NodeExecStats, RunMetadata
 from costwire.readers import write_delimited
 
 YEAR = 365 * 86_400 * 10**6
-
-
-def expected(name):
-    answers = json.loads(shared("corpus/expected.json").read_text(encoding="utf-8"))[name]
-    return {key: answer["value"] for key, answer in answers.items()}
 
 
 def totals(result):
@@ -210,7 +221,7 @@ def test_steps_are_summed(ops, run, save):
     assert (result["steps"], result["wall_us"]) == (3, 34)
     assert rows(result) == [("n0", "Op", 3, 24), ("n1", "Op", 1, 10)]
     assert has_note(result, "Left out 2 records of _SOURCE")
-    assert has_note(result, "Left out 1 trace without step stats")
+    assert has_note(result, "Left out 1 trace without op times")
     assert run("ops", save(data))[1].startswith("3 steps, wall 34 us")
     assert ops(data, "--step", 0) == ops(steps[0])
     assert ops(written(write_delimited, steps)) == result
@@ -227,7 +238,8 @@ def test_every_source_of_step_stats(ops):
             cw.protojson.dumps(message).encode(),
         ):
             assert ops(data) == ops(run_of(10))
-    assert ops(written(write_delimited, lane.node_stats), "--type", "NodeExecStats") == ops(stats)
+    nodes = written(write_delimited, lane.node_stats)
+    assert ops(nodes, "--type", "NodeExecStats")["ops"] == ops(stats)["ops"]
 
 
 def test_stream_of_lanes_counts_gpu_time_once(ops):
@@ -245,7 +257,9 @@ def test_log_directory(run):
     nodes = [node for run in runs for node in run.step_stats.dev_stats[0].node_stats]
     total = sum(node.all_end_rel_micros for node in nodes if node.node_name != "_SOURCE")
     assert (result["steps"], result["time_us"]["cpu"]) == (10, total)
-    assert has_note(result, "vm.xplane.pb: this is XSpace, not step stats")
+    assert has_note(result, "Left out the profile in plugins")
+    assert (result["wall_median_us"], result["wall_spread_us"]) == (2743, 777)
+    assert json.loads(run("ops", logdir, "--type", "XSpace", "--format", "json")[1])["steps"] == 20
 
 
 def test_joined_traces_get_a_note(ops):
@@ -255,6 +269,100 @@ def test_joined_traces_get_a_note(ops):
 
 
 def test_list_with_other_messages(ops):
-    listing = "# proto-message: XSpace\nhostnames: 'a'\n# proto-message: RunMetadata\n"
+    listing = "# proto-message: GraphDef\nversion: 1\n# proto-message: RunMetadata\n"
     result = ops((listing + cw.text.dumps(run_of(10))).encode())
-    assert result == {**ops(run_of(10)), "notes": ["Left out 1 message other than step stats."]}
+    note = "Left out 1 message other than a trace, profile or cost model."
+    assert result == {**ops(run_of(10)), "notes": [note]}
+
+
+def test_self_time_on_host_threads():
+    def on(thread, name, start, duration):
+        return event(name, start, duration, thread_id=thread)
+
+    nested = [
+        on(1, "c:C", 20, 10),
+        on(1, "a:A", 0, 100),
+        on(1, "b:B", 10, 50),
+        on(1, "d:D", 90, 20),
+    ]
+    result = analysis.ops(step({"/host:CPU": [*nested, on(2, "e:E", 0, 7)]}))
+    assert {row.name: row.total_us for row in result.ops} == {
+        "a": 50,
+        "b": 40,
+        "c": 10,
+        "d": 20,
+        "e": 7,
+    }
+
+
+def test_function_calls_get_a_note():
+    assert noted(analysis.ops(step({CPU: [op("f", 0, 9, "StatefulPartitionedCall")]})), "1 call")
+
+
+def test_filters(ops):
+    trace = step({**HOST, "/gpu:0/stream:1": [KERNEL], "/cpu:1": [op("Dense/b", 0, 1)]})
+    assert totals(ops(trace, "--name", "b$")) == [["b", 3], ["Dense/b", 1]]
+    assert totals(ops(trace, "--name", "^dense/")) == [["Dense/b", 1]]
+    on_cpu = ops(trace, "--device", "cpu:0")
+    assert (totals(on_cpu), on_cpu["ops"][0]["share"]) == ([["b", 3]], 1)
+    assert [device["name"] for device in on_cpu["devices"]] == [CPU]
+    assert on_cpu["time_us"] == {"kernel": None, "copy": None, "launch": None, "cpu": 3}
+    assert has_note(ops(trace, "--device", "tpu"), "No device matches; there are /cpu:1")
+    assert has_note(ops(trace, "--name", "z"), "No op's name matches")
+    assert not has_note(ops(trace, "--device", "task:0"), "No GPU kernels")
+
+
+@pytest.mark.parametrize("options", [{"by": "x"}, {"kind": "x"}, {"depth": 0}, {"name": "("}])
+def test_bad_options_are_refused_before_reading(options):
+    with pytest.raises(cw.Error, match=r"there are|depth|regular expression"):
+        analysis.ops("no such file", **options)
+
+
+def test_busy_time_counts_overlap_once():
+    lanes = {
+        CPU: [op("b", 5, 10), op("a", 0, 10), op("c", 90, 10)],
+        "/gpu:0/stream:1": [event("k:K", 10, 50)],
+        "/gpu:0/stream:2": [event("x:MEMCPYHtoD", 40, 30)],
+        "/cpu:1": [op("relative", 7 - EPOCH, 500)],
+    }
+    devices = {
+        row.name: (row.busy_us, row.idle_us, row.busy_share)
+        for row in analysis.ops(step(lanes)).devices
+    }
+    assert devices == {CPU: (25, 75, 0.25), "/device:GPU:0": (60, 40, 0.6), "/cpu:1": (100, 0, 1)}
+
+
+def test_median_and_spread():
+    steps = [run_of(duration, 1) for duration in (10, 1000, 20, 30)] + [run_of(40, 2)]
+    data = event_file(*(tagged(number, run) for number, run in enumerate(steps)))
+    result = analysis.ops(data)
+    assert [(row.name, row.median_us, row.spread_us) for row in result.ops] == [
+        ("n0", 30, 20),
+        ("n1", 0, 0),
+    ]
+    assert (result.wall_median_us, result.wall_spread_us) == (30, 60)
+    assert analysis.ops(data, by="type").ops[0].spread_us == 60
+    assert analysis.ops(data, step=1).ops[0].spread_us is None
+
+
+def test_many_steps_are_sampled_from_all(monkeypatch):
+    monkeypatch.setattr(_sample, "MOST_SAMPLED", 50)
+    result = analysis.ops(written(write_delimited, [run_of(n, 1) for n in range(1, 401)]))
+    assert (result.steps, result.ops[0].total_us) == (400, 80_200)
+    assert 150 < result.ops[0].median_us < 250
+
+
+def test_cost_graph_is_used_only_without_step_stats():
+    graph = cost_graph(
+        cost_node("_SOURCE", 0, cost=5),
+        cost_node("n0", 1, cost=900),
+        cost_node("k", 2, cost=7, device=GPU),
+    )
+    for source in (graph, RunMetadata(cost_graph=graph)):
+        result = analysis.ops(source)
+        assert ([(row.name, row.total_us) for row in result.ops], result.wall_us) == (
+            [("n0", 900), ("k", 7)],
+            None,
+        )
+        assert noted(result, "warm-up included")
+    assert analysis.ops(cw.replace(run_of(10), cost_graph=graph)) == analysis.ops(run_of(10))

@@ -1,15 +1,24 @@
 """Small constructed traces."""
 
 import io
+import math
 
 import costwire as cw
 from costwire.protos import (
+    AllocationDescription,
+    AllocationRecord,
+    AllocatorMemoryUsed,
+    CostGraphDef,
+    DataType,
     DeviceStepStats,
     Event,
     NodeExecStats,
+    NodeOutput,
     RunMetadata,
     StepStats,
     TaggedRunMetadata,
+    TensorDescription,
+    TensorShapeProto,
 )
 from costwire.readers import write_tfrecords
 
@@ -18,17 +27,67 @@ CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 GPU = "/job:localhost/replica:0/task:0/device:GPU:0"
 
 
-def event(name, start, duration, label=""):
+def event(name, start, duration, label="", **fields):
     return NodeExecStats(
         node_name=name,
         all_start_micros=EPOCH + start,
         all_end_rel_micros=duration,
         timeline_label=label,
+        **fields,
     )
 
 
-def op(name, start, duration, op_type="Op"):
-    return event(name, start, duration, f"[cpu 1.0MB 1.0MB] {name} = {op_type}(x, ^y)")
+def op(name, start, duration, op_type="Op", inputs="x, ^y", **fields):
+    label = f"[cpu 1.0MB 1.0MB] {name} = {op_type}({inputs})"
+    return event(name, start, duration, label, **fields)
+
+
+def shape(*sizes):
+    return TensorShapeProto(dim=[TensorShapeProto.Dim(size=size) for size in sizes])
+
+
+def tensor(*sizes, allocator="cpu", id=0, allocated=None):
+    """A tensor of floats."""
+    requested = 4 * math.prod(sizes)
+    buffer = AllocationDescription(
+        requested_bytes=requested,
+        allocated_bytes=requested if allocated is None else allocated,
+        allocator_name=allocator,
+        allocation_id=id,
+    )
+    return TensorDescription(
+        dtype=DataType.DT_FLOAT, shape=shape(*sizes), allocation_description=buffer
+    )
+
+
+def outputs(*tensors):
+    return [NodeOutput(slot=slot, tensor_description=t) for slot, t in enumerate(tensors)]
+
+
+def used(*records, allocator="cpu", in_use=0):
+    """An op's use of an allocator. A record is (time, bytes)."""
+    return AllocatorMemoryUsed(
+        allocator_name=allocator,
+        allocator_bytes_in_use=in_use,
+        allocation_records=[
+            AllocationRecord(alloc_micros=EPOCH + time, alloc_bytes=size) for time, size in records
+        ],
+    )
+
+
+def cost_node(name, id, inputs=(), cost=0, device=CPU, **fields):
+    edges = [CostGraphDef.Node.InputInfo(preceding_node=source) for source in inputs]
+    return CostGraphDef.Node(
+        name=name, id=id, device=device, input_info=edges, compute_cost=cost, **fields
+    )
+
+
+def cost_graph(*nodes):
+    return CostGraphDef(node=nodes)
+
+
+def noted(result, text):
+    return any(text in note for note in result.notes)
 
 
 def step(lanes):

@@ -73,6 +73,7 @@ __all__ = [
 
 # The later layers load on first use, and stay out of __all__: a vendored copy may lack them.
 if TYPE_CHECKING:
+    from . import analysis as analysis
     from . import protojson as protojson
     from . import protos as protos
     from . import readers as readers
@@ -83,6 +84,6 @@ else:
     def __getattr__(name: str) -> object:
         if name == "load":
             return import_module(".readers", __name__).load
-        if name in ("protojson", "protos", "readers", "text"):
+        if name in ("analysis", "protojson", "protos", "readers", "text"):
             return import_module(f".{name}", __name__)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -8,7 +8,6 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from itertools import chain, islice
-from typing import Any
 
 from .. import Error, Message, encode
 from ..export._output import whole_file
@@ -21,8 +20,7 @@ from . import source
 
 _MOST_LABELS = 1000
 
-_EXAMPLES = """\
-examples:
+EXAMPLES = """\
   costwire convert step.pbtxt --to binary -o step.pb
   costwire convert logs/ --step 3 --to json -o step3.json     one step of an event file
   costwire convert step.pb --to events -o logs/events.out.tfevents.1     for TensorBoard
@@ -30,9 +28,7 @@ examples:
 """
 
 
-def add_command(commands: Any) -> None:
-    parser = source.add_command(commands, "convert", "write a file in another format", _EXAMPLES)
-    parser.set_defaults(run=_run)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--to",
         required=True,
@@ -48,7 +44,7 @@ def add_command(commands: Any) -> None:
     )
 
 
-def _run(arguments: argparse.Namespace) -> None:
+def run(arguments: argparse.Namespace) -> None:
     to, path = arguments.to, arguments.output
     if _is_input(path, arguments.file):
         raise Error(f"writing {path} would destroy the input; choose another name")

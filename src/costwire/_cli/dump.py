@@ -16,8 +16,7 @@ from ..readers._input import Input, open_input
 from ..readers._record import Entry
 from . import source
 
-_EXAMPLES = """\
-examples:
+EXAMPLES = """\
   costwire dump step.pb                    the message in text format
   costwire dump logs/ --step 3             one step's run metadata
   costwire dump train.log --format json    every __LOG_MEMORY__ message, with its time
@@ -25,15 +24,13 @@ examples:
 """
 
 
-def add_command(commands: Any) -> None:
-    parser = source.add_command(commands, "dump", "print a file as text or JSON", _EXAMPLES)
-    parser.set_defaults(run=_run)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
     add("--format", choices=("text", "json"), help="(default: text)")
     add("--raw", action="store_true", help="show any protobuf bytes, up to the point of damage")
 
 
-def _run(arguments: argparse.Namespace) -> None:
+def run(arguments: argparse.Namespace) -> None:
     # Text format is UTF-8 whatever the locale, and Python's own escapes would change a string.
     out = sys.stdout.buffer
     if arguments.raw:
@@ -52,7 +49,7 @@ def _raw(arguments: argparse.Namespace) -> Iterator[str]:
         arguments.refuse(
             "--raw shows the file's bytes, and takes no --type, --from, --step or --tag"
         )
-    origin: Any = source.origin(arguments)
+    origin: Any = source.origin(arguments.file)
     with open_input(origin) if isinstance(origin, str) else nullcontext(Input(origin)) as data:
         content = data.read_one_message()
     if not content and not data.gzip_is_cut_off:

@@ -3,26 +3,48 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import io
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from .. import Error, __version__
 from ..export._text import printable
-from . import convert, dump, ops
+from . import source
 
 _BAD_INPUT = 2
 _INTERRUPTED = 130
+_OBJECTS_PER_COLLECTION = 100_000
 
+# Each is a module with EXAMPLES, add_arguments and run, imported only when it is named.
+_COMMANDS = {
+    "summary": "sum up a file on one screen; the default",
+    "ops": "rank ops by time",
+    "memory": "show memory peaks, and what was live then",
+    "path": "find the critical path, and each op's slack",
+    "diff": "compare two recordings",
+    "costs": "list a cost graph or op performance list",
+    "dump": "print a file as text or JSON",
+    "convert": "write a file in another format",
+}
 _EXAMPLES = """\
-examples:
-  costwire ops step.pb                               the slowest ops
+  costwire step.pb                                   where the time and the memory went
   costwire ops logs/ --by type                       time by op type, over every step
-  costwire dump train.log                            the messages in any file
+  costwire diff old.pb new.pb                        what got slower, and why
   costwire convert step.pb --to json -o step.json    the same in another format
   costwire ops --help                                every option, and more examples
 """
+
+
+def program() -> int:
+    """`main` as a whole process, which may tune the interpreter."""
+    # Messages form no cycles, and looking for some at the usual rate takes a tenth of a run.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    status = main()
+    gc.freeze()  # spares the collection at exit
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -30,9 +52,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail("cannot write the output: standard output is closed")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    status = 0
     try:
         try:
-            return _run(_parser().parse_args(argv))
+            status = _run(_parse(list(sys.argv[1:] if argv is None else argv)))
         finally:
             sys.stdout.flush()
     except KeyboardInterrupt:
@@ -40,36 +63,65 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         # Python flushes once more as it exits, and would report the same failure again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if isinstance(error, BrokenPipeError):
-            return 0
-        return _fail(f"cannot write the output: {error.strerror}")
+        if not isinstance(error, BrokenPipeError):
+            return _fail(f"cannot write the output: {error.strerror}")
+    return status
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parse(words: list[str]) -> argparse.Namespace:
+    if words and _starts_with_summary_arguments(words):
+        words.insert(0, "summary")
     parser = argparse.ArgumentParser(
         prog="costwire",
+        usage="%(prog)s [-h] [--version] [COMMAND] FILE ...",
         description="Explain TensorFlow's performance data, without TensorFlow.",
-        epilog=_EXAMPLES,
+        epilog=f"examples:\n{_EXAMPLES}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"costwire {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (ops, dump, convert):
-        command.add_command(commands)
-    return parser
+    commands = parser.add_subparsers(
+        prog="costwire", title="commands", metavar="COMMAND", required=True
+    )
+    for name, purpose in _COMMANDS.items():
+        command = commands.add_parser(
+            name,
+            help=purpose,
+            description=f"{purpose[0].upper()}{purpose[1:]}.",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        if words[:1] == [name]:
+            module = import_module(f".{name}", __package__)
+            command.epilog = f"examples:\n{module.EXAMPLES}"
+            command.set_defaults(run=module.run, refuse=command.error)
+            source.add_arguments(command)
+            module.add_arguments(command)
+    return parser.parse_args(words)
+
+
+def _starts_with_summary_arguments(words: list[str]) -> bool:
+    first, *rest = words
+    if first in (*_COMMANDS, "-h", "--help", "--version"):
+        return False
+    # A word that is no file, with another after it, is a mistyped command.
+    is_typo = (
+        first.isalpha() and not os.path.exists(first) and rest and not rest[0].startswith("--")
+    )
+    return not is_typo
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    source = "standard input" if arguments.file == "-" else arguments.file
     try:
-        arguments.run(arguments)
+        return int(arguments.run(arguments) or 0)
     except Error as error:
         sys.stdout.flush()
-        return _fail(f"{source}: {error}")
+        file = error.file if isinstance(error, source.FileError) else None
+        reason = str(error)
     except MemoryError:
-        return _fail(f"{source}: not enough memory")
-    return 0
+        file, reason = None, "not enough memory"
+    files = [file] if file else [arguments.file, *filter(None, [vars(arguments).get("after")])]
+    return _fail(f"{' and '.join('standard input' if f == '-' else f for f in files)}: {reason}")
 
 
 def _fail(reason: str) -> int:

@@ -1,35 +1,33 @@
-"""What every command shares: its help's layout, and the arguments that name its input."""
+"""What every command shares: the arguments that name its input, and its notes."""
 
 from __future__ import annotations
 
 import argparse
 import sys
 from collections.abc import Iterable, Iterator
-from typing import Any, TextIO, TypeVar
+from typing import TextIO, TypeVar
 
 from .. import Error, Message
 from ..export._text import printable
 from ..protos import by_name
 from ..readers._identify import FORMATS
 from ..readers._reader import Origin, Reader
-from ..readers._record import Wanted
 
 T = TypeVar("T")
 
 
-def add_command(commands: Any, name: str, summary: str, examples: str) -> argparse.ArgumentParser:
-    parser: argparse.ArgumentParser = commands.add_parser(
-        name,
-        help=summary,
-        description=f"{summary[0].upper()}{summary[1:]}.",
-        epilog=examples,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
-    parser.set_defaults(refuse=parser.error)
+class FileError(Error):
+    """Trouble with one file, which need not be the command's first."""
+
+    def __init__(self, file: str | None, reason: str) -> None:
+        super().__init__(reason)
+        self.file = file
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("input").add_argument
     add("file", metavar="FILE", help="a trace, event file, log or directory; - is standard input")
-    add("--step", type=int, metavar="N", help="only this step of an event file")
+    add("--step", type=int, metavar="N", help="only this step")
     add("--tag", help="only the run metadata with this tag in an event file")
     add("--salvage", action="store_true", help="read what is sound in a damaged file")
     add("--type", type=_message_type, metavar="NAME", help="the message, such as RunMetadata")
@@ -39,26 +37,24 @@ def add_command(commands: Any, name: str, summary: str, examples: str) -> argpar
         choices=FORMATS,
         help="the format; both come from the content by default",
     )
-    return parser
 
 
-def reader(arguments: argparse.Namespace, wanted: Wanted | None = None) -> Reader:
+def reader(arguments: argparse.Namespace) -> Reader:
     return Reader(
-        origin(arguments),
+        origin(arguments.file),
         type=arguments.type,
         format=arguments.source_format,
         step=arguments.step,
         tag=arguments.tag,
         salvage=arguments.salvage,
-        wanted=wanted,
     )
 
 
-def origin(arguments: argparse.Namespace) -> Origin:
-    if arguments.file != "-":
-        return str(arguments.file)
+def origin(file: str) -> Origin:
+    if file != "-":
+        return file
     if sys.stdin is None:
-        raise Error("it is closed")
+        raise FileError(file, "it is closed")
     return sys.stdin.buffer
 
 

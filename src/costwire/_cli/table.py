@@ -1,34 +1,51 @@
-"""Aligned tables and readable units for a terminal."""
+"""Aligned tables for a terminal."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 from unicodedata import combining, east_asian_width
 
 from ..export._text import printable
+from .units import MISSING
 
 # A longer cell runs over, so that one huge name does not pad every row to its length.
 _WIDEST_COLUMN = 48
 
 
-def format_time(micros: int) -> str:
-    if micros < 1000:
-        return f"{micros} us"
-    if micros < 999_995:  # from here on it would round to 1000.00 ms
-        return f"{micros / 1e3:.2f} ms"
-    return f"{micros / 1e6:,.2f} s"
+class Column(NamedTuple):
+    title: str
+    cell: Callable[[Any], str | None]
+    is_figure: bool = True
+    is_optional: bool = False  # left out where no row has a value
 
 
-def table_lines(rows: Sequence[Sequence[str]], numeric_columns: int) -> Iterator[str]:
-    """Align the first `numeric_columns` columns right and the others left."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [min(max(map(_width, column)), _WIDEST_COLUMN) for column in zip(*cells)]
-    for row in cells:
-        padded = []
-        for column, (cell, width) in enumerate(zip(row, widths)):
-            padding = " " * (width - _width(cell))
-            padded.append(padding + cell if column < numeric_columns else cell + padding)
-        yield "  ".join(padded).rstrip()
+def text_column(title: str, cell: Callable[[Any], str | None], is_optional: bool = False) -> Column:
+    return Column(title, cell, False, is_optional)
+
+
+def table_lines(
+    columns: Sequence[Column], rows: Sequence[Any], top: int | None = None, rest: Any = None
+) -> Iterator[str]:
+    """Show `top` rows, then `rest` as a row for the others or else their number."""
+    shown, hidden = list(rows[:top]), len(rows[top:]) if top else 0
+    shown += [rest] if hidden and rest else []
+    filled = [(column, [column.cell(row) for row in shown]) for column in columns]
+    aligned = [
+        _aligned(column, [printable(MISSING if cell is None else cell) for cell in cells])
+        for column, cells in filled
+        if not column.is_optional or any(cell not in (None, "", MISSING) for cell in cells)
+    ]
+    yield from ("  ".join(line).rstrip() for line in zip(*aligned))
+    if hidden and not rest:
+        yield f"({hidden:,} more)"
+
+
+def _aligned(column: Column, cells: list[str]) -> list[str]:
+    cells = [column.title, *cells]
+    width = min(max(map(_width, cells)), _WIDEST_COLUMN)
+    paddings = (" " * (width - _width(cell)) for cell in cells)
+    return [pad + cell if column.is_figure else cell + pad for cell, pad in zip(cells, paddings)]
 
 
 def _width(text: str) -> int:

@@ -1,1 +1,41 @@
-"""From messages to answers, through one trace model. Private to the commands."""
+"""From a recording to answers. docs/commands.md describes the functions and their results.
+
+Each function takes a path, bytes, a binary stream, a message, or what `load` returned.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__all__ = [
+    "Costs",
+    "CriticalPath",
+    "Diff",
+    "Memory",
+    "Ops",
+    "Summary",
+    "costs",
+    "diff",
+    "memory",
+    "ops",
+    "path",
+    "summary",
+]
+
+if TYPE_CHECKING:
+    from ._costs import Costs, costs
+    from ._diff import Diff, diff
+    from ._memory import Memory, memory
+    from ._ops import Ops, ops
+    from ._path import CriticalPath, path
+    from ._summary import Summary, summary
+else:
+
+    def __getattr__(name: str) -> object:
+        # Loaded on first use, as a command needs only one analysis.
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = "path" if name == "CriticalPath" else name.lower()
+        return getattr(import_module(f"._{module}", __name__), name)
+
+    def __dir__() -> list[str]:
+        return __all__

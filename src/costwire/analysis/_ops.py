@@ -2,73 +2,140 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping, Set
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
 
-from ._model import Kind, Op
+from ._model import Kind, Op, micros
+from ._reading import TIMES, Source, gather
+from ._result import Result, Row, frozen
+from ._sample import Sample
+from ._selection import Selection
 from ._totals import Totals
 
-GROUPINGS = ("op", "type", "scope", "device")
 
+@frozen
+class OpTime(Row):
+    """The self time of an op or a group. The median and the spread are per step."""
 
-class Row(NamedTuple):
     name: str
     type: str | None
-    executions: int
-    total_us: int
+    count: int
+    total_us: float
     share: float  # of the ranked time, from 0 to 1
+    median_us: float
+    spread_us: float | None  # the interquartile range; None for one step
 
 
-class Ranking(NamedTuple):
-    rows: tuple[Row, ...]  # largest first
-    kinds: tuple[Kind, ...]  # the kinds of time in the rows
-    time_us: Mapping[Kind, int]  # of every kind that was recorded
-    wall_us: int
+@frozen
+class TimeByKind(Row):
+    kernel: float | None
+    copy: float | None
+    launch: float | None
+    cpu: float | None
+
+
+@frozen
+class DeviceTime(Row):
+    """How long at least one op was running on a device, within the steps."""
+
+    name: str
+    kinds: tuple[str, ...]
+    busy_us: float
+    idle_us: float
+    busy_share: float
+
+
+@frozen
+class Ops(Result):
+    wall_us: float | None  # summed over the steps; None in a cost model
     steps: int
+    wall_median_us: float | None
+    wall_spread_us: float | None
+    time_us: TimeByKind
+    ranked: tuple[str, ...]  # the kinds of time in `ops`
+    devices: tuple[DeviceTime, ...]
+    ops: tuple[OpTime, ...]  # largest first
     notes: tuple[str, ...]
 
-
-def rank_ops(totals: Totals, by: str = "op", kind: Kind | None = None, depth: int = 1) -> Ranking:
-    """Sum one kind of time by group. `depth` is how many levels of a name make its scope."""
-    time_us: Counter[Kind] = Counter()
-    for op, total in totals.time_us.items():
-        time_us[op.kind] += total
-    kinds, notes = _kinds_to_rank(kind, time_us.keys())
-
-    groups: dict[tuple[str, str | None], list[int]] = {}
-    for op, total in totals.time_us.items():
-        if op.kind in kinds:
-            group = groups.setdefault(_group_of(op, by, depth), [0, 0])
-            group[0] += totals.executions[op]
-            group[1] += total
-    ranked_us = sum(time_us[kind] for kind in kinds)
-    rows = [
-        Row(name, op_type, count, total, total / ranked_us if ranked_us else 0.0)
-        for (name, op_type), (count, total) in groups.items()
-    ]
-    rows.sort(key=lambda row: (-row.total_us, row.name, row.type or ""))
-    recorded = {kind: time_us[kind] for kind in Kind if kind in time_us}
-    notes += totals.notes()
-    return Ranking(tuple(rows), kinds, recorded, totals.wall_us, totals.steps, tuple(notes))
+    def _table(self) -> tuple[Any, Iterable[Any]]:
+        return OpTime, self.ops
 
 
-def _kinds_to_rank(asked: Kind | None, recorded: Set[Kind]) -> tuple[tuple[Kind, ...], list[str]]:
-    if asked:
-        return (asked,), [] if asked in recorded else [f"No {asked.value} time is recorded."]
-    if Kind.KERNEL in recorded:
-        return (Kind.KERNEL,), ["Ranked by GPU kernel time; --kind ranks copy, launch or cpu time."]
-    host = tuple(kind for kind in (Kind.LAUNCH, Kind.CPU) if kind in recorded)
-    if Kind.LAUNCH in recorded:
-        return host, ["No GPU kernels are recorded, so ops are ranked by time on the host."]
-    return host or tuple(recorded), []
+def ops(
+    source: Source,
+    *,
+    by: str = "op",
+    depth: int = 1,
+    kind: str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+    step: int | None = None,
+    tag: str | None = None,
+) -> Ops:
+    """Rank ops by self time, with each execution counted once.
+
+    `by` is "op", "type", "scope" or "device", and `depth` the levels in a scope. `kind` is
+    "kernel", "copy", "launch" or "cpu". `name` and `device` are regular expressions to search
+    for, in any case.
+    """
+    selection = Selection(by, depth, kind, name, device)
+    found = gather(source, step, tag, TIMES, Totals)
+    return rank(found.collector, selection, found.notes)
 
 
-def _group_of(op: Op, by: str, depth: int) -> tuple[str, str | None]:
-    if by == "op":
-        return op.name, op.type
-    if by == "type":
-        return op.type or "(not recorded)", op.type
-    if by == "scope":
-        return "/".join(op.name.split("/")[:-1][:depth]) or "(no scope)", None
-    return op.device or "(not recorded)", None
+def rank(
+    totals: Totals, selection: Selection, notes: Iterable[str] = (), top: int | None = None
+) -> Ops:
+    chosen, filter_notes = selection.chosen(totals.ops)
+    kinds, kind_notes = selection.kinds(chosen, totals.wall is not None)
+    by_kind: Counter[Kind] = Counter()
+    for op in chosen:
+        by_kind[op.kind] += totals.times[totals.ops[op]]
+    wall = totals.wall_sample()
+    return Ops(
+        wall_us=None if totals.wall is None else micros(totals.wall),
+        steps=totals.steps,
+        wall_median_us=micros(wall.median) if wall else None,
+        wall_spread_us=_spread(wall),
+        time_us=TimeByKind(*[micros(by_kind[kind]) if kind in by_kind else None for kind in Kind]),
+        ranked=tuple(kind.value for kind in kinds),
+        devices=tuple(row for row in _devices(totals) if selection.has_device(row.name)),
+        ops=_rows(totals, {op: selection.group(op) for op in chosen if op.kind in kinds}, top),
+        notes=(*notes, *filter_notes, *kind_notes, *totals.notes()),
+    )
+
+
+def _rows(
+    totals: Totals, groups: dict[Op, tuple[str, str | None]], top: int | None
+) -> tuple[OpTime, ...]:
+    sums: defaultdict[tuple[str, str | None], list[int]] = defaultdict(lambda: [0, 0])
+    for op, group in groups.items():
+        found, index = sums[group], totals.ops[op]
+        found[0] += totals.executions[index]
+        found[1] += totals.times[index]
+    ranked = sum(time for _, time in sums.values())
+    largest = sorted(sums, key=lambda group: (-sums[group][1], group[0], group[1] or ""))[:top]
+    shown = set(largest)
+    samples = totals.samples(lambda op: group if (group := groups.get(op)) in shown else None)
+    rows, never = [], Sample((), totals.steps)
+    for group in largest:
+        count, time = sums[group]
+        sample, share = samples.get(group, never), time / ranked if ranked else 0.0
+        rows.append(
+            OpTime(*group, count, micros(time), share, micros(sample.median), _spread(sample))
+        )
+    return tuple(rows)
+
+
+def _devices(totals: Totals) -> Iterable[DeviceTime]:
+    present = {(op.device, op.kind) for op in totals.ops}
+    for name, available in sorted(totals.available.items()):
+        kinds = tuple(kind.value for kind in Kind if (name, kind) in present)
+        busy = totals.busy[name]
+        share = busy / available if available else 0.0
+        yield DeviceTime(name, kinds, micros(busy), micros(available - busy), share)
+
+
+def _spread(sample: Sample | None) -> float | None:
+    return micros(sample.spread) if sample and sample.size > 1 else None

@@ -1,48 +1,121 @@
-"""Time by op, summed over steps, in memory that does not grow with their number."""
+"""Time by op and by device over all steps, in memory that does not grow with their number."""
 
 from __future__ import annotations
 
-from collections import Counter
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from typing import NamedTuple, TypeVar
 
-from ..readers._wording import counted, listed
-from ._model import Op, Trace
+from ..readers._wording import counted
+from ._intervals import length, overlap, union
+from ._model import Interval, Op, Step, Trace
+from ._reading import worded
+from ._sample import MOST_SAMPLED, Reservoir, Sample
+
+K = TypeVar("K", bound=Hashable)
+
+
+class _StepTimes(NamedTuple):
+    wall: float | None
+    op_indexes: array[int]
+    times: array[float]
 
 
 class Totals:
-    def __init__(self) -> None:
-        self.executions: Counter[Op] = Counter()
-        self.time_us: Counter[Op] = Counter()
-        self.wall_us = self.steps = self._empty_steps = 0
-        self._caveats: Counter[str] = Counter()
-        self._files: dict[str, None] = {}
+    """All times are self times, in picoseconds."""
 
-    def add(self, trace: Trace, file: str | None = None) -> None:
-        if not trace.records:
-            self._empty_steps += 1
-            return
-        self.steps += 1
-        self.wall_us += trace.wall_us
-        self._caveats.update(trace.caveats)
-        if file:
-            self._files[file] = None
-        counts, totals = Counter(trace.op_indexes), [0] * len(trace.ops)
-        for index, duration in zip(trace.op_indexes, trace.durations_us):
-            totals[index] += duration
-        for index, op in enumerate(trace.ops):
-            self.executions[op] += counts[index]
-            self.time_us[op] += totals[index]
+    def __init__(self) -> None:
+        self.ops: dict[Op, int] = {}  # each with its index in the two lists
+        self.executions: list[int] = []
+        self.times: list[int] = []
+        self.wall: int | None = None
+        self.resolution = 1
+        self.busy: Counter[str] = Counter()
+        self.available: Counter[str] = Counter()
+        self._steps: Reservoir[_StepTimes] = Reservoir()
+        self._caveats: Counter[tuple[str, str]] = Counter()
+
+    @property
+    def steps(self) -> int:
+        return self._steps.seen
+
+    def add(self, trace: Trace) -> bool:
+        if not trace.steps:
+            return False
+        self.resolution = trace.tick_ps
+        self._caveats.update(trace.time_caveats)
+        for step in trace.steps:
+            times = self._add_events(trace, step.events)
+            wall = None if step.wall is None else step.wall * trace.tick_ps
+            self._steps.add(_StepTimes(wall, array("I", times), array("d", times.values())))
+            if wall is not None:
+                self.wall = (self.wall or 0) + wall
+                self._add_busy_time(trace, step)
+        self._add_events(trace, trace.events_outside_steps)
+        return True
+
+    def wall_sample(self) -> Sample | None:
+        walls = [step.wall for step in self._steps.items if step.wall is not None]
+        return Sample(walls) if walls else None
+
+    def samples(self, group_of: Callable[[Op], K | None]) -> dict[K, Sample]:
+        """The time of each group in each step. An op whose group is None is left out."""
+        groups = [group_of(op) for op in self.ops]
+        values: defaultdict[K, list[float]] = defaultdict(list)
+        for step in self._steps.items:
+            in_step: defaultdict[K | None, float] = defaultdict(float)
+            for index, time in zip(step.op_indexes, step.times):
+                in_step[groups[index]] += time
+            for group, time in in_step.items():
+                if group is not None:
+                    values[group].append(time)
+        return {group: Sample(times, len(self._steps.items)) for group, times in values.items()}
 
     def notes(self) -> list[str]:
-        notes = [
-            caveat.format(counted(count, "record"))
-            for caveat, count in sorted(self._caveats.items())
-            if count
-        ]
-        untyped = len({op.name for op in self.time_us if op.type is None})
+        notes = worded(self._caveats)
+        untyped = len({op.name for op in self.ops if op.type is None})
         if untyped:
             notes.append(f"The type of {counted(untyped, 'op')} is not recorded.")
-        if self._empty_steps:
-            notes.append(f"Left out {counted(self._empty_steps, 'trace')} without step stats.")
-        if self._files:
-            notes.append(f"The steps are from {listed(list(self._files), 'and')}.")
+        if self.steps > MOST_SAMPLED:
+            notes.append(f"Medians and spreads are of {MOST_SAMPLED:,} steps drawn at random.")
         return notes
+
+    def _add_events(self, trace: Trace, events: Iterable[int]) -> dict[int, int]:
+        op_indexes, self_times = trace.op_indexes, trace.self_times
+        sums: defaultdict[int, list[int]] = defaultdict(lambda: [0, 0])
+        for event in events:
+            found = sums[op_indexes[event]]
+            found[0] += 1
+            found[1] += self_times[event]
+        times: dict[int, int] = {}
+        for op_index, (executions, ticks) in sums.items():
+            index = self.ops.setdefault(trace.ops[op_index], len(self.ops))
+            if index == len(self.times):
+                self.executions.append(0)
+                self.times.append(0)
+            self.executions[index] += executions
+            self.times[index] += ticks * trace.tick_ps
+            times[index] = times.get(index, 0) + ticks * trace.tick_ps
+        return times
+
+    def _add_busy_time(self, trace: Trace, step: Step) -> None:
+        ops, op_indexes, starts, durations = (
+            trace.ops,
+            trace.op_indexes,
+            trace.starts,
+            trace.durations,
+        )
+        running: defaultdict[str, list[Interval]] = defaultdict(list)
+        for event in step.events:
+            intervals, start = running[ops[op_indexes[event]].device], starts[event]
+            end = start + durations[event]
+            # Most events follow or overlap the one before, and joining those keeps the list short.
+            if intervals and intervals[-1][0] <= start <= intervals[-1][1]:
+                start, earlier_end = intervals.pop()
+                end = max(end, earlier_end)
+            intervals.append((start, end))
+        for device in trace.devices:
+            windows = step.windows.get(device) or step.windows[None]
+            self.busy[device] += overlap(union(running[device]), windows) * trace.tick_ps
+            self.available[device] += length(windows) * trace.tick_ps

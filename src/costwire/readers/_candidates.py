@@ -9,6 +9,15 @@ from .._errors import Error
 from .._message import Message
 from ._wording import listed
 
+LABEL = "__LOG_MEMORY__"  # on each line of a memory log
+MEMORY_LOG_NAMES = (
+    "MemoryLogStep",
+    "MemoryLogTensorAllocation",
+    "MemoryLogTensorDeallocation",
+    "MemoryLogTensorOutput",
+    "MemoryLogRawAllocation",
+    "MemoryLogRawDeallocation",
+)
 _TRACES = (
     "RunMetadata",
     "StepStats",
@@ -21,6 +30,10 @@ _TRACES = (
 
 def trace_types() -> list[type[Message]]:
     return [protos.by_name(name) for name in _TRACES]
+
+
+def memory_log_types() -> tuple[type[Message], ...]:
+    return tuple(map(protos.by_name, MEMORY_LOG_NAMES))
 
 
 def usual_types() -> list[type[Message]]:

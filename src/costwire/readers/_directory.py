@@ -8,9 +8,8 @@ from contextlib import ExitStack
 
 from .. import protos
 from .._errors import DecodeError, Error
-from ._candidates import trace_types
+from ._candidates import memory_log_types, trace_types
 from ._input import open_input
-from ._memory_log import memory_log_types
 from ._open import open_source
 from ._record import DamageError, Entry, Options, Wanted
 from ._wording import listed

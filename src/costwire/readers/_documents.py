@@ -6,17 +6,16 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from .._errors import Error, ParseError
+from .._errors import Error, ParseError, quoted
 from .._message import Message, present_fields
 from ..protojson._names import json_name
 from ..protojson._parse import from_tree, read_tree
-from ..text._common import quoted
 from ..text._parse import first_field_name, parse
-from ._candidates import all_types, ambiguous, usual_types
+from ._candidates import LABEL, all_types, ambiguous, usual_types
 from ._input import HEAD_SIZE
 from ._listing import json_listing_source, opens_json_listing, text_listing_source
 from ._log_lines import LOG_LINE, without_log_lines
-from ._memory_log import DEBUG_MARKER, LABEL
+from ._memory_log import DEBUG_MARKER
 from ._mistakes import check_text
 from ._record import Entry, Options, Source
 from ._wording import counted, skipped_notes
@@ -48,7 +47,9 @@ def document_source(original: str, options: Options) -> Source:
             f"Skipped {counted(log_lines, 'line')} of other output around the message."
         )
     skipped: set[str] | None = set() if options.salvage else None
+    is_json = options.format == "json" if options.format else bool(_JSON_OPENING.match(text))
     if opens_json_listing(text):
+        is_json = True
         listing: Source | None = json_listing_source(text, skipped)
     else:
         listing = text_listing_source(text, skipped)
@@ -56,12 +57,12 @@ def document_source(original: str, options: Options) -> Source:
     if listing and (listing.is_stream or options.cls in (None, *listing.types)):
         source = listing.only(options.cls)
     else:
-        source = _one_message(text, skipped, options)
-    return source._replace(entries=_noting_skipped(source.entries, skipped, options.notes))
+        source = _one_message(text, is_json, skipped, options)
+    entries = _noting_skipped(source.entries, skipped, options.notes)
+    return source._replace(entries=entries, format="json" if is_json else "text")
 
 
-def _one_message(text: str, skipped: set[str] | None, options: Options) -> Source:
-    is_json = options.format == "json" if options.format else bool(_JSON_OPENING.match(text))
+def _one_message(text: str, is_json: bool, skipped: set[str] | None, options: Options) -> Source:
     candidates = [options.cls] if options.cls else _by_first_field(text, is_json, options.salvage)
     if is_json:
         parse_as: _Parse = partial(_parse_json, read_tree(text))

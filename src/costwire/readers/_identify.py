@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-import io
 import json
 import re
 from collections.abc import Iterator
-from itertools import chain
 
 from .. import protos
 from .._errors import DecodeError, Error
 from .._message import Message
-from ..text._parse import first_field_name
-from ..wire import iter_fields
+from ._candidates import LABEL
 from ._delimited import delimited_frames
 from ._detect import detect, spans_by_format
-from ._documents import document_source, may_be_document, refuse_text
 from ._events import FILE_VERSION, all_events, run_metadata_entries
 from ._fit import Fit
 from ._frames import SoundFrames, frame_entries
-from ._input import HEAD_SIZE, Input
-from ._memory_log import LABEL, has_record, memory_log_entries, memory_log_types
+from ._input import Input
 from ._mistakes import check_binary
 from ._record import Entry, Options, Source
 from ._salvage import check_not_cut_off
@@ -42,7 +37,9 @@ def identify(data: Input, options: Options) -> Source:
     if format in ("binary", "delimited"):
         return _binary_source(data, [format], options)
     if format or _is_text(head):
-        return _text_source(data, options)
+        from ._textual import text_source  # a run on binary data need not load the parsers
+
+        return text_source(data, options)
     return _binary_source(data, ["binary", "delimited"], options)
 
 
@@ -56,21 +53,19 @@ def _is_text(head: bytes) -> bool:
     sample = head[:_TEXT_SAMPLE].decode(encoding, "ignore")
     if _BINARY.search(sample) or (encoding.endswith(("-le", "-be")) and not sample.isascii()):
         return bool(_SURE_LOG.search(head))  # a log holds whatever any library printed
-    if len(head) > _TEXT_SAMPLE or first_field_name(sample) or '":' in sample or has_record(sample):
+    if len(head) > _TEXT_SAMPLE:
         return True
-    try:  # a short binary message can do without control bytes
-        list(iter_fields(head))
-    except DecodeError:
-        return not re.match(rb"\n[\x80-\xff]", head)  # else a trace, cut off after its length
-    return False
+    from ._textual import is_short_text
+
+    return is_short_text(head, sample)
 
 
 def _binary_source(data: Input, formats: list[str], options: Options) -> Source:
     format, cls = detect(data.head, spans_by_format(data.head, formats), options)
     if format == "binary":
-        return Source((cls,), _bare_message(data, cls, options), is_stream=False)
+        return Source((cls,), _bare_message(data, cls, options), is_stream=False, format=format)
     frames = SoundFrames(delimited_frames(data.stream), options)
-    return Source((cls,), frame_entries(cls, frames), is_stream=True)
+    return Source((cls,), frame_entries(cls, frames), is_stream=True, format=format)
 
 
 def _bare_message(data: Input, cls: type[Message], options: Options) -> Iterator[Entry]:
@@ -93,13 +88,13 @@ def _tfrecord_source(data: Input, options: Options) -> Source:
         check_binary(head)
     if not _holds_events(head, Fit(protos.Event, head, layouts["tfrecord"]), cls):
         cls = detect(head, layouts, options)[1]
-        return Source((cls,), frame_entries(cls, frames), is_stream=True)
+        return Source((cls,), frame_entries(cls, frames), is_stream=True, format="tfrecord")
     if options.events:
-        return Source((protos.Event,), all_events(frames), is_stream=True)
+        return Source((protos.Event,), all_events(frames), is_stream=True, format="events")
     if cls not in (None, protos.RunMetadata):
         raise Error("this is an event file, so --type can be RunMetadata or Event")
     entries = run_metadata_entries(frames, options)
-    return Source((protos.RunMetadata,), entries, is_stream=True)
+    return Source((protos.RunMetadata,), entries, is_stream=True, format="events")
 
 
 def _holds_events(head: bytes, fit: Fit, cls: type[Message] | None) -> bool:
@@ -107,33 +102,3 @@ def _holds_events(head: bytes, fit: Fit, cls: type[Message] | None) -> bool:
         return True
     # It must start with a time, step, summary or trace: any run of bytes fits as a graph.
     return cls in (None, protos.RunMetadata) and fit.is_clean and head[HEADER.size] in b"\t\x10*B"
-
-
-def _text_source(data: Input, options: Options) -> Source:
-    encoding, format = json.detect_encoding(data.head), options.format
-    text = io.TextIOWrapper(data.stream, encoding, "surrogateescape")
-    if format == "log":
-        return _log_source(text, 1, options)
-    head = data.head.decode(encoding, "ignore").replace("\r\n", "\n")
-    is_document = bool(format) or may_be_document(head)
-    kept: list[str] = []
-    size = lines_dropped = 0
-    # A log may run on for long before its first record, so only the end tells that it is none.
-    while block := text.read(HEAD_SIZE) + text.readline():
-        if not (is_document or kept or LABEL in block):
-            lines_dropped += block.count("\n")
-            continue
-        kept.append(block)
-        if not format and has_record(block):
-            lines = chain(chain.from_iterable(map(io.StringIO, kept)), text)
-            return _log_source(lines, lines_dropped + 1, options)
-        size += len(block)
-        data.check_fits_one_message(size)
-    if not is_document:
-        raise refuse_text(head)
-    return document_source("".join(kept), options)
-
-
-def _log_source(lines: Iterator[str], first_line: int, options: Options) -> Source:
-    entries = memory_log_entries(lines, first_line, options)
-    return Source(memory_log_types(), entries, is_stream=True).only(options.cls)

@@ -6,26 +6,16 @@ import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timezone
 
-from .. import protos
-from .._errors import ParseError
+from .._errors import ParseError, quoted
 from .._message import Message
-from ..text._common import quoted
 from ..text._parse import parse_block
+from ._candidates import LABEL, MEMORY_LOG_NAMES, memory_log_types
 from ._record import DamageError, Entry, Options
 from ._wording import counted, skipped_notes
 
-LABEL = "__LOG_MEMORY__"
 # C++ puts this before debug output so that no program will parse it.
 DEBUG_MARKER = r"goo\.gle/[a-z]+"
 
-_NAMES = (
-    "MemoryLogStep",
-    "MemoryLogTensorAllocation",
-    "MemoryLogTensorDeallocation",
-    "MemoryLogTensorOutput",
-    "MemoryLogRawAllocation",
-    "MemoryLogRawDeallocation",
-)
 # Not every mention of the label: a shell may echo the grep that looks for it.
 _RECORD = re.compile(rf"{LABEL}(?:(?<=\] {LABEL})|(?=\s+MemoryLog))")
 _OPENING = re.compile(rf"{LABEL}\s*(\w*)\s*(\{{?)\s*(?:{DEBUG_MARKER})?")
@@ -38,10 +28,6 @@ _TIME = re.compile(
 _PRINTED_TRACE = re.compile(r'(?:step_stats|dev_stats|cost_graph) \{|.{0,8}"(?:step|dev)Stats\\?"')
 _PREFIX_SIZE = 256
 _UNRECORDED_YEAR = 1972  # the first with a 29 February
-
-
-def memory_log_types() -> tuple[type[Message], ...]:
-    return tuple(map(protos.by_name, _NAMES))
 
 
 def has_record(text: str) -> bool:
@@ -67,7 +53,7 @@ def memory_log_entries(lines: Iterable[str], first_line: int, options: Options) 
 class _LogReader:
     def __init__(self, options: Options) -> None:
         self.options = options
-        self.types = dict(zip(_NAMES, memory_log_types()))
+        self.types = dict(zip(MEMORY_LOG_NAMES, memory_log_types()))
         # A record that ends early. It is malformed if a line follows, and else just cut off.
         self.unfinished: ParseError | None = None
         self.first_error: ParseError | None = None

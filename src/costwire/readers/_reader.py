@@ -14,7 +14,7 @@ from ._directory import directory_entries
 from ._identify import FORMATS
 from ._input import Input, open_input
 from ._open import open_source
-from ._record import Entry, Options, Wanted
+from ._record import Entry, Loaded, Options, Record, Source, Wanted
 from ._streams import Readable
 from ._wording import listed
 
@@ -31,7 +31,7 @@ class Reader:
 
     def __init__(
         self,
-        origin: Origin,
+        origin: Origin | Message | Loaded,
         *,
         type: type[Message] | str | None = None,
         format: str | None = None,
@@ -47,15 +47,19 @@ class Reader:
             raise Error(f"no format is called {format!r}; there are {listed(FORMATS, 'and')}")
         self.notes: list[str] = []
         self.is_stream = True  # false for a file that is one message; known by the first entry
+        self.format: str | None = None  # as in `Source`, or "directory"; known by then too
         self._origin = origin
-        self._options = Options(cls, format, salvage, self.notes, events=cls is protos.Event)
+        events = cls is not None and cls is protos.Event  # without loading Event for nothing
+        self._options = Options(cls, format, salvage, self.notes, events)
         self._step, self._tag, self._wanted = step, tag, wanted
 
     def __iter__(self) -> Iterator[Entry]:
         found = False
         labels: dict[tuple[int | None, str | None], None] = {}  # of the entries passed over
+        with_own_steps = self._wanted.with_own_steps if self._wanted else ()
         for entry in self._all_entries():
-            if self._step in (None, entry.step) and self._tag in (None, entry.tag):
+            has_step = self._step in (None, entry.step) or entry.cls in with_own_steps
+            if has_step and self._tag in (None, entry.tag):
                 found = True
                 yield entry
             elif len(labels) < _MOST_LABELS:
@@ -80,21 +84,37 @@ class Reader:
 
     def _all_entries(self) -> Iterator[Entry]:
         origin = self._origin
-        if isinstance(origin, (bytes, bytearray, memoryview)):
+        if isinstance(origin, (Message, Loaded)):
+            yield from self._decoded(origin)
+        elif isinstance(origin, (bytes, bytearray, memoryview)):
             yield from self._one_file(Input(io.BytesIO(origin)))
         elif not isinstance(origin, (str, os.PathLike)):
             if isinstance(origin, io.TextIOBase) or not hasattr(origin, "read"):
                 raise TypeError(f"expected a path, bytes or a binary file, got {origin!r}")
             yield from self._one_file(Input(origin))
         elif os.path.isdir(origin):
+            self.format = "directory"
             yield from directory_entries(os.fspath(origin), self._options, self._wanted)
         else:
             with open_input(origin) as data:
                 yield from self._one_file(data)
 
+    def _decoded(self, origin: Message | Loaded) -> Iterator[Entry]:
+        loaded = origin if isinstance(origin, Loaded) else Loaded((Record(origin),), ())
+        self.notes += loaded.notes
+        entries = [
+            Entry(type(r.message), r.message, r.step, r.tag, r.time, r.file) for r in loaded.records
+        ]
+        types = tuple({entry.cls for entry in entries})
+        return (
+            self._wanted_in(Source(types, iter(entries), len(entries) != 1)) if types else iter(())
+        )
+
     def _one_file(self, data: Input) -> Iterator[Entry]:
-        source = open_source(data, self._options)
-        self.is_stream = source.is_stream
+        return self._wanted_in(open_source(data, self._options))
+
+    def _wanted_in(self, source: Source) -> Iterator[Entry]:
+        self.is_stream, self.format = source.is_stream, source.format or None
         if self._wanted is None:
             return source.entries
         self._wanted.check(source)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Container, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -56,11 +56,12 @@ class Entry(NamedTuple):
     file: str | None = None
     offset: int | None = None  # of its record, in a file that has records
 
-    def message(self) -> Message:
+    def message(self, only: Collection[str] | None = None) -> Message:
+        """`only` names the fields that are needed; others may be there too."""
         if not isinstance(self.content, bytes):
             return self.content  # type: ignore[no-any-return]
         try:
-            return decode(self.cls, self.content)
+            return decode(self.cls, self.content, only=only)
         except DecodeError as error:
             raise self.corrupt(error) from None
 
@@ -83,13 +84,14 @@ class Source(NamedTuple):
     types: tuple[type[Message], ...]
     entries: Iterator[Entry]
     is_stream: bool  # of any number of messages, rather than one
+    format: str = ""  # one of FORMATS, or "events"
 
     def only(self, cls: type[Message] | None) -> Source:
         """In a file that names its messages' types, the user's type picks among them."""
         if cls is None:
             return self
         Wanted(cls.__qualname__, [cls]).check(self)
-        return Source((cls,), (entry for entry in self.entries if entry.cls is cls), self.is_stream)
+        return self._replace(types=(cls,), entries=(e for e in self.entries if e.cls is cls))
 
 
 class Options(NamedTuple):
@@ -106,18 +108,17 @@ class Wanted(NamedTuple):
     """The types that a caller can use."""
 
     name: str
-    types: Collection[type[Message]]
+    types: Container[type[Message]]
     advice: str = ""
+    with_own_steps: Container[type[Message]] = ()  # the caller picks a step inside these
 
     def check(self, source: Source) -> None:
-        if not set(source.types) & set(self.types):
+        if not any(cls in self.types for cls in source.types):
             kinds = {cls.__qualname__ for cls in source.types}
             is_log = all(kind.startswith("MemoryLog") for kind in kinds)
             what = "a memory log" if is_log else " and ".join(sorted(kinds))
-            advice = (
-                "; --from text or json reads a message among its lines" if is_log else self.advice
-            )
-            raise Error(f"this is {what}, not {self.name}{advice}")
+            hint = "; --from text or json reads a message among its lines" if is_log else ""
+            raise Error(f"this is {what}, not {self.name}{self.advice}{hint}")
 
     def among(self, entries: Iterator[Entry], notes: list[str]) -> Iterator[Entry]:
         others = 0

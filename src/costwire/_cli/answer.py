@@ -1,0 +1,96 @@
+"""What the commands that analyse have in common: their options, and JSON and CSV."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from .. import Error
+from ..analysis._model import Kind
+from ..analysis._reading import Request
+from ..analysis._result import Result, columns, plain
+from ..analysis._selection import GROUPINGS, pattern
+from ..export._csv import write_csv
+from . import source
+
+R = TypeVar("R", bound=Result)
+
+_TABLE_ROWS = 20
+
+
+def add_output(parser: argparse.ArgumentParser, table_rows: int | None = _TABLE_ROWS) -> None:
+    add = parser.add_argument_group("output").add_argument
+    parser.set_defaults(top=None, table_rows=table_rows)
+    if table_rows:
+        add(
+            "--top",
+            type=lambda text: sys.maxsize if text == "all" else _positive(text),
+            metavar="N",
+            help=f"rows to show, or 'all' (default: {table_rows} in a table, else all)",
+        )
+    add("--format", choices=("table", "json", "csv"), default="table", help="(default: table)")
+
+
+def add_selection(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("selection").add_argument
+    add("--by", choices=GROUPINGS, default="op", help="what a row sums (default: op)")
+    add("--depth", type=_positive, default=1, metavar="N", help="levels in a scope (default: 1)")
+    add(
+        "--kind",
+        choices=[kind.value for kind in Kind],
+        help="the time to rank (default: kernels if there are any, else the host)",
+    )
+    add("--name", type=_pattern, metavar="REGEX", help="only ops with this in their name")
+    add("--device", type=_pattern, metavar="REGEX", help="only devices with this in their name")
+
+
+def request(arguments: argparse.Namespace, file: str | None = None) -> Request:
+    origin = source.origin(arguments.file if file is None else file)
+    return Request(origin, arguments.type, arguments.source_format, arguments.salvage)
+
+
+def analyse(
+    function: Callable[..., R], arguments: argparse.Namespace, *inputs: Request, **more: Any
+) -> R:
+    """Call an analysis with the options that the command has."""
+    names = ("step", "tag", "by", "depth", "kind", "name", "device")
+    options = {name: value for name, value in vars(arguments).items() if name in names}
+    try:
+        return function(*(inputs or [request(arguments)]), **options, **more)
+    except OSError as error:
+        raise source.FileError(error.filename, error.strerror or str(error)) from None
+
+
+def show(
+    result: R, arguments: argparse.Namespace, table: Callable[[R, int], Iterable[str]]
+) -> None:
+    """`table` gives the lines for a terminal, with at most so many rows."""
+    if arguments.format == "json":
+        document = plain(result)
+        document["ops"] = document["ops"][: arguments.top]
+        print(json.dumps(document, indent=2))
+    elif arguments.format == "csv":
+        rows = result.rows()[: arguments.top]
+        write_csv(sys.stdout, [columns(result), *(row.values() for row in rows)])
+        source.print_notes(result.notes, sys.stderr)
+    else:
+        print(*table(result, arguments.top or arguments.table_rows), sep="\n")
+        if result.notes:
+            print()
+            source.print_notes(result.notes, sys.stdout)
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not 0 < len(text.lstrip("0")) < 19:
+        raise argparse.ArgumentTypeError(f"expected a number from 1 up, got {text!r}")
+    return int(text)
+
+
+def _pattern(text: str) -> str:
+    try:
+        return pattern(text).pattern
+    except Error as error:
+        raise argparse.ArgumentTypeError(str(error)) from None

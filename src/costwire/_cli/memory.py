@@ -1,0 +1,116 @@
+"""`costwire memory`: its arguments and its tables."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..analysis._memory import Allocation, AllocatorPeak, Memory, memory
+from ..export._text import printable
+from . import answer
+from .sections import BYTES_COLUMNS, coverage_line, peak_columns
+from .table import Column, table_lines, text_column
+from .units import format_bytes, format_time, signed
+
+EXAMPLES = """\
+  costwire memory step.pb                 each allocator's peak, and what was live then
+  costwire memory train.log               also what was never freed, and growth by step
+  costwire memory logs/ --step 3          one step
+  costwire memory step.pb --format csv    the bytes of every op
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    answer.add_output(parser, table_rows=10)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    answer.show(answer.analyse(memory, arguments), arguments, _table)
+
+
+def _table(result: Memory, top: int) -> Iterator[str]:
+    sections = [list(section) for section in _sections(result, top)]
+    for index, section in enumerate(sections):
+        yield from [""] * bool(index) + section
+
+
+def _sections(result: Memory, top: int) -> Iterator[Iterator[str]]:
+    if result.allocators:
+        yield _peaks(result.allocators)
+    if result.coverage:
+        yield iter([coverage_line(result.coverage)])
+    for allocator in result.allocators:
+        if allocator.live:
+            yield _allocations(_live_title(allocator), allocator.live, top)
+        if allocator.never_freed:
+            total = format_bytes(sum(row.bytes for row in allocator.never_freed))
+            yield _allocations(
+                f"never freed on {allocator.name}: {total}", allocator.never_freed, top
+            )
+    if result.growth:
+        yield _growth(result, top)
+    if result.ops:
+        many_devices = len({row.device for row in result.ops}) > 1
+        device = [text_column("device", lambda row: row.device or None)] * many_devices
+        yield table_lines(
+            [*BYTES_COLUMNS, *device, text_column("op", lambda row: row.name)], result.ops, top
+        )
+    if result.devices:
+        columns = [
+            Column("persistent", lambda row: format_bytes(row.persistent_bytes)),
+            text_column("device", lambda row: row.name or None),
+        ]
+        yield table_lines(columns, result.devices)
+
+
+def _peaks(allocators: Sequence[AllocatorPeak]) -> Iterator[str]:
+    columns = [
+        Column("peak", lambda row: format_bytes(row.peak_bytes)),
+        Column("at", lambda row: format_time(row.peak_at_us), is_optional=True),
+        Column(
+            "step",
+            lambda row: None if row.peak_step is None else str(row.peak_step),
+            is_optional=True,
+        ),
+        Column("requested", lambda row: format_bytes(row.peak_requested_bytes), is_optional=True),
+        *peak_columns()[1:],
+    ]
+    return table_lines(columns, allocators)
+
+
+def _live_title(allocator: AllocatorPeak) -> str:
+    title = f"live at the peak of {allocator.name}"
+    if allocator.unattributed_bytes and allocator.unattributed_bytes > 0:
+        return f"{title}, besides {format_bytes(allocator.unattributed_bytes)} of unknown origin"
+    return title
+
+
+def _allocations(title: str, rows: Sequence[Allocation], top: int) -> Iterator[str]:
+    yield printable(title)
+    columns = [
+        Column("bytes", lambda row: format_bytes(row.bytes)),
+        Column("count", lambda row: f"{row.count:,}"),
+        text_column("tensor", _tensor),
+        text_column("op", lambda row: row.op),
+    ]
+    yield from table_lines(columns, rows, top)
+
+
+def _tensor(row: Any) -> str | None:
+    shape = "" if row.shape is None else f"[{','.join(map(str, row.shape))}]"
+    return f"{row.dtype or ''}{shape}" or None
+
+
+def _growth(result: Memory, top: int) -> Iterator[str]:
+    columns = [
+        Column("step", lambda row: str(row.step)),
+        Column("peak", lambda row: format_bytes(row.peak_bytes)),
+        Column("at its end", lambda row: format_bytes(row.end_bytes)),
+        Column("growth", lambda row: signed(row.growth_bytes, format_bytes)),
+        text_column("allocator", lambda row: row.allocator),
+    ]
+    # The first steps set things up, so a leak shows in the last.
+    if len(result.growth) > top:
+        yield f"the last {top:,} of {len(result.growth):,} rows"
+    yield from table_lines(columns, result.growth[-top:])

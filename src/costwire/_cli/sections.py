@@ -1,0 +1,110 @@
+"""The lines and tables that more than one command prints."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from ..readers._wording import counted
+from .table import Column, table_lines, text_column
+from .units import format_bytes, format_share, format_time
+
+if TYPE_CHECKING:
+    from ..analysis._memory_totals import LogCoverage
+    from ..analysis._ops import DeviceTime, OpTime
+    from ..analysis._schedule import PathNode
+
+TYPE_AND_NAME = [
+    text_column("type", lambda row: row.type, is_optional=True),
+    text_column("op", lambda row: row.name),
+]
+BYTES_COLUMNS = [
+    Column(
+        name.replace("_", " "),
+        partial(lambda field, row: format_bytes(getattr(row, field)), f"{name}_bytes"),
+        is_optional=True,
+    )
+    for name in ("output", "temp", "persistent", "host_temp", "device_temp", "device_persistent")
+]
+
+
+def time_line(result: Any) -> str:
+    """The first line for `Ops` or `Summary`."""
+    parts = [f"{result.steps:,} steps"] * (result.steps > 1)
+    wall = f"wall {'not recorded' if result.wall_us is None else format_time(result.wall_us)}"
+    if result.wall_spread_us is not None:
+        median, spread = map(format_time, (result.wall_median_us, result.wall_spread_us))
+        wall += f" (median {median}, spread {spread})"
+    times = [
+        f"{kind} {format_time(time)}"
+        for kind, time in vars(result.time_us).items()
+        if time is not None
+    ]
+    return ", ".join([*parts, wall, *times])
+
+
+def device_lines(devices: Sequence[DeviceTime], top: int) -> Iterator[str]:
+    columns = [
+        Column("busy", lambda row: format_share(row.busy_share)),
+        Column("idle", lambda row: format_share(1 - row.busy_share)),
+        text_column("with", lambda row: " ".join(row.kinds)),
+        text_column("device", lambda row: row.name or None),
+    ]
+    return table_lines(columns, devices, top)
+
+
+def op_columns(by: str, steps: int) -> list[Column]:
+    def per_step(name: str, row: OpTime) -> str:
+        return "" if row.spread_us is None else format_time(getattr(row, name))
+
+    return [
+        Column("total", lambda row: format_time(row.total_us)),
+        Column("share", lambda row: format_share(row.share)),
+        Column("count", lambda row: f"{row.count:,}"),
+        *[
+            Column(name, partial(per_step, f"{name}_us"))
+            for name in ("median", "spread")
+            if steps > 1
+        ],
+        *[text_column("type", lambda row: "?" if row.type is None else row.type)] * (by == "op"),
+        text_column(by, lambda row: row.name),
+    ]
+
+
+def path_line(length_us: float, share: float | None, executions: int) -> str:
+    of_wall = "" if share is None else f", {format_share(share)} of the wall time"
+    return f"critical path {format_time(length_us)}{of_wall}, {counted(executions, 'execution')}"
+
+
+def node_lines(nodes: Sequence[PathNode], length_us: float) -> Iterator[str]:
+    columns = [
+        Column("start", lambda row: format_time(row.start_us), is_optional=True),
+        Column("time", lambda row: format_time(row.duration_us)),
+        Column("share", lambda row: format_share(row.duration_us / (length_us or 1))),
+    ]
+    if len({node.device for node in nodes}) > 1:
+        tasks = {node.device.rpartition("/")[0] for node in nodes if node.device}
+        short = len(tasks) == 1
+        columns.append(
+            text_column(
+                "device", lambda row: row.device.rpartition("/")[2] if short else row.device
+            )
+        )
+    return table_lines([*columns, *TYPE_AND_NAME], nodes)
+
+
+def peak_columns() -> list[Column]:
+    return [
+        Column("peak", lambda row: format_bytes(row.peak_bytes)),
+        Column("in use", lambda row: format_bytes(row.peak_in_use_bytes), is_optional=True),
+        text_column("allocator", lambda row: row.name or None),
+    ]
+
+
+def coverage_line(coverage: LogCoverage) -> str:
+    without_id = coverage.allocations_without_id + coverage.frees_without_id
+    return (
+        f"{format_share(coverage.share)} of the log could be matched: {coverage.allocations:,} "
+        f"allocations, {coverage.frees_matched:,} freed; {without_id:,} records have no id"
+    )

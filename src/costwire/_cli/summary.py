@@ -1,0 +1,106 @@
+"""`costwire FILE`: one screen, and what to run next."""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+from collections.abc import Iterator
+
+from ..analysis._model import Content
+from ..analysis._summary import Summary, summary
+from ..export._text import printable
+from ..readers._wording import counted
+from . import answer
+from .sections import (
+    coverage_line,
+    device_lines,
+    node_lines,
+    op_columns,
+    path_line,
+    peak_columns,
+    time_line,
+)
+from .table import table_lines
+
+EXAMPLES = """\
+  costwire step.pb                      a trace, profile, cost model or memory log
+  costwire logs/                        a TensorBoard log directory
+  costwire logs/ --step 3               one of its steps
+  costwire summary ops --format json    a file that has a command's name
+"""
+
+_ROWS = 5
+_FORMATS = {
+    "binary": "binary {}",
+    "delimited": "a stream of {}",
+    "text": "{} as text",
+    "json": "{} as JSON",
+    "tfrecord": "{} in TFRecords",
+    "events": "{} in an event file",
+    "directory": "{} in a directory",
+    "log": "__LOG_MEMORY__ lines",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    answer.add_output(parser, table_rows=None)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    result = answer.analyse(summary, arguments)
+    answer.show(result, arguments, lambda result, _: _screen(result))
+    if arguments.format == "table":
+        command, why = _next_step(result)
+        print()
+        print(printable(f"next: costwire {command} {shlex.join(_input_of(arguments))}  # {why}"))
+
+
+def _screen(result: Summary) -> Iterator[str]:
+    form = _FORMATS[result.format or "binary"].format(result.message)
+    devices = [counted(len(result.devices), "device")] * bool(result.devices)
+    steps = [counted(result.steps, "step")] * bool(result.wall_us is not None or result.coverage)
+    yield ", ".join([f"{result.content} ({form})", *devices, *steps])
+    if result.ops or result.wall_us is not None:
+        yield time_line(result).removeprefix(f"{result.steps:,} steps, ")
+    if result.coverage:
+        yield coverage_line(result.coverage)
+    if result.devices:
+        # Launch lanes are the host's work, and give way where there are many devices.
+        devices_first = sorted(result.devices, key=lambda row: row.kinds == ("launch",))
+        yield from ("", *device_lines(devices_first, _ROWS))
+    if result.ops:
+        yield from ("", *table_lines(op_columns("op", result.steps), result.ops))
+    if path := result.path:
+        yield from ("", path_line(path.length_us, path.share, path.executions) + "; the longest:")
+        yield from node_lines(path.longest, path.length_us)
+    elif result.ops:
+        yield from ("", "critical path: no graph is recorded")
+    if result.allocators:
+        yield from ("", *table_lines(peak_columns(), result.allocators, _ROWS))
+    else:
+        yield from ("", "memory peaks: not recorded")
+
+
+def _next_step(result: Summary) -> tuple[str, str]:
+    if result.content in (Content.COST_GRAPH, Content.OP_PERFORMANCE):
+        return "costs", "each op's cost, estimates and memory"
+    if not result.ops:
+        return "memory", "what was live at the peak"
+    if result.path and result.path.share and result.path.share >= 0.75:
+        return "path", "one chain of ops takes most of the step"
+    return "ops", "all ops; --by type or --by scope sums them up"
+
+
+def _input_of(arguments: argparse.Namespace) -> list[str]:
+    """The arguments that make another command read the same."""
+    file = arguments.file
+    words = [f"./{file}" if file.startswith("-") and file != "-" else file]
+    cls = arguments.type and arguments.type.__qualname__
+    options = {
+        "step": arguments.step,
+        "tag": arguments.tag,
+        "type": cls,
+        "from": arguments.source_format,
+    }
+    words += [f"--{name}={value}" for name, value in options.items() if value is not None]
+    return words + ["--salvage"] * arguments.salvage

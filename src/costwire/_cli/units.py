@@ -1,0 +1,40 @@
+"""Figures as people read them. A dash stands for not recorded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+MISSING = "-"
+
+
+def format_time(micros: float | None) -> str:
+    if micros is None:
+        return MISSING
+    size = abs(micros)
+    if size < 999.5:
+        return (
+            f"{micros:.3g} us" if size >= 0.001 else f"{micros:f}".rstrip("0").rstrip(".") + " us"
+        )
+    if size < 999_995:  # from here on it would round to 1000.00 ms
+        return f"{micros / 1e3:.2f} ms"
+    return f"{micros / 1e6:,.2f} s"
+
+
+def format_bytes(count: float | None) -> str:
+    if count is None:
+        return MISSING
+    if abs(count) < 1024:
+        return f"{count:.0f} B"
+    for unit in ("KiB", "MiB", "GiB", "TiB"):
+        count /= 1024
+        if abs(count) < 1023.95 or unit == "TiB":
+            break
+    return f"{count:,.1f} {unit}"
+
+
+def format_share(share: float | None) -> str:
+    return MISSING if share is None else f"{share:.1%}"
+
+
+def signed(value: float, format: Callable[[float], str]) -> str:
+    return f"{'+' if value > 0 else ''}{format(value)}"

@@ -1,0 +1,222 @@
+"""A cost model as a table, with what was measured beside what was estimated."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from math import isfinite
+from typing import Any
+
+from .. import Error
+from ..readers._wording import counted
+from ._model import PS_PER_US, Content, Cost, Kind, Op, Trace, micros
+from ._reading import RECORD_COST_GRAPH, RECORD_STEP_STATS, Goal, Source, gather
+from ._result import Result, Row, frozen
+from ._sources.naming import BOOKKEEPING
+from ._totals import Totals
+
+_COSTS = Goal(
+    "costs",
+    "a cost graph or op performance list",
+    f"record a cost graph with {RECORD_COST_GRAPH} and {RECORD_STEP_STATS}",
+    (Content.STEP_STATS, Content.COST_GRAPH, Content.OP_PERFORMANCE),
+)
+
+_HIGHEST_OF_ALL_RUNS = "A cost graph's cost is the highest of all runs so far, warm-up included."
+_NO_ESTIMATES = (
+    "No analytical estimates are recorded; Grappler makes them on a virtual cluster, and "
+    "--estimates adds them."
+)
+_NOT_MEASURED = "Every cost is the sum or the larger of its estimates, so none seems measured."
+
+
+@frozen
+class OpCost(Row):
+    name: str
+    type: str | None
+    device: str
+    cost_us: float | None  # compute_cost
+    measured_us: float | None  # one execution, from step stats beside the cost graph
+    compute_us: float | None  # the analytical estimates
+    memory_us: float | None
+    ratio: float | None  # of the measured time, or else the cost, to both estimates together
+    bound: str | None  # "compute" or "memory"
+    inaccurate: bool | None
+    is_final: bool | None
+    temp_bytes: int | None
+    persistent_bytes: int | None
+    output_bytes: int | None
+    host_temp_bytes: int | None
+    device_temp_bytes: int | None
+    device_persistent_bytes: int | None
+    inputs: tuple[str, ...] | None
+    outputs: tuple[str, ...] | None
+
+
+@frozen
+class GraphCost(Row):
+    """A total for the whole graph, in the unit that its dimension implies."""
+
+    dimension: str
+    cost: float | None
+
+
+@frozen
+class Costs(Result):
+    ops: tuple[OpCost, ...]  # by measured time, then by cost
+    totals: tuple[GraphCost, ...]
+    notes: tuple[str, ...]
+
+    def _table(self) -> tuple[Any, Iterable[Any]]:
+        return OpCost, self.ops
+
+
+def costs(
+    source: Source,
+    *,
+    estimates: Source | None = None,
+    step: int | None = None,
+    tag: str | None = None,
+) -> Costs:
+    """List a cost graph or op performance list. `estimates` is another, joined by op name."""
+    found = gather(source, step, tag, _COSTS, CostTable)
+    if estimates is None:
+        return found.collector.result(found.notes)
+    try:
+        other = gather(estimates, None, None, _COSTS, CostTable)
+    except Error as error:
+        raise Error(f"the estimates: {error}") from error
+    notes = [*found.notes, *(f"Estimates: {note}" for note in other.notes)]
+    return found.collector.result(notes, other.collector)
+
+
+class CostTable:
+    """Over several steps, each op keeps its highest cost, as in TensorFlow's own model."""
+
+    def __init__(self) -> None:
+        self._costs: dict[tuple[Op, int], Cost] = {}  # the number tells ops of one name apart
+        self._totals: dict[str, float] = {}
+        self._measured = Totals()
+        self._is_graph = False
+
+    def add(self, trace: Trace) -> bool:
+        model = trace.read_cost_model()
+        if not model:
+            return False
+        self._is_graph = trace.content is not Content.OP_PERFORMANCE
+        self._totals.update(model.totals)
+        if trace.content is Content.STEP_STATS:
+            self._measured.add(trace)
+        repeats: dict[Op, int] = {}
+        for cost in model.costs:
+            key = cost.op, repeats.setdefault(cost.op, 0)
+            repeats[cost.op] += 1
+            if cost.op.name not in BOOKKEEPING and cost.cost >= self._costs.get(key, cost).cost:
+                self._costs[key] = cost
+        return True
+
+    def result(self, notes: Iterable[str], estimates: CostTable | None = None) -> Costs:
+        notes, own = list(notes), list(self._costs.values())
+        has_costs = any(cost.cost > 0 for cost in own)
+        estimated = [cost for cost in own if _is_estimated(cost)]
+        is_model_only = len(estimated) > 1 and all(map(_is_own_estimate, estimated))
+        if is_model_only:
+            notes.append(_NOT_MEASURED)
+        elif self._is_graph and has_costs:
+            notes.append(_HIGHEST_OF_ALL_RUNS)
+        if estimates:
+            own, note = _joined(own, estimates._costs.values())
+            notes.append(note)
+        elif not estimated:
+            notes.append(_NO_ESTIMATES)
+        if doubtful := sum(bool(cost.inaccurate) for cost in own):
+            notes.append(f"The estimates of {counted(doubtful, 'op')} are marked inaccurate.")
+        measured = self._measured_times()
+        rows = [
+            _row(cost, measured.get(cost.op.name, (None, None)), has_costs, is_model_only)
+            for cost in own
+        ]
+        rows.sort(key=lambda r: (-(r.measured_us or 0), -(r.cost_us or 0), r.name, r.device))
+        totals = [
+            GraphCost(name, cost if isfinite(cost) else None) for name, cost in self._totals.items()
+        ]
+        return Costs(tuple(rows), tuple(totals), tuple(notes))
+
+    def _measured_times(self) -> dict[str, tuple[float, str | None]]:
+        """For each op: its median time in a step over its executions in a step, and its type."""
+        totals = self._measured
+        with_kernels = {op.name for op in totals.ops if op.kind is Kind.KERNEL}
+        executions: dict[str, int] = {}
+        types = dict(
+            sorted((op.name, op.type) for op in totals.ops if op.type and op.kind is not Kind.COPY)
+        )
+        for op, index in totals.ops.items():
+            if op.kind in (Kind.CPU, Kind.LAUNCH):
+                executions[op.name] = executions.get(op.name, 0) + totals.executions[index]
+
+        def name_if_counted(op: Op) -> str | None:
+            is_counted = (
+                op.kind is Kind.KERNEL if op.name in with_kernels else op.kind is not Kind.COPY
+            )
+            return op.name if is_counted else None
+
+        return {
+            name: (sample.median / max(executions.get(name, 0) / totals.steps, 1), types.get(name))
+            for name, sample in totals.samples(name_if_counted).items()
+        }
+
+
+def _is_estimated(cost: Cost) -> bool:
+    return cost.compute > 0 or cost.memory > 0
+
+
+def _is_own_estimate(cost: Cost) -> bool:
+    # Grappler cuts each of the three figures down to whole microseconds.
+    estimates = (cost.compute + cost.memory, max(cost.compute, cost.memory))
+    return any(0 <= cost.cost - estimate <= PS_PER_US for estimate in estimates)
+
+
+def _joined(own: list[Cost], others: Iterable[Cost]) -> tuple[list[Cost], str]:
+    by_name = {cost.op.name: cost for cost in others if _is_estimated(cost)}
+    joined = [
+        cost._replace(compute=other.compute, memory=other.memory, inaccurate=other.inaccurate)
+        if (other := by_name.get(cost.op.name))
+        else cost
+        for cost in own
+    ]
+    matched = sum(cost.op.name in by_name for cost in own)
+    return (
+        joined,
+        f"The second input has estimates for {matched:,} of the {counted(len(own), 'op')}.",
+    )
+
+
+def _row(
+    cost: Cost, measured: tuple[float | None, str | None], has_costs: bool, is_model_only: bool
+) -> OpCost:
+    time, op_type = measured
+    recorded = cost.cost if has_costs and cost.cost >= 0 else None
+    compute = memory = ratio = bound = None
+    if _is_estimated(cost):
+        compute, memory = max(cost.compute, 0), max(cost.memory, 0)
+        bound = "compute" if compute >= memory else "memory"
+        actual = time if time is not None or is_model_only else recorded
+        ratio = None if actual is None else actual / (compute + memory)
+    return OpCost(
+        cost.op.name,
+        cost.op.type or op_type,
+        cost.op.device,
+        _micros(recorded),
+        _micros(time),
+        _micros(compute),
+        _micros(memory),
+        ratio,
+        bound,
+        cost.inaccurate,
+        cost.is_final,
+        *cost.footprint,
+        *cost.shapes,
+    )
+
+
+def _micros(picoseconds: float | None) -> float | None:
+    return None if picoseconds is None else micros(picoseconds)

@@ -1,0 +1,241 @@
+"""A graph unrolled into its executions, each linked to those that it waited for.
+
+A trace does not say which iteration an execution belongs to. Where two ops ran equally often,
+the k-th run of one feeds the k-th of the other. Elsewhere (at the borders of a loop, in nested
+loops, in branches) it is the latest run that had ended, within what the counts allow.
+"""
+
+from __future__ import annotations
+
+from array import array
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from .. import Error
+from ._intervals import length, union
+from ._model import Graph, Kind, Node, Role, Trace
+
+MOST_LINKS = 20_000_000
+_SEVERAL = -1
+
+_CYCLES = ("Cut {} that closed a cycle other than a loop's.", "edge")
+
+
+_Record = tuple[int, int, Kind, int]  # start, end, kind, event
+
+
+class TooManyLinksError(Error):
+    """A few nodes that run very often, and have very many inputs."""
+
+
+class Run(NamedTuple):
+    """One execution of a node. On a GPU, the work comes after the host's part."""
+
+    issued: int  # when the host began it
+    released: int  # when the host could go on to what follows
+    start: int
+    end: int
+    time: int
+    kind: Kind | None  # None for a node without records
+    events: Sequence[int]
+
+
+class Executions:
+    """`runs` and `nodes` are by execution. `order` has each after those that it waited for."""
+
+    def __init__(self, graph: Graph, trace: Trace, is_measured: bool) -> None:
+        self.runs: list[Run] = []
+        self.nodes: list[Node] = []
+        self._graph = graph
+        self._of_node = [range(0)] * len(graph.nodes)
+        self._by_release: dict[int, tuple[list[int], list[int]]] = {}
+        self._links, self._link_starts = array("I"), array("I", [0])
+        self._cut: dict[int, list[int]] = {}  # the links that remain, where some were cut
+
+        node_order, self._inputs = _in_order(graph)
+        links = 0
+        for index in node_order:
+            node = graph.nodes[index]
+            if is_measured:
+                runs = _recorded_runs(node, trace) or self._unrecorded_runs(index)
+            else:
+                runs = [Run(0, 0, 0, 0, node.cost, None, ())]
+            links += len(runs) * len(self._inputs[index])
+            if links > MOST_LINKS:
+                raise TooManyLinksError(
+                    f"the executions have over {MOST_LINKS:,} edges, too many for a path"
+                )
+            self._of_node[index] = range(len(self.runs), len(self.runs) + len(runs))
+            self.runs += runs
+            self.nodes += [node] * len(runs)
+        # Most nodes ran once, and then every run of what follows waited for that.
+        only_runs = [
+            runs[0] if len(runs) == 1 and node.role is not Role.NEXT_ITERATION else _SEVERAL
+            for node, runs in zip(graph.nodes, self._of_node)
+        ]
+        for index in node_order:
+            self._link(index, only_runs)
+        # Only the links within loops can point forward.
+        self.order = self._execution_order() if self._by_release else list(range(len(self.runs)))
+
+    def waited_for(self, execution: int) -> Sequence[int]:
+        if execution in self._cut:
+            return self._cut[execution]
+        return self._links[self._link_starts[execution] : self._link_starts[execution + 1]]
+
+    def _unrecorded_runs(self, index: int) -> list[Run]:
+        """A node such as a Send passes on each run of its input, and takes no time."""
+        nodes = self._graph.nodes
+        inputs = [self._of_node[i] for i in self._inputs[index] if self._of_node[i]]
+        if not inputs or nodes[index].role is Role.BOOKKEEPING:
+            return [Run(0, 0, 0, 0, 0, None, ())]
+        busiest = inputs[0] if len(inputs[0]) > 1 else max(inputs, key=len)
+        ready = max([self.runs[runs[0]].released for runs in inputs if len(runs) == 1], default=0)
+        times = sorted(max(self.runs[execution].released, ready) for execution in busiest)
+        if nodes[index].role is Role.LEAVES_LOOP:
+            times = times[-1:]
+        return [Run(time, time, time, time, 0, None, ()) for time in times]
+
+    def _link(self, index: int, only_runs: list[int]) -> None:
+        links = [only_runs[source] for source in self._inputs[index]]
+        once, repeated = links, []
+        if _SEVERAL in links:
+            once = [link for link in links if link != _SEVERAL]
+            repeated = [source for source in self._inputs[index] if only_runs[source] == _SEVERAL]
+        for position in range(len(self._of_node[index])):
+            self._links.extend(once)
+            for source in repeated:
+                self._links.extend(self._feeding_run(source, index, position))
+            self._link_starts.append(len(self._links))
+
+    def _feeding_run(self, source: int, index: int, position: int) -> list[int]:
+        """The run of `source` that fed this run of a node, if any did."""
+        own, nodes = self._of_node[index], self._graph.nodes
+        lag = nodes[source].role is Role.NEXT_ITERATION  # it feeds the iteration after its own
+        if position < lag:
+            return []
+        by_release, releases = self._sorted_by_release(source)
+        surplus = len(by_release) - len(own)
+        # A loop's condition runs once more than its body, and that last run feeds the exit.
+        if (surplus == 0 and not lag) or (
+            surplus == 1 and nodes[index].role is not Role.LEAVES_LOOP
+        ):
+            return [by_release[position - lag]]
+        latest = bisect_right(releases, self.runs[own[position]].issued) - 1
+        return [by_release[min(latest, position + max(surplus, 0) - lag)]] if latest >= 0 else []
+
+    def _sorted_by_release(self, index: int) -> tuple[list[int], list[int]]:
+        if index not in self._by_release:
+            executions = sorted(self._of_node[index], key=lambda e: self.runs[e].released)
+            self._by_release[index] = executions, [self.runs[e].released for e in executions]
+        return self._by_release[index]
+
+    def _execution_order(self) -> list[int]:
+        """Depth first, on a stack of our own. A link that would close a cycle is cut."""
+        order: list[int] = []
+        seen, done = bytearray(len(self.runs)), bytearray(len(self.runs))
+        for root in range(len(self.runs)):
+            stack = [] if seen[root] else [(root, iter(self.waited_for(root)))]
+            seen[root] = True
+            while stack:
+                execution, rest = stack[-1]
+                earlier = next((link for link in rest if not seen[link]), None)
+                if earlier is not None:
+                    seen[earlier] = True
+                    stack.append((earlier, iter(self.waited_for(earlier))))
+                    continue
+                links = self.waited_for(execution)
+                if not all(map(done.__getitem__, links)):
+                    self._cut[execution] = [link for link in links if done[link]]
+                done[execution] = True
+                order.append(stack.pop()[0])
+        return order
+
+
+def _in_order(graph: Graph) -> tuple[list[int], list[list[int]]]:
+    """Sort nodes after their inputs, loop edges aside, and give the inputs that remain."""
+    nodes = graph.nodes
+    inputs = [list(dict.fromkeys(node.inputs)) for node in nodes]
+    is_loop_back = [node.role is Role.NEXT_ITERATION for node in nodes]
+    consumers: list[list[int]] = [[] for _ in nodes]
+    pending = [0] * len(nodes)
+    for index, sources in enumerate(inputs):
+        for source in sources:
+            if not is_loop_back[source]:
+                consumers[source].append(index)
+                pending[index] += 1
+    order: list[int] = []
+    is_placed = bytearray(len(nodes))
+    ready = deque(index for index, count in enumerate(pending) if not count)
+    cycles = _nodes_on_cycles(inputs, is_loop_back, is_placed)
+    while len(order) < len(nodes):
+        if not ready:
+            index = next(cycles)
+            kept = [source for source in inputs[index] if is_placed[source] or is_loop_back[source]]
+            graph.caveats[_CYCLES] += len(inputs[index]) - len(kept)
+            inputs[index], pending[index] = kept, 0
+            ready.append(index)
+        index = ready.popleft()
+        order.append(index)
+        is_placed[index] = True
+        for consumer in consumers[index]:
+            pending[consumer] -= 1
+            if not pending[consumer]:
+                ready.append(consumer)
+    return order, inputs
+
+
+def _nodes_on_cycles(
+    inputs: list[list[int]], is_loop_back: list[bool], is_placed: bytearray
+) -> Iterator[int]:
+    """Each time that every unplaced node waits for another, yield one that is on a cycle."""
+    for root in range(len(inputs)):
+        trail = {root: iter(inputs[root])}  # each waits for the next
+        while trail:
+            last = next(reversed(trail))
+            if is_placed[last]:
+                trail.popitem()
+                continue
+            source = next(s for s in trail[last] if not is_placed[s] and not is_loop_back[s])
+            if source in trail:
+                yield last
+            else:
+                trail[source] = iter(inputs[source])
+
+
+def _recorded_runs(node: Node, trace: Trace) -> list[Run]:
+    """A node's time is that of its kernels and copies, if it has any, and else the host's."""
+    starts, durations, ops, op_indexes = trace.starts, trace.durations, trace.ops, trace.op_indexes
+    if len(node.events) == 1:
+        (event,) = node.events
+        start, end = starts[event], starts[event] + durations[event]
+        return [Run(start, end, start, end, end - start, ops[op_indexes[event]].kind, node.events)]
+    on_host: list[_Record] = []
+    on_device: list[_Record] = []
+    for event in node.events:
+        kind = ops[op_indexes[event]].kind
+        record = (starts[event], starts[event] + durations[event], kind, event)
+        (on_host if kind in (Kind.CPU, Kind.LAUNCH) else on_device).append(record)
+    on_host.sort()
+    if not on_device:
+        return [
+            Run(start, end, start, end, end - start, kind, (event,))
+            for start, end, kind, event in on_host
+        ]
+    on_device.sort()
+    count = len(on_host) or (len(on_device) if node.role is Role.RECEIVES else 1)
+    runs = []
+    for position in range(count):
+        # Kernels come in the order of their launches, and equally many for each.
+        share = on_device[
+            position * len(on_device) // count : (position + 1) * len(on_device) // count
+        ]
+        work = share or [on_host[position]]
+        covered = union((start, end) for start, end, _, _ in work)
+        start, end = covered[0][0], covered[-1][1]
+        issued, released = on_host[position][:2] if on_host else (start, end)
+        kind = Kind.KERNEL if any(record[2] is Kind.KERNEL for record in work) else work[0][2]
+        runs.append(Run(issued, released, start, end, length(covered), kind, [r[3] for r in work]))
+    return runs

@@ -1,0 +1,80 @@
+"""Memory over all traces: each allocator's highest peak, and the most that each op took."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from ._model import Allocator, Content, Footprint, LogAccount, Outcome, Trace
+from ._reading import worded
+from ._result import Row, frozen
+from ._sample import Reservoir
+
+
+@frozen
+class LogCoverage(Row):
+    """How many of a log's records could be matched. Only those with an id can."""
+
+    allocations: int
+    allocations_without_id: int
+    frees_matched: int
+    frees_unknown: int
+    frees_without_id: int
+    share: float  # of all allocations and frees, those that count
+
+
+class MemoryTotals:
+    def __init__(self) -> None:
+        self.content, self.tick_ps = Content.STEP_STATS, 1
+        self.peaks: dict[str, Reservoir[int]] = {}  # of each trace
+        self.in_use: dict[str, int] = {}
+        self.requested: dict[str, int] = {}
+        self.footprints: dict[tuple[str, str], Footprint] = {}
+        self.logs: list[LogAccount] = []
+        self._highest: dict[str, Allocator] = {}
+        self._caveats: Counter[tuple[str, str]] = Counter()
+
+    def add(self, trace: Trace) -> bool:
+        footprints = {key: used for key, used in trace.footprints.items() if any(used)}
+        if not (trace.allocators or footprints or (trace.log and trace.log.counts)):
+            return False
+        self.content, self.tick_ps = trace.content, trace.tick_ps
+        self._caveats.update(trace.memory_caveats)
+        self.logs += [trace.log] if trace.log else []
+        for key, used in footprints.items():
+            self.footprints[key] = self.footprints.get(key, used).highest(used)
+        for allocator in trace.allocators:
+            name = allocator.name
+            known = self._highest.setdefault(name, allocator)
+            if allocator.peak is not None:
+                self.peaks.setdefault(name, Reservoir()).add(allocator.peak)
+                if known.peak is None or allocator.peak > known.peak:
+                    self._highest[name] = allocator
+            _keep_highest(self.in_use, name, allocator.peak_in_use)
+            _keep_highest(self.requested, name, allocator.peak_requested)
+        return True
+
+    def allocators(self) -> list[Allocator]:
+        """Each as it was in the trace with its highest peak."""
+        return sorted(self._highest.values(), key=lambda found: (-(found.peak or 0), found.name))
+
+    def coverage(self) -> LogCoverage | None:
+        counts = sum((log.counts for log in self.logs), Counter[Outcome]())
+        if not counts:
+            return None
+        share = (counts[Outcome.ALLOCATED] + counts[Outcome.FREED]) / sum(counts.values())
+        return LogCoverage(
+            allocations=counts[Outcome.ALLOCATED],
+            allocations_without_id=counts[Outcome.ALLOCATED_WITHOUT_ID],
+            frees_matched=counts[Outcome.FREED],
+            frees_unknown=counts[Outcome.FREED_UNKNOWN_ID],
+            frees_without_id=counts[Outcome.FREED_WITHOUT_ID],
+            share=share,
+        )
+
+    def notes(self) -> list[str]:
+        return worded(self._caveats)
+
+
+def _keep_highest(highest: dict[str, int], name: str, value: int | None) -> None:
+    if value is not None:
+        highest[name] = max(highest.get(name, value), value)

@@ -1,0 +1,66 @@
+"""The critical path: the chain of dependent executions that takes the longest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from .. import Error
+from ._model import Content, micros
+from ._reading import RECORD_COST_GRAPH, RECORD_STEP_STATS, Goal, Source, gather, worded
+from ._result import Result, Row, frozen
+from ._schedule import PathNode, Schedule
+from ._typical import TypicalStep
+
+_ADVICE = (
+    f"a path needs the edges between ops, so record step stats with {RECORD_STEP_STATS} "
+    f"and {RECORD_COST_GRAPH}"
+)
+_PATH = Goal(
+    "op times", "step stats or a cost graph", _ADVICE, (Content.STEP_STATS, Content.COST_GRAPH)
+)
+
+
+@frozen
+class OpSlack(Row):
+    name: str
+    type: str | None
+    device: str
+    path_count: int  # of its executions on the path
+    path_us: float
+    slack_us: float  # how much longer an execution could take before the path would grow
+
+
+@frozen
+class CriticalPath(Result):
+    length_us: float
+    wall_us: float | None  # None for a cost graph
+    share: float | None  # of the wall time, from 0 to 1
+    step: int | None
+    nodes: tuple[PathNode, ...]  # in order
+    ops: tuple[OpSlack, ...]  # by time on the path, then by slack
+    notes: tuple[str, ...]
+
+    def _table(self) -> tuple[Any, Iterable[Any]]:
+        return OpSlack, self.ops
+
+
+def path(source: Source, *, step: int | None = None, tag: str | None = None) -> CriticalPath:
+    """Find the critical path of a step, and each op's slack. Of several, a typical one is used."""
+    found = gather(source, step, tag, _PATH, TypicalStep)
+    trace = found.collector.trace()
+    graph = trace.read_graph(trace)
+    if graph is None:
+        raise Error(f"no graph found; {_ADVICE}")
+    notes = [*found.notes, *found.collector.notes(), *worded(trace.time_caveats)]
+    schedule, wall = Schedule(graph, trace), trace.steps[0].wall
+    ops = [OpSlack(*row) for row in schedule.slack()]
+    return CriticalPath(
+        length_us=schedule.length_us,
+        wall_us=None if wall is None else micros(wall * trace.tick_ps),
+        share=schedule.share,
+        step=trace.steps[0].number,
+        nodes=tuple(map(schedule.node, schedule.chain())),
+        ops=tuple(sorted(ops, key=lambda row: (-row.path_us, row.slack_us, row.name, row.device))),
+        notes=(*notes, *schedule.notes()),
+    )

@@ -1,0 +1,146 @@
+"""The longest chain through a step's executions, and how far each other one is from it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from ._executions import Executions
+from ._model import Graph, Kind, Node, Role, Trace, micros
+from ._reading import worded
+from ._result import Row, frozen
+
+_OVERLAPS = "Ops overlap those that they depend on, so the path counts only the time after those."
+_ONE_ITERATION = "A cost graph has no iterations, so a loop counts once."
+
+
+@frozen
+class PathNode(Row):
+    """One execution on the path."""
+
+    name: str
+    type: str | None
+    device: str
+    kind: str | None
+    start_us: float | None  # after the start of the step
+    duration_us: float
+
+
+class Schedule:
+    """The earliest that each execution could end, given enough devices and threads."""
+
+    def __init__(self, graph: Graph, trace: Trace) -> None:
+        self._graph, self._trace, self._wall = graph, trace, trace.steps[0].wall
+        self._executions = executions = Executions(graph, trace, self._wall is not None)
+        self._notes: list[str] = []
+        self._times = [run.time for run in executions.runs]
+        waiting = [
+            execution
+            for execution, node in enumerate(executions.nodes)
+            if node.role is Role.RECEIVES
+            and executions.runs[execution].kind in (Kind.CPU, Kind.LAUNCH)
+        ]
+        if waiting:
+            self._discount_overlap(waiting)
+        self._finish()
+        if self._wall is None:
+            self._notes += [_ONE_ITERATION] * any(
+                n.role is Role.NEXT_ITERATION for n in graph.nodes
+            )
+        elif self._length > self._wall:
+            # Durations are trusted over clocks, which differ between devices, until here.
+            self._notes.append(_OVERLAPS)
+            self._discount_overlap(executions.order)
+            self._finish()
+
+    @property
+    def length_us(self) -> float:
+        return self._micros(self._length)
+
+    @property
+    def share(self) -> float | None:
+        return self._length / self._wall if self._wall else None
+
+    def notes(self) -> list[str]:
+        return [*worded(self._graph.caveats), *self._notes]
+
+    def chain(self) -> list[int]:
+        """The executions on the path that took time or have a record, in order."""
+        executions, chain = self._executions, []
+        # Of equals the last, so that the path goes on through what took no time.
+        last = max(reversed(executions.order), key=self._ends.__getitem__, default=None)
+        while last is not None:
+            if self._times[last] or self._is_shown(last):
+                chain.append(last)
+            last = max(executions.waited_for(last), key=self._ends.__getitem__, default=None)
+        return chain[::-1]
+
+    def events_on_path(self) -> set[int]:
+        return {event for e in self.chain() for event in self._executions.runs[e].events}
+
+    def longest(self, chain: Iterable[int], count: int) -> list[int]:
+        return sorted(chain, key=lambda execution: -self._times[execution])[:count]
+
+    def _micros(self, ticks: int) -> float:
+        return micros(ticks * self._trace.tick_ps)
+
+    def _finish(self) -> None:
+        ends = self._ends = [0] * len(self._times)
+        for execution in self._executions.order:
+            links = self._executions.waited_for(execution)
+            ready = max([ends[link] for link in links]) if links else 0
+            ends[execution] = ready + self._times[execution]
+        self._length = max(ends, default=0)
+
+    def _discount_overlap(self, executions: Iterable[int]) -> None:
+        """Count only the time after all inputs had ended. No chain of that exceeds the wall."""
+        runs, wall = self._executions.runs, self._wall or 0
+        ends, after_inputs = [0] * len(runs), [0] * len(runs)
+        for execution in self._executions.order:
+            ready = max(map(ends.__getitem__, self._executions.waited_for(execution)), default=0)
+            ends[execution] = max(ready, min(runs[execution].end, wall))
+            after_inputs[execution] = ends[execution] - ready
+        for execution in executions:
+            self._times[execution] = min(self._times[execution], after_inputs[execution])
+
+    def _is_shown(self, execution: int) -> bool:
+        if self._wall is None:
+            return self._executions.nodes[execution].role is not Role.BOOKKEEPING
+        return self._executions.runs[execution].kind is not None
+
+    def node(self, execution: int) -> PathNode:
+        run = self._executions.runs[execution]
+        kind, start = (run.kind.value, self._micros(run.start)) if run.kind else (None, None)
+        return PathNode(
+            *self._identity(execution), kind, start, self._micros(self._times[execution])
+        )
+
+    def _identity(self, execution: int) -> tuple[str, str | None, str]:
+        node, run, trace = (
+            self._executions.nodes[execution],
+            self._executions.runs[execution],
+            self._trace,
+        )
+        if not run.events:
+            return node.name, node.type, node.device
+        op = trace.ops[trace.op_indexes[run.events[0]]]
+        return node.name, op.type if run.kind is Kind.COPY else node.type, node.device or op.device
+
+    def slack(self) -> Iterator[tuple[str, str | None, str, int, float, float]]:
+        """For each op: name, type, device, executions and time on the path, and slack."""
+        executions, times = self._executions, self._times
+        after = [0] * len(times)  # the longest chain that follows
+        for execution in reversed(executions.order):
+            for link in self._executions.waited_for(execution):
+                after[link] = max(after[link], after[execution] + times[execution])
+        on_path = set(self.chain())
+        by_node: dict[Node, list[int]] = {}  # [an execution, count, time, slack]
+        for execution, node in enumerate(executions.nodes):
+            if execution in on_path or self._is_shown(execution):
+                slack = self._length - self._ends[execution] - after[execution]
+                row = by_node.setdefault(node, [execution, 0, 0, slack])
+                row[3] = min(row[3], slack)
+                if execution in on_path:
+                    row[1] += 1
+                    row[2] += times[execution]
+        for execution, count, time, slack in by_node.values():
+            yield *self._identity(execution), count, self._micros(time), self._micros(slack)

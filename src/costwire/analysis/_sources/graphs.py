@@ -1,0 +1,188 @@
+"""The edges between ops, from a cost graph, partition graphs or timeline labels."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from ...readers._record import Entry
+from .._model import Graph, Kind, Node, Role, Trace
+from .naming import BOOKKEEPING, inputs_in_label, split_input, split_transfer, type_in_label
+from .partial import has, items
+from .placement import place_events
+
+_EDGE_FIELDS = (
+    "name",
+    "device",
+    "id",
+    "input_info.preceding_node",
+    "control_input",
+    "compute_cost",
+)
+_DEFINITION_FIELDS = ("name", "op", "device", "input", "attr.s")
+_SENDS = ("_Send", "_HostSend")
+_RECEIVES = ("_Recv", "_HostRecv")
+_ROLES = {
+    **dict.fromkeys(("NextIteration", "RefNextIteration"), Role.NEXT_ITERATION),
+    **dict.fromkeys(("Exit", "RefExit"), Role.LEAVES_LOOP),
+}
+
+_DANGLING = ("Left out {} from nodes that are not in the graph.", "edge")
+_JOINED_BY_NAME = ("Joined {} between devices by name, as there are no partition graphs.", "edge")
+_FROM_LABELS = ("The edges are from timeline labels; a cost graph has them more surely.", "")
+
+
+def cost_nodes(entry: Entry, only: Sequence[str] | None = None) -> list[Any]:
+    path = {"RunMetadata": "cost_graph.node", "CostGraphDef": "node"}.get(entry.cls.__qualname__)
+    return list(items(entry, path, only)) if path else []
+
+
+def partition_nodes(entry: Entry, only: Sequence[str]) -> Iterator[Any]:
+    if entry.cls.__qualname__ == "RunMetadata" and has(entry, "partition_graphs"):
+        yield from items(entry, "partition_graphs.node", only)
+
+
+def id_tables(nodes: Sequence[Any]) -> list[dict[int, int]]:
+    """For each cost node, the index of each id in its partition."""
+    table = {node.id: index for index, node in enumerate(nodes)}
+    if len(table) == len(nodes):
+        return [table] * len(nodes)
+    tables: list[dict[int, int]] = []
+    table = {}
+    for index, node in enumerate(nodes):
+        if node.name == "_SOURCE" or node.id in table:
+            table = {}
+        table[node.id] = index
+        tables.append(table)
+    return tables
+
+
+def cost_graph(entry: Entry) -> Graph | None:
+    builder = _Builder(entry)
+    return builder.finish() if builder.add_cost_graph() else None
+
+
+def measured_graph(
+    entry: Entry, labelled: Iterable[tuple[str, Any]], trace: Trace, transferred: dict[int, str]
+) -> Graph | None:
+    """The graph of a step, with its events. `labelled` is read only if there is no other."""
+    builder = _Builder(entry)
+    if not (builder.add_cost_graph() or builder.add_partitions() or builder.add_labels(labelled)):
+        return None
+    types = dict(
+        sorted((op.name, op.type) for op in trace.ops if op.type and op.kind is not Kind.COPY)
+    )
+    for node in builder.nodes:
+        node.type = node.type or types.get(node.name)
+    graph = builder.finish()
+    place_events(graph, builder.receiver_of, trace, transferred)
+    return graph
+
+
+class _Builder:
+    def __init__(self, entry: Entry) -> None:
+        self.entry = entry
+        self.nodes: list[Node] = []
+        self.caveats: Counter[tuple[str, str]] = Counter()
+        self.receiver_of: dict[str, Node] = {}  # by the name of the tensor sent
+        self.definitions = list(partition_nodes(entry, _DEFINITION_FIELDS))
+
+    def add_cost_graph(self) -> bool:
+        records = cost_nodes(self.entry, _EDGE_FIELDS)
+        types = {definition.name: definition.op for definition in self.definitions}
+        for record, index_of in zip(records, id_tables(records)):
+            cost = max(record.compute_cost, 0)
+            node = Node(record.name, types.get(record.name), record.device, cost)
+            ids = [*[edge.preceding_node for edge in record.input_info], *record.control_input]
+            node.inputs = [index_of[number] for number in ids if number in index_of]
+            if len(ids) > len(node.inputs):
+                self.caveats[_DANGLING] += len(ids) - len(node.inputs)
+            self.nodes.append(node)
+        if not self.definitions:
+            self._join_by_name(records)
+        return bool(records)
+
+    def add_partitions(self) -> bool:
+        self._add_named([(d.name, d.device, d.op, d.input) for d in self.definitions])
+        return bool(self.nodes)
+
+    def add_labels(self, labelled: Iterable[tuple[str, Any]]) -> bool:
+        labels = sorted({(node.node_name, device, _call(node)) for device, node in labelled})
+        ops = {
+            (name, device): (name, device, type_in_label(name, label), inputs)
+            for name, device, label in labels
+            if (inputs := inputs_in_label(name, label)) is not None
+        }
+        names = {name for name, _ in ops}
+        receivers = {  # these have no records, and are known only as inputs
+            source: (source, device, "_Recv", [transfer[0]])
+            for _, device, _, inputs in ops.values()
+            for source, _ in map(split_input, inputs)
+            if source not in names and (transfer := split_transfer(source)) and transfer[0] in names
+        }
+        self._add_named([*ops.values(), *receivers.values()])
+        for node in self.nodes[len(ops) :]:
+            node.role = Role.RECEIVES
+        self.caveats[_FROM_LABELS] = 1
+        return any(node.inputs for node in self.nodes)
+
+    def finish(self) -> Graph:
+        self._join_by_tensor_name()
+        for node in self.nodes:
+            if node.name in BOOKKEEPING:
+                node.role = Role.BOOKKEEPING
+            elif node.type:
+                node.role = _ROLES.get(node.type, node.role)
+            elif "nextiteration" in node.name.replace("_", "").lower() and not node.role:
+                node.role = Role.NEXT_ITERATION  # a cost graph records no types
+        return Graph(self.nodes, self.caveats)
+
+    def _add_named(self, ops: Sequence[tuple[str, str, str | None, Sequence[str]]]) -> None:
+        anywhere = {name: index for index, (name, *_) in enumerate(ops)}
+        on_device = {(name, device): index for index, (name, device, *_) in enumerate(ops)}
+        for name, device, op_type, inputs in ops:
+            node = Node(name, op_type, device)
+            for source, _ in map(split_input, inputs):
+                if source in anywhere:
+                    node.inputs.append(on_device.get((source, device), anywhere[source]))
+                else:
+                    self.caveats[_DANGLING] += 1
+            self.nodes.append(node)
+
+    def _join_by_tensor_name(self) -> None:
+        if not self.definitions:
+            return
+        index_of = {node.name: index for index, node in enumerate(self.nodes)}
+        senders, receivers = {}, []
+        for definition in self.definitions:
+            tensor = definition.attr.get("tensor_name")
+            if tensor and tensor.s and definition.name in index_of:
+                name, index = tensor.s.decode(errors="replace"), index_of[definition.name]
+                if definition.op in _SENDS:
+                    senders[name] = index
+                elif definition.op in _RECEIVES:
+                    receivers.append((name, self.nodes[index]))
+        for name, receiver in receivers:
+            self.receiver_of[name] = receiver
+            if name in senders:  # else the caller feeds it
+                _join(senders[name], receiver)
+
+    def _join_by_name(self, records: Sequence[Any]) -> None:
+        """`x/_12` sends to `x/_13`, if the first has a data input and the second none."""
+        numbered = [(key, i) for i, r in enumerate(records) if (key := split_transfer(r.name))]
+        senders = {key: index for key, index in numbered if records[index].input_info}
+        for (source, number), index in numbered:
+            if not records[index].input_info and (source, number - 1) in senders:
+                _join(senders[source, number - 1], self.nodes[index])
+                self.caveats[_JOINED_BY_NAME] += 1
+
+
+def _join(sender: int, receiver: Node) -> None:
+    receiver.inputs.insert(0, sender)
+    receiver.role = Role.RECEIVES
+
+
+def _call(node: Any) -> str:
+    """The label without its notes on memory, which differ between executions."""
+    return str(node.timeline_label[max(node.timeline_label.find(f"{node.node_name} = "), 0) :])

@@ -1,0 +1,167 @@
+"""Replaying a `__LOG_MEMORY__` log in line order. docs/memory.md gives the rules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from ...readers._record import Entry
+from ...readers._wording import listed
+from .._model import Block, Content, Footprint, LogAccount, Outcome, StepLevel, Trace
+from .ledger import Ledger
+from .tensors import dimensions, dtype_name
+
+_SPECIAL_STEP_IDS = range(-6, 1)  # work outside any step, as in log_memory.h; 0 is unset
+
+_WITHOUT_ID = "Peaks and leaks leave out what has no allocation id, on {}."
+_UNKNOWN_FREES = ("Left out {} of ids that the log does not allocate.", "free")
+_REALLOCATED = (
+    "{} reused a live id, and counted as freeing it; is this the log of one process?",
+    "allocation",
+)
+_NO_STEPS = ("The log marks no steps, so growth from step to step is not recorded.", "")
+
+
+def log_trace(entries: Iterable[Entry], only_step: int | None) -> Trace:
+    replay = _Replay(only_step)
+    for entry in entries:
+        replay.read(entry)
+    return replay.finish()
+
+
+class _Pool(Ledger):
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.requested_by_id: dict[int, int] = {}
+        self.level = self.requested = 0
+        self.step_start = self.step_peak = 0
+
+
+class _Replay:
+    def __init__(self, only_step: int | None) -> None:
+        self.trace = Trace(Content.MEMORY_LOG)
+        self.account = self.trace.log = LogAccount()
+        self.only_step = only_step
+        self.pools: dict[str, _Pool] = {}
+        self.changed_pools: dict[_Pool, None] = {}  # in this step
+        self.lacking_ids: set[str] = set()
+        self.steps: dict[int, None] = {}
+        self.step: int | None = None
+        self.first_time: float | None = None
+        self.time: int | None = None
+
+    def read(self, entry: Entry) -> None:
+        record: Any = entry.message()
+        kind = entry.cls.__qualname__.removeprefix("MemoryLog")
+        if entry.time is not None and abs(entry.time) < 10**12:
+            self.first_time = entry.time if self.first_time is None else self.first_time
+            self.time = round((entry.time - self.first_time) * 10**6)
+        step_id = getattr(record, "step_id", 0)
+        # Only a Session logs the start of a step; each call of a tf.function has a new id.
+        if kind == "Step" or (step_id not in _SPECIAL_STEP_IDS and step_id not in self.steps):
+            self.end_step()
+            self.step, self.steps[step_id] = step_id, None
+        if kind == "TensorAllocation":
+            self.allocate_tensor(record)
+        elif kind == "RawAllocation":
+            block = Block(record.operation, record.num_bytes, step=self.step)
+            self.allocate(record.allocator_name, record.allocation_id, block, record.num_bytes)
+        elif kind == "TensorOutput":
+            self.output(record)
+        elif kind != "Step" and not getattr(record, "deferred", False):
+            self.free(record.allocator_name, record.allocation_id)
+
+    def allocate_tensor(self, record: Any) -> None:
+        tensor = record.tensor
+        buffer = tensor and tensor.allocation_description
+        if buffer:  # an empty tensor has none
+            size = buffer.allocated_bytes or buffer.requested_bytes
+            dtype, shape = dtype_name(tensor.dtype), dimensions(tensor.shape)
+            block = Block(record.kernel_name, size, dtype, shape, self.step)
+            self.allocate(
+                buffer.allocator_name, buffer.allocation_id, block, buffer.requested_bytes
+            )
+
+    def allocate(self, allocator: str, key: int, block: Block, requested: int) -> None:
+        if not key:
+            self.account.counts[Outcome.ALLOCATED_WITHOUT_ID] += 1
+            self.lacking_ids.add(allocator)
+            return
+        self.account.counts[Outcome.ALLOCATED] += 1
+        pool = self.pools.get(allocator) or self.pools.setdefault(allocator, _Pool(allocator))
+        self.trace.memory_caveats[_REALLOCATED] += self.release(pool, key)
+        pool.allocate(key, block)
+        pool.requested_by_id[key] = requested
+        self.change(pool, block.size, requested)
+
+    def free(self, allocator: str, key: int) -> None:
+        if not key:
+            self.account.counts[Outcome.FREED_WITHOUT_ID] += 1
+        elif allocator in self.pools and self.release(self.pools[allocator], key):
+            self.account.counts[Outcome.FREED] += 1
+        else:
+            self.account.counts[Outcome.FREED_UNKNOWN_ID] += 1
+
+    def release(self, pool: _Pool, key: int) -> bool:
+        if key not in pool.live:
+            return False
+        self.change(pool, 0, 0)  # what a step inherits counts towards its peak
+        block = pool.free(key)
+        assert block is not None
+        self.change(pool, -block.size, -pool.requested_by_id.pop(key))
+        return True
+
+    def change(self, pool: _Pool, size: int, requested: int) -> None:
+        if pool not in self.changed_pools:
+            self.changed_pools[pool] = None
+            pool.step_start = pool.step_peak = pool.level
+        pool.level += size
+        pool.requested += requested
+        pool.step_peak = max(pool.step_peak, pool.level)
+        if self.only_step in (None, self.step):
+            pool.reach(pool.level, self.time, self.step)
+            pool.allocator.peak_requested = max(pool.allocator.peak_requested or 0, pool.requested)
+
+    def output(self, record: Any) -> None:
+        buffer = record.tensor and record.tensor.allocation_description
+        if not buffer:
+            return
+        if self.only_step in (None, self.step):
+            self.trace.add_footprint(
+                record.kernel_name, "", Footprint(output=buffer.requested_bytes)
+            )
+        pool = self.pools.get(buffer.allocator_name)
+        if pool and buffer.allocation_id in pool.live:
+            serial, block = pool.live[buffer.allocation_id]
+            if (block.op or "Unknown").startswith("Unknown"):  # a constant, before it had a kernel
+                pool.live[buffer.allocation_id] = (serial, block._replace(op=record.kernel_name))
+
+    def end_step(self) -> None:
+        if self.step is not None and self.only_step in (None, self.step):
+            self.account.levels += [
+                StepLevel(
+                    self.step, pool.allocator.name, pool.step_peak, pool.step_start, pool.level
+                )
+                for pool in self.changed_pools
+            ]
+        self.changed_pools = {}
+
+    def finish(self) -> Trace:
+        trace, caveats = self.trace, self.trace.memory_caveats
+        if self.only_step is not None and self.only_step not in self.steps:
+            trace = Trace(Content.MEMORY_LOG)
+            trace.other_steps = list(self.steps)
+            return trace
+        self.end_step()
+        for name, pool in self.pools.items():
+            if pool.allocator.peak is not None:
+                trace.allocators.append(pool.close())
+            blocks = (block for _, block in pool.live.values())
+            self.account.never_freed[name] = [b for b in blocks if self.only_step in (None, b.step)]
+        self.account.steps = len(self.steps) if self.only_step is None else 1
+        if self.lacking_ids:
+            names = listed([repr(name) for name in sorted(self.lacking_ids)], "and")
+            caveats[_WITHOUT_ID.replace("{}", names), ""] = 1
+        caveats[_UNKNOWN_FREES] = self.account.counts[Outcome.FREED_UNKNOWN_ID]
+        caveats[_NO_STEPS] = not self.steps
+        return trace

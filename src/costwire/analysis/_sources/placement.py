@@ -1,0 +1,79 @@
+"""Telling which node of a graph each event of a step belongs to."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from .._model import Graph, Kind, Node, Role, Trace
+from .naming import split_transfer, task_of, unit_of
+
+_EDGE = re.compile(r"edge_\d+_(.*)", re.DOTALL)  # the tensor that carries a node's output
+
+_NOT_IN_GRAPH = ("The graph has no place for {}, so the path leaves out their time.", "execution")
+
+
+def place_events(
+    graph: Graph, receiver_of: Mapping[str, Node], trace: Trace, transferred: Mapping[int, str]
+) -> None:
+    """Fill in `Node.events`. A copy belongs to the node that receives it."""
+    finder = _Finder(graph.nodes, receiver_of)
+    copies = {(op.name, op.device) for op in trace.ops if op.kind is Kind.COPY}
+    copies |= {(name, trace.ops[trace.op_indexes[e]].device) for e, name in transferred.items()}
+    receivers = {copy: finder.receiver(*copy) for copy in sorted(copies)}
+    owners = [
+        (op.kind is Kind.COPY and receivers[op.name, op.device]) or finder.named(op.name, op.device)
+        for op in trace.ops
+    ]
+    for event, op_index in enumerate(trace.op_indexes):
+        node = owners[op_index]
+        if event in transferred:
+            node = receivers[transferred[event], trace.ops[op_index].device]
+        if node:
+            node.events.append(event)
+        else:
+            graph.caveats[_NOT_IN_GRAPH] += 1
+
+
+class _Finder:
+    def __init__(self, nodes: list[Node], receiver_of: Mapping[str, Node]) -> None:
+        self._receiver_of = receiver_of
+        self._by_name = {node.name: node for node in reversed(nodes)}
+        self._by_place: dict[tuple[str, str, str], Node] = {}
+        # The receiving nodes that no copy has claimed, by what they receive and at which end.
+        self._arriving: defaultdict[tuple[str, str], list[Node]] = defaultdict(list)
+        self._leaving: defaultdict[tuple[str, str], list[Node]] = defaultdict(list)
+        self._claimed: set[Node] = set(receiver_of.values())
+        self._repeated = {node.name for node in nodes if self._by_name[node.name] is not node}
+        for node in reversed(nodes):
+            if node.name in self._repeated:
+                for key in _places(node.name, node.device):
+                    self._by_place[key] = node
+            if node.role is Role.RECEIVES and (transfer := split_transfer(node.name)):
+                self._arriving[transfer[0], unit_of(node.device)].append(node)
+                self._leaving[transfer[0], unit_of(nodes[node.inputs[0]].device)].append(node)
+
+    def named(self, name: str, device: str) -> Node | None:
+        if name in self._repeated:
+            for key in _places(name, device):
+                if key in self._by_place:
+                    return self._by_place[key]
+        return self._by_name.get(name)
+
+    def receiver(self, tensor: str, device: str) -> Node | None:
+        if tensor in self._receiver_of:
+            return self._receiver_of[tensor]
+        edge = _EDGE.match(tensor)
+        for by_end in (self._arriving, self._leaving) if edge else ():
+            candidates = by_end[edge[1] if edge else "", unit_of(device)]
+            while candidates:
+                if (node := candidates.pop()) not in self._claimed:
+                    self._claimed.add(node)
+                    return node
+        return None
+
+
+def _places(name: str, device: str) -> Iterable[tuple[str, str, str]]:
+    """The lanes of a GPU often leave its task out."""
+    return (name, task_of(device), unit_of(device)), (name, "", unit_of(device))

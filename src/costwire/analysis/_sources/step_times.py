@@ -1,0 +1,167 @@
+"""The executions in `StepStats`, each counted once. docs/ops.md gives the rules."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from sys import intern
+from typing import Any
+
+from .._model import Kind, Op, Step, Trace
+from .clock import IMPOSSIBLE, LONGEST_US, WallClock
+from .naming import (
+    BOOKKEEPING,
+    Holds,
+    Lane,
+    copy_type,
+    split_event_name,
+    tensor_in_transfer,
+    type_in_label,
+)
+from .nesting import subtract_nested
+
+TIME_FIELDS = (
+    "node_name",
+    "timeline_label",
+    "thread_id",
+    "all_start_micros",
+    "all_end_rel_micros",
+    "all_start_nanos",
+    "all_end_rel_nanos",
+)
+LEFT_OUT_BOOKKEEPING = ("Left out {} of _SOURCE and _SINK, which are bookkeeping.", "record")
+
+_LEFT_OUT_REPEATS = ("Left out {} that stream:all or memcpy lanes repeat.", "record")
+_LEFT_OUT_LANES = {
+    Holds.HOST_THREADS: ("Left out {} on /host:CPU, which repeats the host's time.", "record"),
+    Holds.WAITS: ("Left out {} on sync lanes, where the host waits for a GPU.", "record"),
+}
+_CALLS = ("The time of {} may include that of the ops in the function called.", "call")
+_CALL_TYPES = frozenset(
+    f"{prefix}{name}"
+    for name in ("PartitionedCall", "While", "If", "Case")
+    for prefix in ("", "Stateful", "Stateless")
+)
+
+_Timed = Iterable[tuple[Any, int, int]]  # (NodeExecStats, start, duration)
+
+
+class TimeBuilder:
+    """Takes the lanes of one step in the order of `Holds`."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.records = 0  # those left out included
+        self.transferred: dict[int, str] = {}  # the tensor of each event between workers
+        self._clock = WallClock(trace)
+        self._caveats = trace.time_caveats
+        # For each GPU, how often each (name, start, duration) has been counted.
+        self._counted: dict[str, Counter[tuple[str, int, int]]] = {}
+        self._has_executor_lanes = False
+        self._host_threads: dict[int, list[int]] = {}
+        self._threads: dict[int, int] = {}  # of the current lane, by id
+        self._thread_names: Mapping[int, str] = {}
+        self._stream = ""
+
+    def add_lane(self, lane: Lane, header: Any, nodes: Iterable[Any]) -> None:
+        """`header` is the lane's `DeviceStepStats`, whose nodes need not be decoded."""
+        timed = self._timed(nodes)
+        self._threads, self._thread_names, self._stream = {}, header.thread_names, ""
+        if lane.holds <= Holds.LAUNCH:
+            self._add_executor(lane, timed)
+        elif lane.holds <= Holds.ALL_COPIES:
+            self._stream = header.device.rpartition("/")[2]
+            self._add_stream(lane, timed)
+        elif lane.holds is Holds.HOST_THREADS and not self._has_executor_lanes:
+            self._add_host_threads(lane, timed)
+        else:
+            self._caveats[_LEFT_OUT_LANES[lane.holds]] += sum(1 for _ in timed)
+
+    def finish(self, number: int | None, graph_nodes: Iterable[Any]) -> int:
+        """Return when the step began. `graph_nodes` is read only if a type is missing."""
+        trace = self.trace
+        self._fill_in_types(graph_nodes)
+        origin, wall = self._clock.settle()
+        trace.steps = [Step(number, wall, range(len(trace.starts)), {None: [(0, wall)]})]
+        if self._host_threads:
+            subtract_nested(trace, self._host_threads.values())
+        return origin
+
+    def _timed(self, nodes: Iterable[Any]) -> Iterator[tuple[Any, int, int]]:
+        for node in nodes:
+            self.records += 1
+            start, duration = node.all_start_micros, node.all_end_rel_micros
+            if not start and not duration:
+                start, duration = node.all_start_nanos // 1000, node.all_end_rel_nanos // 1000
+            if 0 <= duration <= LONGEST_US:
+                self._clock.observe(start, duration)
+                yield node, start, duration
+            else:
+                self._caveats[IMPOSSIBLE] += 1
+
+    def _add_executor(self, lane: Lane, timed: _Timed) -> None:
+        kind = Kind.LAUNCH if lane.holds is Holds.LAUNCH else Kind.CPU
+        for node, start, duration in timed:
+            self._has_executor_lanes = True
+            name, label = node.node_name, node.timeline_label
+            op = Op(name, type_in_label(name, label), lane.device, kind)
+            if op.type in _CALL_TYPES:
+                self._caveats[_CALLS] += 1
+            elif name == "RecvTensor" and op.type is None:  # between workers, and in no graph
+                op = Op(name, name, lane.device, Kind.COPY)
+                self.transferred[len(self.trace.starts)] = tensor_in_transfer(label) or name
+            self._add(op, node, start, duration)
+
+    def _add_stream(self, lane: Lane, timed: _Timed) -> None:
+        counted = self._counted.setdefault(lane.device, Counter())
+        # Counts, not a set: two short kernels of one op can agree to the microsecond.
+        in_this_view: Counter[tuple[str, int, int]] = Counter()
+        for node, start, duration in timed:
+            key = (intern(node.node_name), start, duration)
+            if lane.holds is not Holds.STREAM:
+                in_this_view[key] += 1
+                if in_this_view[key] <= counted[key]:
+                    self._caveats[_LEFT_OUT_REPEATS] += 1
+                    continue
+            counted[key] += 1
+            self._add(_stream_op(lane, node), node, start, duration)
+
+    def _add_host_threads(self, lane: Lane, timed: _Timed) -> None:
+        threads = self.trace.thread_indexes
+        for node, start, duration in timed:
+            event = len(threads)
+            self._add(
+                Op(*split_event_name(node.node_name), lane.device, Kind.CPU), node, start, duration
+            )
+            if len(threads) > event:
+                self._host_threads.setdefault(threads[event], []).append(event)
+
+    def _add(self, op: Op, node: Any, start: int, duration: int) -> None:
+        if op.name in BOOKKEEPING:
+            self._caveats[LEFT_OUT_BOOKKEEPING] += 1
+            return
+        trace, thread = self.trace, 0 if self._stream else node.thread_id
+        if thread not in self._threads:
+            self._threads[thread] = len(trace.threads)
+            unnamed = f"thread {thread}" if thread else ""
+            trace.threads.append(self._stream or self._thread_names.get(thread, unnamed))
+        trace.add(trace.index_of(op), start, duration, self._threads[thread])
+
+    def _fill_in_types(self, graph_nodes: Iterable[Any]) -> None:
+        ops = self.trace.ops
+        missing = {op.name for op in ops if op.type is None}
+        if not missing:
+            return
+        types = {node.name: node.op for node in graph_nodes if node.name in missing and node.op}
+        types.update(
+            sorted((op.name, op.type) for op in ops if op.type and op.kind is not Kind.COPY)
+        )
+        ops[:] = [op if op.type else op._replace(type=types.get(op.name)) for op in ops]
+
+
+def _stream_op(lane: Lane, node: Any) -> Op:
+    name, op_type = split_event_name(node.node_name)
+    copy = copy_type(node.node_name, node.timeline_label)
+    if copy or lane.holds is Holds.ALL_COPIES:
+        return Op(name, copy or "Memcpy", lane.device, Kind.COPY)
+    return Op(name, op_type, lane.device, Kind.KERNEL)

@@ -1,0 +1,203 @@
+"""The steps of a profile, and the step that each event belongs to."""
+
+from __future__ import annotations
+
+import re
+from array import array
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from .._intervals import union
+from .._model import Interval, Step, Trace
+from .xplane import Stats
+
+_LAST_NUMBER = re.compile(r"(?<![0-9])[0-9]{1,18}\Z")
+_NONE = -1
+
+_OUTSIDE = (
+    "The totals include {} outside the steps, which medians and busy shares do not.",
+    "execution",
+)
+_UNMARKED = ("The profile marks no steps, so all of it counts as one.", "")
+
+
+class Mark(NamedTuple):
+    start: int
+    end: int
+    device: str
+    number: int
+    group: int | None
+
+
+class Timetable:
+    """Finds the step whose interval holds a point."""
+
+    def __init__(self, intervals: Iterable[tuple[int, int, int]]) -> None:
+        self._intervals = sorted(intervals)
+        self._starts = [start for start, _, _ in self._intervals]
+
+    def step_at(self, point: int) -> int | None:
+        latest = bisect_right(self._starts, point) - 1
+        if latest >= 0 and point <= self._intervals[latest][1]:
+            return self._intervals[latest][2]
+        return None
+
+
+class StepFinder:
+    """Collects marks and hints while the events are read, and then sorts those into steps."""
+
+    def __init__(self) -> None:
+        self._host_marks: list[Mark] = []
+        self._device_marks: list[Mark] = []
+        # For each event of the trace: the profiler's group, and the id of a kernel's launch.
+        self._groups, self._correlations = array("q"), array("q")
+        self._launch_times, self._launch_ids = array("q"), array("q")
+
+    def see_host_event(self, device: str, start: int, duration: int, stats: Stats) -> bool:
+        """Return whether the event marks a step."""
+        if "correlation_id" in stats:
+            self._launch_times.append(start)
+            self._launch_ids.append(_id(stats, "correlation_id"))
+        if "step_num" not in stats:
+            return False
+        mark = Mark(start, start + duration, device, stats["step_num"], stats.get("group_id"))
+        self._host_marks.append(mark)
+        return True
+
+    def see_device_mark(
+        self, device: str, start: int, duration: int, name: str, stats: Stats
+    ) -> None:
+        named = _LAST_NUMBER.search(stats.get("step_name", name))
+        group = stats.get("group_id")
+        fallback = len(self._device_marks) if group is None else group
+        number = stats["step_num"] if "step_num" in stats else int(named[0]) if named else fallback
+        self._device_marks.append(Mark(start, start + duration, device, number, group))
+
+    def see_op(self, stats: Stats) -> None:
+        self._groups.append(_id(stats, "group_id"))
+        self._correlations.append(_id(stats, "correlation_id"))
+
+    def fill_in(self, trace: Trace, origin: int, wall: int) -> None:
+        """Set the trace's steps. Its starts count from `origin`, and those of the marks do not."""
+        steps = [
+            [mark._replace(start=mark.start - origin, end=mark.end - origin) for mark in marks]
+            for marks in self._marks_by_step()
+        ]
+        if not steps:
+            trace.time_caveats[_UNMARKED] = 1
+            trace.steps = [Step(None, wall, range(len(trace.starts)), {None: [(0, wall)]})]
+            return
+        members = self._members(trace, steps, origin)
+        trace.events_outside_steps = members.pop()
+        trace.time_caveats[_OUTSIDE] = len(trace.events_outside_steps)
+        trace.steps = [self._step(trace, marks, events) for marks, events in zip(steps, members)]
+
+    def _marks_by_step(self) -> list[list[Mark]]:
+        """Devices define the steps where they mark any. The first mark gives the number."""
+        on_host = _innermost(self._host_marks)
+        if not self._device_marks:
+            return on_host
+        by_key: defaultdict[tuple[int | None, int, int], list[Mark]] = defaultdict(list)
+        repeats: defaultdict[tuple[str, int | None, int], int] = defaultdict(int)
+        for mark in sorted(self._device_marks, key=_span):
+            repeats[mark.device, mark.group, mark.number] += 1
+            by_key[mark.group, mark.number, repeats[mark.device, mark.group, mark.number]].append(
+                mark
+            )
+        steps = list(by_key.values())
+        by_group = {marks[0].group: marks for marks in steps if marks[0].group is not None}
+        by_number = {marks[0].number: marks for marks in reversed(steps)}
+        for marks in on_host:
+            group, number = marks[0].group, marks[0].number
+            step = by_group.pop(group, None) if group is not None else by_number.pop(number, None)
+            if step:
+                step[:0] = marks
+        return steps
+
+    def _members(self, trace: Trace, steps: list[list[Mark]], origin: int) -> list[array[int]]:
+        """The events of each step, and last those of none."""
+        marks = [(mark, index) for index, step in enumerate(steps) for mark in step]
+        by_group = {mark.group: index for mark, index in marks if mark.group is not None}
+        anywhere = Timetable((mark.start, mark.end, index) for mark, index in marks)
+        own: defaultdict[str, list[tuple[int, int, int]]] = defaultdict(list)
+        for mark, index in marks:
+            own[mark.device].append((mark.start, mark.end, index))
+        timetables = {device: Timetable(intervals) for device, intervals in own.items()}
+        launches = self._launches(anywhere, origin)
+        members = [array("I") for _ in range(len(steps) + 1)]
+        for event, start in enumerate(trace.starts):
+            device = trace.ops[trace.op_indexes[event]].device
+            step = by_group.get(self._groups[event])
+            if step is None and device not in timetables and self._correlations[event] != _NONE:
+                step = launches.step_at(self._correlations[event])
+            if step is None:
+                step = timetables.get(device, anywhere).step_at(start)
+            members[-1 if step is None else step].append(event)
+        return members
+
+    def _launches(self, timetable: Timetable, origin: int) -> Timetable:
+        """A GPU runs behind its host, so a kernel is of the step that launched it."""
+        ids: dict[int, Interval] = {}  # they count up, so each step has a range
+        for time, launch in zip(self._launch_times, self._launch_ids):
+            step = timetable.step_at(time - origin)
+            if step is not None:
+                first, last = ids.get(step, (launch, launch))
+                ids[step] = (min(first, launch), max(last, launch))
+        return Timetable((first, last, step) for step, (first, last) in ids.items())
+
+    def _step(self, trace: Trace, marks: list[Mark], events: Sequence[int]) -> Step:
+        windows: defaultdict[str | None, list[Interval]] = defaultdict(list)
+        for mark in marks:
+            windows[mark.device].append(_span(mark))
+        windows[None] = list(map(_span, marks))
+        wall = max(mark.end - mark.start for mark in marks)
+        # An unmarked GPU is in the step for at least as long as the step's kernels run.
+        kernels: dict[str, Interval] = {}
+        for event in events:
+            device = trace.ops[trace.op_indexes[event]].device
+            if self._correlations[event] != _NONE and device not in windows:
+                start, end = trace.starts[event], trace.starts[event] + trace.durations[event]
+                first, last = kernels.get(device, (start, end))
+                kernels[device] = (min(first, start), max(last, end))
+        wall = max([wall, *(last - first for first, last in kernels.values())])
+        for device, (first, _) in kernels.items():
+            windows[device] = [(first, first + wall)]
+        return Step(
+            marks[0].number, wall, events, {key: union(spans) for key, spans in windows.items()}
+        )
+
+
+def keep_only(trace: Trace, number: int) -> None:
+    """Drop every event that is not in a step with this number."""
+    trace.other_steps = [s.number for s in trace.steps if s.number not in (None, number)]
+    trace.steps = [step for step in trace.steps if step.number == number]
+    trace.events_outside_steps = ()
+    trace.time_caveats[_OUTSIDE] = 0
+
+
+def _innermost(marks: Iterable[Mark]) -> list[list[Mark]]:
+    """Marks of one number that overlap are one step. One around other steps is an epoch."""
+    steps: list[list[Mark]] = []
+    for mark in sorted(marks, key=lambda mark: (mark.start, -mark.end, mark.number)):
+        while steps and mark.number != steps[-1][0].number and _is_inside(mark, steps[-1][0]):
+            steps.pop()
+        if steps and mark.number == steps[-1][0].number and mark.start < steps[-1][0].end:
+            steps[-1].append(mark)
+        else:
+            steps.append([mark])
+    return steps
+
+
+def _is_inside(inner: Mark, outer: Mark) -> bool:
+    return inner.start < outer.end and inner.end <= outer.end
+
+
+def _span(mark: Mark) -> Interval:
+    return mark.start, mark.end
+
+
+def _id(stats: Stats, name: str) -> int:
+    value: int = stats.get(name, _NONE)
+    return value if 0 <= value < 2**63 else _NONE

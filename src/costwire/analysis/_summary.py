@@ -1,0 +1,145 @@
+"""The first look at a file: the headline of every analysis that it has the data for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ._executions import TooManyLinksError
+from ._memory_totals import LogCoverage, MemoryTotals
+from ._model import Content, Trace
+from ._ops import DeviceTime, OpTime, TimeByKind, rank
+from ._reading import ANYTHING, Gathered, Source, gather
+from ._result import Result, Row, frozen
+from ._schedule import PathNode, Schedule
+from ._selection import Selection
+from ._totals import Totals
+from ._typical import TypicalStep
+
+_TOP_OPS, _TOP_NODES = 5, 3
+
+
+@frozen
+class PathHeadline(Row):
+    length_us: float
+    share: float | None  # of its step's wall time
+    executions: int
+    longest: tuple[PathNode, ...]
+
+
+@frozen
+class PeakHeadline(Row):
+    name: str
+    peak_bytes: int | None
+    peak_in_use_bytes: int | None
+
+
+@frozen
+class Figure(Row):
+    """A row of the summary as one flat table."""
+
+    section: str
+    name: str
+    value: float | None
+    unit: str
+
+
+@frozen
+class Summary(Result):
+    """The fields mean what they do in `Ops`, `CriticalPath` and `Memory`."""
+
+    content: str  # step stats, profile, cost graph, op performance list or memory log
+    message: str
+    format: str | None  # None for a message that was already decoded
+    steps: int
+    wall_us: float | None
+    wall_median_us: float | None
+    wall_spread_us: float | None
+    time_us: TimeByKind
+    ranked: tuple[str, ...]
+    devices: tuple[DeviceTime, ...]
+    ops: tuple[OpTime, ...]  # the five largest
+    path: PathHeadline | None
+    allocators: tuple[PeakHeadline, ...]
+    coverage: LogCoverage | None
+    notes: tuple[str, ...]
+
+    def _table(self) -> tuple[Any, Iterable[Any]]:
+        return Figure, self._figures()
+
+    def _figures(self) -> Iterator[Figure]:
+        yield Figure("steps", "count", self.steps, "steps")
+        yield Figure("time", "wall", self.wall_us, "us")
+        yield from (Figure("time", kind, time, "us") for kind, time in vars(self.time_us).items())
+        yield from (Figure("busy", row.name, row.busy_share, "share") for row in self.devices)
+        yield from (Figure("ops", row.name, row.total_us, "us") for row in self.ops)
+        yield Figure("path", "length", self.path.length_us if self.path else None, "us")
+        yield from (Figure("peak", row.name, row.peak_bytes, "bytes") for row in self.allocators)
+
+
+def summary(source: Source, *, step: int | None = None, tag: str | None = None) -> Summary:
+    """Say what a file is and where its time and memory went, in one pass over it."""
+    found = gather(source, step, tag, ANYTHING, Overview)
+    return summarize(found, found.collector.schedule())
+
+
+class Overview:
+    def __init__(self) -> None:
+        self.totals, self.memory, self.typical = Totals(), MemoryTotals(), TypicalStep()
+        self.log_steps = 0
+        self.path_notes: list[str] = []
+        self._may_have_graph = False
+
+    def add(self, trace: Trace) -> bool:
+        if trace.content in (Content.STEP_STATS, Content.COST_GRAPH):
+            self._may_have_graph |= self.typical.add(trace)
+        self.log_steps += trace.log.steps if trace.log else 0
+        has_times, has_memory = self.totals.add(trace), self.memory.add(trace)
+        return has_times or has_memory
+
+    def schedule(self) -> Schedule | None:
+        if not self._may_have_graph:
+            return None
+        trace = self.typical.trace()
+        graph = trace.read_graph(trace)
+        try:
+            schedule = Schedule(graph, trace) if graph else None
+        except TooManyLinksError as error:
+            self.path_notes = [f"No path: {error}."]
+            return None
+        self.path_notes = [*self.typical.notes(), *schedule.notes()] if schedule else []
+        return schedule
+
+
+def summarize(found: Gathered[Any], schedule: Schedule | None) -> Summary:
+    overview: Overview = found.collector
+    times = rank(overview.totals, Selection(), top=_TOP_OPS)
+    memory = overview.memory
+    return Summary(
+        content=found.content.value,
+        message=found.message,
+        format=found.format,
+        steps=times.steps or overview.log_steps,
+        wall_us=times.wall_us,
+        wall_median_us=times.wall_median_us,
+        wall_spread_us=times.wall_spread_us,
+        time_us=times.time_us,
+        ranked=times.ranked,
+        devices=times.devices,
+        ops=times.ops,
+        path=_headline(schedule) if schedule else None,
+        allocators=tuple(
+            PeakHeadline(allocator.name, allocator.peak, memory.in_use.get(allocator.name))
+            for allocator in memory.allocators()
+        ),
+        coverage=memory.coverage(),
+        notes=tuple(
+            dict.fromkeys([*found.notes, *times.notes, *overview.path_notes, *memory.notes()])
+        ),
+    )
+
+
+def _headline(schedule: Schedule) -> PathHeadline:
+    chain = schedule.chain()
+    longest = tuple(map(schedule.node, schedule.longest(chain, _TOP_NODES)))
+    return PathHeadline(schedule.length_us, schedule.share, len(chain), longest)

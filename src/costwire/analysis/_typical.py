@@ -1,0 +1,46 @@
+"""Picking a step that stands for many, without keeping them all."""
+
+from __future__ import annotations
+
+from array import array
+from bisect import insort
+
+from ..readers._wording import counted
+from ._model import Trace
+
+_MOST_CANDIDATES = 9
+
+
+class TypicalStep:
+    """Keeps the few steps whose wall times are nearest to the median so far."""
+
+    def __init__(self) -> None:
+        self._walls = array("d")
+        self._candidates: list[Trace] = []
+
+    def add(self, trace: Trace) -> bool:
+        if not trace.steps:
+            return False
+        insort(self._walls, _wall(trace))
+        self._candidates.append(trace)
+        if len(self._candidates) > _MOST_CANDIDATES:
+            self._candidates.remove(max(self._candidates, key=self._distance))
+        return True
+
+    def trace(self) -> Trace:
+        # Of equals the last, since a cost graph grows more complete with every run.
+        return min(reversed(self._candidates), key=self._distance)
+
+    def notes(self) -> list[str]:
+        number, steps = self.trace().steps[0].number, len(self._walls)
+        which = "one step" if number is None else f"step {number}"
+        return [f"The path is of {which}, which is typical of the {counted(steps, 'step')}."] * (
+            steps > 1
+        )
+
+    def _distance(self, trace: Trace) -> float:
+        return abs(_wall(trace) - self._walls[(len(self._walls) - 1) // 2])
+
+
+def _wall(trace: Trace) -> float:
+    return float(trace.steps[0].wall or 0)
