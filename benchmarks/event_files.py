@@ -8,11 +8,11 @@ from __future__ import annotations
 import io
 import json
 import random
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+import process
 
 import costwire as cw
 from costwire.protos import Event, Summary, TaggedRunMetadata
@@ -21,13 +21,6 @@ from costwire.readers import write_events, write_tfrecords
 TRACE = Path(__file__).resolve().parents[1] / "examples/mlp.runmeta.pb"
 SIZES_MB = (100, 1000)
 IMAGES_PER_TRACE = {"Traces only": 0, "Nine 200 kB images to each trace": 9}
-
-# A child's peak starts from its parent's size, so a small process stands between.
-MEASURE = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
-"""
 
 
 def write_file(path: Path, megabytes: int, images: int) -> int:
@@ -46,15 +39,10 @@ def write_file(path: Path, megabytes: int, images: int) -> int:
 
 def measure(path: Path, steps: int) -> tuple[float, float]:
     """Return the peak resident megabytes and the seconds of `costwire ops`."""
-    command = [sys.executable, "-m", "costwire", "ops", str(path), "--format", "json"]
-    start = time.perf_counter()
-    done = subprocess.run(
-        [sys.executable, "-c", MEASURE, *command], capture_output=True, check=True
-    )
-    seconds = time.perf_counter() - start
-    if json.loads(done.stdout)["steps"] != steps:
+    usage = process.measure(sys.executable, "-m", "costwire", "ops", path, "--format", "json")
+    if json.loads(usage.output)["steps"] != steps:
         sys.exit("steps were lost")
-    return int(done.stderr) * (1 if sys.platform == "darwin" else 1024) / 1e6, seconds
+    return usage.megabytes, usage.seconds
 
 
 def main() -> None:
