@@ -192,4 +192,4 @@ def test_results_are_frozen_and_agree_with_the_command(run, command):
         result.notes = ()
     assert list(json.loads(run(command, *files, "--format", "json")[1])) == list(vars(result))
     header, *rows = csv.reader(io.StringIO(run(command, *files, "--format", "csv")[1]))
-    assert (header, len(rows)) == (list(result.rows()[0]), len(result.rows()))
+    assert (header, len(rows)) == (list(result.rows()[0]._fields), len(result.rows()))

@@ -6,16 +6,19 @@ import argparse
 import json
 import sys
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from .. import Error
 from ..analysis._model import Kind
-from ..analysis._reading import Request
-from ..analysis._result import Result, columns, plain
+from ..analysis._reading import Request, SideError
+from ..analysis._result import Result, plain
 from ..analysis._selection import GROUPINGS, pattern
+from ..analysis._tables import row_type
 from ..export._csv import write_csv
 from . import source
+from .progress import progress
 
+T = TypeVar("T")
 R = TypeVar("R", bound=Result)
 
 _TABLE_ROWS = 20
@@ -47,21 +50,30 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
     add("--device", type=_pattern, metavar="REGEX", help="only devices with this in their name")
 
 
-def request(arguments: argparse.Namespace, file: str | None = None) -> Request:
-    origin = source.origin(arguments.file if file is None else file)
-    return Request(origin, arguments.type, arguments.source_format, arguments.salvage)
-
-
 def analyse(
-    function: Callable[..., R], arguments: argparse.Namespace, *inputs: Request, **more: Any
-) -> R:
-    """Call an analysis with the options that the command has."""
+    function: Callable[..., T],
+    arguments: argparse.Namespace,
+    *files: str,
+    **named_files: str | None,
+) -> T:
+    """Call an analysis on the files, or on FILE, with the options that the command has."""
     names = ("step", "tag", "by", "depth", "kind", "name", "device")
     options = {name: value for name, value in vars(arguments).items() if name in names}
-    try:
-        return function(*(inputs or [request(arguments)]), **options, **more)
-    except OSError as error:
-        raise source.FileError(error.filename, error.strerror or str(error)) from None
+    files = files or (arguments.file,)
+    if [*files, *named_files.values()].count("-") > 1:
+        arguments.refuse("standard input can be only one of the two files")
+    with progress() as meter:
+        how = arguments.type, arguments.source_format, arguments.salvage, meter
+        for name, file in named_files.items():  # another kind of file, so with no --type
+            options[name] = (
+                None if file is None else Request(source.origin(file), None, None, *how[2:])
+            )
+        try:
+            return function(*(Request(source.origin(f), *how) for f in files), **options)
+        except OSError as error:
+            raise source.FileError(error.filename, error.strerror or str(error)) from None
+        except SideError as error:
+            raise source.FileError(files[0 if error.is_before else 1], error.reason) from None
 
 
 def show(
@@ -73,8 +85,8 @@ def show(
         document["ops"] = document["ops"][: arguments.top]
         print(json.dumps(document, indent=2))
     elif arguments.format == "csv":
-        rows = result.rows()[: arguments.top]
-        write_csv(sys.stdout, [columns(result), *(row.values() for row in rows)])
+        header = row_type(result._table()[0])._fields
+        write_csv(sys.stdout, [header, *result.rows()[: arguments.top]])
         source.print_notes(result.notes, sys.stderr)
     else:
         print(*table(result, arguments.top or arguments.table_rows), sep="\n")

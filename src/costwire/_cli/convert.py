@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import argparse
-import os
+import gzip
+import shutil
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
 from itertools import chain, islice
 
 from .. import Error, Message, encode
-from ..export._output import whole_file
 from ..export._textual import write_textual
 from ..readers import write_delimited, write_events
 from ..readers._record import Entry
-from ..readers._streams import Writable
 from ..readers._wording import listed
-from . import source
+from . import answer, output, source
+from .progress import progress
 
 _MOST_LABELS = 1000
+_LIST = "Wrote a list of messages; other tools may need one, as --step picks."
 
 EXAMPLES = """\
+  costwire convert logs/ --to trace -o trace.json             a timeline for Perfetto
+  costwire convert step.pb --to pprof -o step.pprof           time and bytes by scope
   costwire convert step.pbtxt --to binary -o step.pb
   costwire convert logs/ --step 3 --to json -o step3.json     one step of an event file
   costwire convert step.pb --to events -o logs/events.out.tfevents.1     for TensorBoard
@@ -32,66 +34,62 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--to",
         required=True,
-        choices=("binary", "text", "json", "delimited", "events"),
-        help="the format; binary holds one message, and the others any number",
+        choices=("binary", "text", "json", "delimited", "events", "trace", "pprof"),
+        help="binary holds one message; trace is a timeline for Perfetto, and pprof a profile",
     )
-    parser.add_argument(
-        "-o",
-        "--output",
-        required=True,
-        metavar="OUT",
-        help="the file to write, gzipped if it ends in .gz; - is standard output",
-    )
+    output.add_argument(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     to, path = arguments.to, arguments.output
-    if _is_input(path, arguments.file):
-        raise Error(f"writing {path} would destroy the input; choose another name")
-    if path == "-" and to not in ("text", "json") and sys.stdout.isatty():
+    output.check(path, arguments.file)
+    if path == "-" and to not in ("text", "json", "trace") and sys.stdout.isatty():
         arguments.refuse("binary data would garble the terminal; give -o a file, or redirect it")
-    reader = source.reader(arguments)
-    lost: list[str] = []
-    rest = source.reading(reader)
-    # Reading starts before the output exists, so that a search does not come upon that.
-    first_two = list(islice(rest, 2))
-    entries, is_list = chain(first_two, rest), len(first_two) > 1
-    with nullcontext(sys.stdout.buffer) if path == "-" else _output_file(path) as out:
-        if to == "binary":
-            if is_list:
-                raise _too_many(entries)
-            out.write(encode(first_two[0].message()))
-        elif to == "delimited":
-            write_delimited(out, _of_one_type(entries, lost))
-        elif to == "events":
-            write_events(out, map(Entry.record, entries))
-        else:
-            lost = write_textual(out, map(Entry.record, entries), to == "json", is_list)
-            if is_list:
-                lost.append("Wrote a list of messages; other tools may need one, as --step picks.")
-    source.print_notes([*reader.notes, *lost], sys.stderr)
+    convert = {"trace": _to_trace, "pprof": _to_pprof}.get(to, _to_messages)
+    source.print_notes(convert(arguments), sys.stderr)
 
 
-@contextmanager
-def _output_file(path: str) -> Iterator[Writable]:
-    try:
-        with whole_file(path) as out:
-            yield out
-    except OSError as error:
-        raise Error(f"cannot write {path}: {error.strerror}") from None
+def _to_trace(arguments: argparse.Namespace) -> list[str]:
+    from ..export._chrome_trace import chrome_trace
+
+    events, notes = answer.analyse(chrome_trace, arguments)
+    with events, output.opened(arguments.output) as out:
+        shutil.copyfileobj(events, out)
+    return notes
 
 
-def _is_input(output: str, file: str) -> bool:
-    with suppress(OSError):  # what does not exist is not destroyed
-        if output == "-" or not os.path.isfile(output):
-            return False
-        if not os.path.isdir(file):
-            return os.path.samestat(os.stat(output), os.stat(0 if file == "-" else file))
-        inputs = (
-            os.path.join(folder, name) for folder, _, names in os.walk(file) for name in names
-        )
-        return any(os.path.isfile(path) and os.path.samefile(path, output) for path in inputs)
-    return False
+def _to_pprof(arguments: argparse.Namespace) -> list[str]:
+    from ..export._pprof import pprof_profile
+
+    data, notes = answer.analyse(pprof_profile, arguments)
+    with output.opened(arguments.output) as out:
+        # The format is gzipped whatever its name, and a name in .gz sees to that itself.
+        out.write(data if arguments.output.endswith(".gz") else gzip.compress(data, mtime=0))
+    return notes
+
+
+def _to_messages(arguments: argparse.Namespace) -> list[str]:
+    to, path = arguments.to, arguments.output
+    with progress(writes_to_stdout=path == "-") as meter:
+        reader = source.reader(arguments, meter)
+        lost: list[str] = []
+        rest = source.reading(reader)
+        # Reading starts before the output exists, so that a search does not come upon that.
+        first_two = list(islice(rest, 2))
+        entries, is_list = chain(first_two, rest), len(first_two) > 1
+        with output.opened(path) as out:
+            if to == "binary":
+                if is_list:
+                    raise _too_many(entries)
+                out.write(encode(first_two[0].message()))
+            elif to == "delimited":
+                write_delimited(out, _of_one_type(entries, lost))
+            elif to == "events":
+                write_events(out, map(Entry.record, entries))
+            else:
+                lost = write_textual(out, map(Entry.record, entries), to == "json", is_list)
+                lost += [_LIST] * is_list
+    return [*reader.notes, *lost]
 
 
 def _too_many(entries: Iterable[Entry]) -> Error:

@@ -6,8 +6,7 @@ import argparse
 from collections.abc import Iterator
 
 from ..analysis._costs import Costs, OpCost, costs
-from ..analysis._reading import Request
-from . import answer, source
+from . import answer
 from .sections import BYTES_COLUMNS
 from .table import Column, table_lines, text_column
 from .units import format_time
@@ -27,11 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    other = arguments.estimates
-    if arguments.file == other == "-":
-        arguments.refuse("standard input can be only one of the two files")
-    estimates = None if other is None else Request(source.origin(other), salvage=arguments.salvage)
-    answer.show(answer.analyse(costs, arguments, estimates=estimates), arguments, _table)
+    result = answer.analyse(costs, arguments, estimates=arguments.estimates)
+    answer.show(result, arguments, _table)
 
 
 def _table(result: Costs, top: int) -> Iterator[str]:

@@ -12,9 +12,9 @@ from fractions import Fraction
 from functools import partial
 
 from .. import Error
-from ..analysis._diff import Change, Diff, OpChange, SideError, diff, shapes_differ
-from ..export._text import printable
-from . import answer, source
+from ..analysis._diff import Change, Diff, OpChange, diff, shapes_differ
+from ..analysis._inert import printable
+from . import answer
 from .table import Column, table_lines, text_column
 from .units import format_bytes, format_time, signed
 
@@ -53,15 +53,7 @@ def _percentage(text: str) -> Fraction:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.file == arguments.after == "-":
-        arguments.refuse("standard input can be only one of the two files")
-    inputs = answer.request(arguments), answer.request(arguments, arguments.after)
-    try:
-        result = answer.analyse(diff, arguments, *inputs)
-    except SideError as error:
-        raise source.FileError(
-            arguments.file if error.is_before else arguments.after, error.reason
-        ) from None
+    result = answer.analyse(diff, arguments, arguments.file, arguments.after)
     gates = list(_gates(result, arguments))
     # A reader that leaves early must not turn a failure into success.
     with suppress(BrokenPipeError):
@@ -159,12 +151,19 @@ def _growth(change: Change) -> str:
     return "-" if change.growth is None else f"{change.growth:+.1%}"
 
 
+_STYLES = {
+    **dict.fromkeys(("slower", "bigger", "added"), "red"),
+    **dict.fromkeys(("faster", "smaller", "removed"), "green"),
+}
+_VERDICT = Column(
+    "verdict", lambda row: row.verdict, False, style=lambda row: _STYLES.get(row.verdict, "dim")
+)
 _OVERALL_COLUMNS = [
     Column("before", lambda change: _figure(change, change.before)),
     Column("after", lambda change: _figure(change, change.after)),
     Column("change", _growth),
     Column("noise", lambda change: _figure(change, change.noise), is_optional=True),
-    text_column("verdict", lambda change: change.verdict),
+    _VERDICT,
     text_column("", _title),
 ]
 _OP_COLUMNS = [
@@ -172,5 +171,5 @@ _OP_COLUMNS = [
     Column("after", lambda row: format_time(row.after_us)),
     Column("change", lambda row: signed(row.change_us, format_time)),
     Column("noise", lambda row: format_time(row.noise_us), is_optional=True),
-    text_column("verdict", lambda row: row.verdict),
+    _VERDICT,
 ]

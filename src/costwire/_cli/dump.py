@@ -15,6 +15,7 @@ from ..export._textual import write_textual
 from ..readers._input import Input, open_input
 from ..readers._record import Entry
 from . import source
+from .progress import progress
 
 EXAMPLES = """\
   costwire dump step.pb                    the message in text format
@@ -36,11 +37,12 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.raw:
         out.writelines(map(str.encode, source.reading(_raw(arguments))))
         return
-    reader = source.reader(arguments)
-    records = map(Entry.record, source.reading(reader))
-    first = next(records)  # now the reader knows what kind of file it has
-    is_json = arguments.format == "json"
-    lost = write_textual(out, chain([first], records), is_json, as_list=reader.is_stream)
+    with progress(writes_to_stdout=True) as meter:
+        reader = source.reader(arguments, meter)
+        records = map(Entry.record, source.reading(reader))
+        first = next(records)  # now the reader knows what kind of file it has
+        is_json = arguments.format == "json"
+        lost = write_textual(out, chain([first], records), is_json, as_list=reader.is_stream)
     source.print_notes([*reader.notes, *lost], sys.stderr)
 
 

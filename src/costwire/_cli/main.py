@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from .. import Error, __version__
-from ..export._text import printable
+from ..analysis._inert import printable
 from . import source
 
 _BAD_INPUT = 2

@@ -6,8 +6,8 @@ import argparse
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ..analysis._inert import printable
 from ..analysis._memory import Allocation, AllocatorPeak, Memory, memory
-from ..export._text import printable
 from . import answer
 from .sections import BYTES_COLUMNS, coverage_line, peak_columns
 from .table import Column, table_lines, text_column

@@ -9,8 +9,8 @@ from heapq import nlargest
 from ..analysis._path import CriticalPath, path
 from . import answer
 from .sections import TYPE_AND_NAME, node_lines, path_line
-from .table import Column, table_lines
-from .units import format_share, format_time
+from .table import Column, share_column, table_lines
+from .units import format_time
 
 EXAMPLES = """\
   costwire path step.pb                 the longest chain of ops that wait for each other
@@ -37,7 +37,7 @@ def _table(result: CriticalPath, top: int) -> Iterator[str]:
     if len(result.nodes) > max(top, len(on_path)):  # a loop, which reads better summed up
         columns = [
             Column("on path", lambda row: format_time(row.path_us)),
-            Column("share", lambda row: format_share(row.path_us / (result.length_us or 1))),
+            share_column("share", lambda row: row.path_us / (result.length_us or 1)),
             Column("count", lambda row: f"{row.path_count:,}"),
         ]
         yield from table_lines([*columns, *TYPE_AND_NAME], on_path, top)

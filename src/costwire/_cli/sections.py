@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..readers._wording import counted
-from .table import Column, table_lines, text_column
+from .table import Column, share_column, table_lines, text_column
 from .units import format_bytes, format_share, format_time
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def time_line(result: Any) -> str:
 
 def device_lines(devices: Sequence[DeviceTime], top: int) -> Iterator[str]:
     columns = [
-        Column("busy", lambda row: format_share(row.busy_share)),
+        share_column("busy", lambda row: row.busy_share),
         Column("idle", lambda row: format_share(1 - row.busy_share)),
         text_column("with", lambda row: " ".join(row.kinds)),
         text_column("device", lambda row: row.name or None),
@@ -60,7 +60,7 @@ def op_columns(by: str, steps: int) -> list[Column]:
 
     return [
         Column("total", lambda row: format_time(row.total_us)),
-        Column("share", lambda row: format_share(row.share)),
+        share_column("share", lambda row: row.share),
         Column("count", lambda row: f"{row.count:,}"),
         *[
             Column(name, partial(per_step, f"{name}_us"))
@@ -81,7 +81,7 @@ def node_lines(nodes: Sequence[PathNode], length_us: float) -> Iterator[str]:
     columns = [
         Column("start", lambda row: format_time(row.start_us), is_optional=True),
         Column("time", lambda row: format_time(row.duration_us)),
-        Column("share", lambda row: format_share(row.duration_us / (length_us or 1))),
+        share_column("share", lambda row: row.duration_us / (length_us or 1)),
     ]
     if len({node.device for node in nodes}) > 1:
         tasks = {node.device.rpartition("/")[0] for node in nodes if node.device}

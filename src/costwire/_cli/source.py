@@ -8,10 +8,12 @@ from collections.abc import Iterable, Iterator
 from typing import TextIO, TypeVar
 
 from .. import Error, Message
-from ..export._text import printable
+from ..analysis._inert import printable
 from ..protos import by_name
 from ..readers._identify import FORMATS
+from ..readers._meter import Meter
 from ..readers._reader import Origin, Reader
+from .terminal import terminal
 
 T = TypeVar("T")
 
@@ -39,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def reader(arguments: argparse.Namespace) -> Reader:
+def reader(arguments: argparse.Namespace, meter: Meter | None) -> Reader:
     return Reader(
         origin(arguments.file),
         type=arguments.type,
@@ -47,6 +49,7 @@ def reader(arguments: argparse.Namespace) -> Reader:
         step=arguments.step,
         tag=arguments.tag,
         salvage=arguments.salvage,
+        meter=meter,
     )
 
 
@@ -68,8 +71,10 @@ def reading(items: Iterable[T]) -> Iterator[T]:
 
 def print_notes(notes: Iterable[str], out: TextIO) -> None:
     sys.stdout.flush()  # a closed pipe must end the run before the notes
+    screen = terminal() if out is sys.stdout else None
     for note in notes:
-        print(f"note: {printable(note)}", file=out)
+        line = f"note: {printable(note)}"
+        print(screen.styled(line, "dim") if screen else line, file=out)
 
 
 def _message_type(name: str) -> type[Message]:

@@ -6,9 +6,9 @@ import argparse
 import shlex
 from collections.abc import Iterator
 
+from ..analysis._inert import printable
 from ..analysis._model import Content
 from ..analysis._summary import Summary, summary
-from ..export._text import printable
 from ..readers._wording import counted
 from . import answer
 from .sections import (

@@ -1,4 +1,4 @@
-"""Aligned tables for a terminal."""
+"""Aligned tables. On a terminal they fit its width, and have bars and colour."""
 
 from __future__ import annotations
 
@@ -6,11 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 from unicodedata import combining, east_asian_width
 
-from ..export._text import printable
-from .units import MISSING
+from ..analysis._inert import printable
+from .terminal import BAR_WIDTH, Terminal, terminal
+from .units import MISSING, format_share
 
-# A longer cell runs over, so that one huge name does not pad every row to its length.
+# In a pipe a longer cell runs over, so that one huge name does not pad every row to its length.
 _WIDEST_COLUMN = 48
+_NARROWEST_COLUMN = 12
+_ROOM_FOR_NAMES = 32  # that bars must leave
+_GAP = "  "
 
 
 class Column(NamedTuple):
@@ -18,10 +22,23 @@ class Column(NamedTuple):
     cell: Callable[[Any], str | None]
     is_figure: bool = True
     is_optional: bool = False  # left out where no row has a value
+    bar: Callable[[Any], float] | None = None  # the share to draw after it
+    style: Callable[[Any], str | None] | None = None
 
 
 def text_column(title: str, cell: Callable[[Any], str | None], is_optional: bool = False) -> Column:
     return Column(title, cell, False, is_optional)
+
+
+def share_column(title: str, share: Callable[[Any], float]) -> Column:
+    return Column(title, lambda row: format_share(share(row)), bar=share)
+
+
+class _Filled:
+    def __init__(self, column: Column, cells: Sequence[str | None]) -> None:
+        self.column = column
+        self.cells = [column.title, *(printable(MISSING if c is None else c) for c in cells)]
+        self.width = max(map(_width, self.cells))
 
 
 def table_lines(
@@ -30,22 +47,69 @@ def table_lines(
     """Show `top` rows, then `rest` as a row for the others or else their number."""
     shown, hidden = list(rows[:top]), len(rows[top:]) if top else 0
     shown += [rest] if hidden and rest else []
-    filled = [(column, [column.cell(row) for row in shown]) for column in columns]
-    aligned = [
-        _aligned(column, [printable(MISSING if cell is None else cell) for cell in cells])
-        for column, cells in filled
-        if not column.is_optional or any(cell not in (None, "", MISSING) for cell in cells)
-    ]
-    yield from ("  ".join(line).rstrip() for line in zip(*aligned))
+    filled = [_Filled(column, [column.cell(row) for row in shown]) for column in columns]
+    filled = [f for f in filled if not f.column.is_optional or set(f.cells[1:]) - {"", MISSING}]
+    screen = terminal()
+    if screen:
+        filled = _with_bars(filled, shown, screen)
+        _fit(filled, screen)
+    for line, row in enumerate([None, *shown]):
+        cells = []
+        for item in filled:
+            cell, column = item.cells[line], item.column
+            padding = " " * (
+                (item.width if screen else min(item.width, _WIDEST_COLUMN)) - _width(cell)
+            )
+            if screen:
+                cell = screen.styled(cell, column.style and column.style(row) if line else "bold")
+            cells.append(padding + cell if column.is_figure else cell + padding)
+        yield _GAP.join(cells).rstrip()
     if hidden and not rest:
         yield f"({hidden:,} more)"
 
 
-def _aligned(column: Column, cells: list[str]) -> list[str]:
-    cells = [column.title, *cells]
-    width = min(max(map(_width, cells)), _WIDEST_COLUMN)
-    paddings = (" " * (width - _width(cell)) for cell in cells)
-    return [pad + cell if column.is_figure else cell + pad for cell, pad in zip(cells, paddings)]
+def _with_bars(filled: list[_Filled], rows: Sequence[Any], screen: Terminal) -> list[_Filled]:
+    *others, names = filled
+    needed = sum(
+        (item.width if item.column.is_figure else min(item.width, _NARROWEST_COLUMN)) + len(_GAP)
+        for item in others
+    )
+    if needed + BAR_WIDTH + len(_GAP) + min(names.width, _ROOM_FOR_NAMES) > screen.width:
+        return filled
+    with_bars = []
+    for item in filled:
+        with_bars.append(item)
+        if share := item.column.bar:
+            column = Column("", str, is_figure=False, style=lambda row: "cyan")
+            with_bars.append(_Filled(column, [screen.bar(share(row)) for row in rows]))
+    return with_bars
+
+
+def _fit(filled: list[_Filled], screen: Terminal) -> None:
+    """Narrow the columns of text, the widest first. The last, which has the names, counts half."""
+    texts = [item for item in filled if not item.column.is_figure]
+    for item in texts:
+        item.width = min(item.width, screen.width)
+    for _ in range(sum(item.width + len(_GAP) for item in filled) - len(_GAP) - screen.width):
+        if wide := [item for item in texts if item.width > _NARROWEST_COLUMN]:
+            max(wide, key=lambda item: item.width / (2 if item is filled[-1] else 1)).width -= 1
+    for item in texts:
+        item.cells = [_shortened(cell, item.width, screen.ellipsis) for cell in item.cells]
+
+
+def _shortened(text: str, width: int, ellipsis: str) -> str:
+    """Cut out the middle, as names differ at both ends."""
+    if _width(text) <= width:
+        return text
+    room = width - len(ellipsis)
+    return _leading(text, room // 2) + ellipsis + _leading(text[::-1], room - room // 2)[::-1]
+
+
+def _leading(text: str, width: int) -> str:
+    kept = text[:width]
+    while _width(kept) > width:
+        kept = kept[:-1]
+    return kept
 
 
 def _width(text: str) -> int:

@@ -9,7 +9,7 @@ from .. import Error
 from ..readers._wording import counted
 from ._memory_totals import MemoryTotals
 from ._model import Needs, Op, Shapes, Trace, micros
-from ._reading import ANYTHING, Gathered, Source, gather
+from ._reading import ANYTHING, Gathered, SideError, Source, gather
 from ._result import Result, Row, frozen
 from ._sample import Sample, noise
 from ._selection import Selection
@@ -23,17 +23,6 @@ _SINGLE_STEPS = (
     "One step against one step cannot tell change from noise, and equal steps can differ "
     "twofold; record several on each side."
 )
-
-
-class SideError(Error):
-    """Trouble with one of the two inputs."""
-
-    def __init__(self, is_before: bool, reason: str) -> None:
-        super().__init__(is_before, reason)
-        self.is_before, self.reason = is_before, reason
-
-    def __str__(self) -> str:
-        return f"{'before' if self.is_before else 'after'}: {self.reason}"
 
 
 @frozen

@@ -40,6 +40,7 @@ class Run(NamedTuple):
     time: int
     kind: Kind | None  # None for a node without records
     events: Sequence[int]
+    launch: int | None = None  # the host's event, where the others are on a GPU
 
 
 class Executions:
@@ -237,5 +238,8 @@ def _recorded_runs(node: Node, trace: Trace) -> list[Run]:
         start, end = covered[0][0], covered[-1][1]
         issued, released = on_host[position][:2] if on_host else (start, end)
         kind = Kind.KERNEL if any(record[2] is Kind.KERNEL for record in work) else work[0][2]
-        runs.append(Run(issued, released, start, end, length(covered), kind, [r[3] for r in work]))
+        launch = on_host[position][3] if on_host and share else None
+        runs.append(
+            Run(issued, released, start, end, length(covered), kind, [r[3] for r in work], launch)
+        )
     return runs

@@ -105,7 +105,7 @@ def account(totals: MemoryTotals, notes: Iterable[str] = ()) -> Memory:
     by_size = sorted(totals.footprints.items(), key=lambda item: (-_total(item[1]), item[0]))
     persistent: Counter[str] = Counter()
     for (_, device), used in by_size:
-        persistent[device] += (used.persistent or 0) + (used.device_persistent or 0)
+        persistent[device] += used.by_purpose()[2] or 0
     return Memory(
         allocators=tuple(_peak(totals, allocator) for allocator in totals.allocators()),
         devices=tuple(DeviceBytes(*item) for item in sorted(persistent.items()) if item[1]),

@@ -37,6 +37,7 @@ class Needs(Flag):
     PEAKS = 1  # `allocators`, without what was live
     TENSORS = 2  # what was live, `footprints` and `shapes`
     MEMORY = PEAKS | TENSORS
+    CONTEXT = 4  # `context` and `launches`
 
 
 class Kind(str, Enum):
@@ -100,6 +101,12 @@ class Footprint(NamedTuple):
     host_temp: int | None = None
     device_temp: int | None = None
     device_persistent: int | None = None
+
+    def by_purpose(self) -> tuple[int | None, int | None, int | None]:
+        """Output, temporary and persistent bytes. Old fields stand in for missing ones."""
+        temp = self.temp or (self.host_temp or 0) + (self.device_temp or 0) or self.temp
+        persistent = (self.persistent or 0) + (self.device_persistent or 0) or self.persistent
+        return self.output, temp, persistent
 
     def highest(self, other: Footprint) -> Footprint:
         pairs = zip(self, other)
@@ -192,6 +199,7 @@ class Trace:
     def __init__(self, content: Content, tick_ps: int = PS_PER_US) -> None:
         self.content, self.tick_ps = content, tick_ps
         self.file: str | None = None
+        self.origin_ps = self.span = 0  # when it began by its own clock, and how long it lasted
         self.ops: list[Op] = []
         self.threads: list[str] = []
         self.op_indexes = array("I")
@@ -202,6 +210,8 @@ class Trace:
         self.steps: list[Step] = []
         self.other_steps: list[int | None] = []  # the numbers of those not chosen
         self.events_outside_steps: Sequence[int] = ()
+        self.context: Trace | None = None  # what the host did besides ops, on the same threads
+        self.launches: list[tuple[int, int]] = []  # (event of the context, the kernel's event)
         self.allocators: list[Allocator] = []
         self.footprints: dict[tuple[str, str], Footprint] = {}  # by name and device
         self.shapes: dict[str, Shapes] = {}

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar, Union
 
-from .. import Message, protos
+from .. import Error, Message, protos
 from ..readers._candidates import MEMORY_LOG_NAMES
+from ..readers._meter import Meter
 from ..readers._reader import Origin, Reader
 from ..readers._record import Entry, Loaded, Wanted
 from ..readers._wording import counted, listed
@@ -31,6 +32,17 @@ _WITH_OWN_STEPS = (Content.PROFILE, Content.MEMORY_LOG)
 _MOST_STEPS_LISTED = 1000
 
 
+class SideError(Error):
+    """Trouble with one of the two inputs."""
+
+    def __init__(self, is_before: bool, reason: str) -> None:
+        super().__init__(is_before, reason)
+        self.is_before, self.reason = is_before, reason
+
+    def __str__(self) -> str:
+        return f"{'before' if self.is_before else 'after'}: {self.reason}"
+
+
 class Request(NamedTuple):
     """An input with the options that the commands have for reading it."""
 
@@ -38,6 +50,7 @@ class Request(NamedTuple):
     type: type[Message] | None = None
     format: str | None = None
     salvage: bool = False
+    meter: Meter | None = None
 
 
 Source = Union[Origin, Message, Loaded, Request]
@@ -153,11 +166,18 @@ class _Types:
 
 
 def _reader(source: Source, step: int | None, tag: str | None, goal: Goal) -> Reader:
-    origin, cls, format, salvage = source if isinstance(source, Request) else Request(source)
+    origin, cls, format, salvage, meter = source if isinstance(source, Request) else Request(source)
     with_own_steps = _Types(content for content in goal.contents if content in _WITH_OWN_STEPS)
     wanted = Wanted(goal.files, _Types(goal.contents), f"; {goal.advice}", with_own_steps)
     return Reader(
-        origin, type=cls, format=format, step=step, tag=tag, salvage=salvage, wanted=wanted
+        origin,
+        type=cls,
+        format=format,
+        step=step,
+        tag=tag,
+        salvage=salvage,
+        wanted=wanted,
+        meter=meter,
     )
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, is_dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
+from .. import Error
 from .._declare import dataclass_transform
 
 T = TypeVar("T")
@@ -36,19 +38,30 @@ class Result(Row):
 
     notes: tuple[str, ...]
 
-    def rows(self) -> list[dict[str, Any]]:
-        """The main table, as the command's CSV has it."""
-        return [
-            {name: _cell(value) for name, value in vars(row).items()} for row in self._table()[1]
+    def rows(self, table: str | None = None) -> list[Any]:
+        """Flat named tuples for a data frame: the command's CSV, or the field called `table`."""
+        from ._tables import flat_rows
+
+        if table is None:
+            return flat_rows(self._table()[1])
+        tables = [
+            field.name
+            for field in fields(cast(Any, self))
+            if re.match(r"tuple\[[A-Z]", str(field.type))
         ]
+        if table not in tables:
+            raise Error(f"no table is called {table!r}; there are {', '.join(tables)}")
+        return flat_rows(getattr(self, table))
+
+    def _repr_html_(self) -> str:
+        from ._tables import html_table
+
+        headline = [item for item in vars(self).items() if isinstance(item[1], (str, int, float))]
+        return html_table(headline, self.rows(), self.notes)
 
     def _table(self) -> tuple[Any, Iterable[Any]]:
         """The class of the rows, and the rows."""
         raise NotImplementedError
-
-
-def columns(result: Result) -> list[str]:
-    return [field.name for field in fields(result._table()[0])]
 
 
 def plain(value: Any) -> Any:
@@ -60,10 +73,3 @@ def plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
     return value
-
-
-def _cell(value: Any) -> Any:
-    if not isinstance(value, tuple):
-        return value
-    is_shape = all(isinstance(item, int) for item in value)
-    return f"[{','.join(map(str, value))}]" if is_shape and value else " ".join(value)

@@ -77,6 +77,26 @@ class Schedule:
     def events_on_path(self) -> set[int]:
         return {event for e in self.chain() for event in self._executions.runs[e].events}
 
+    def arrows(self) -> Iterator[tuple[int, int, str]]:
+        """Yield (event, an event that waited for it, the kind of arrow)."""
+        runs, chain = self._executions.runs, self.chain()
+        critical = set(zip(chain, chain[1:]))
+        # A node without records passes on the latest of its inputs.
+        last_recorded: list[int | None] = [None] * len(runs)
+        for execution in self._executions.order:
+            run = runs[execution]
+            links = [last_recorded[link] for link in self._executions.waited_for(execution)]
+            sources = [source for source in dict.fromkeys(links) if source is not None]
+            if not run.events:
+                last_recorded[execution] = max(sources, key=self._ends.__getitem__, default=None)
+                continue
+            last_recorded[execution] = execution
+            if run.launch is not None:
+                yield run.launch, run.events[0], "launch"
+            for source in sources:
+                kind = "critical path" if (source, execution) in critical else "dependency"
+                yield runs[source].events[-1], run.events[0], kind
+
     def longest(self, chain: Iterable[int], count: int) -> list[int]:
         return sorted(chain, key=lambda execution: -self._times[execution])[:count]
 

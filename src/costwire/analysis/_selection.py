@@ -10,6 +10,7 @@ from ..readers._wording import listed
 from ._model import Kind, Op
 
 GROUPINGS = ("op", "type", "scope", "device")
+DEEPEST_SCOPE = 64
 NOT_RECORDED = "(not recorded)"
 
 
@@ -81,12 +82,12 @@ class Selection:
         if self.by == "type":
             return op.type or NOT_RECORDED, op.type
         if self.by == "scope":
-            return "/".join(scopes(op)[: self._depth]) or "(no scope)", None
+            return "/".join(scopes(op.origin or op.name)[: self._depth]) or "(no scope)", None
         return op.device or NOT_RECORDED, None
 
 
-def scopes(op: Op) -> list[str]:
-    return (op.origin or op.name).split("/")[:-1]
+def scopes(name: str) -> list[str]:
+    return name.split("/", DEEPEST_SCOPE)[:-1]
 
 
 def pattern(text: str) -> re.Pattern[str]:

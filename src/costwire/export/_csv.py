@@ -6,7 +6,7 @@ import csv
 from collections.abc import Iterable
 from typing import TextIO
 
-from ._text import printable
+from ..analysis._inert import printable
 
 
 def write_csv(out: TextIO, rows: Iterable[Iterable[object]]) -> None:

@@ -13,6 +13,7 @@ from .._message import Message, class_schema
 from ._directory import directory_entries
 from ._identify import FORMATS
 from ._input import Input, open_input
+from ._meter import Meter
 from ._open import open_source
 from ._record import Entry, Loaded, Options, Record, Source, Wanted
 from ._streams import Readable
@@ -39,6 +40,7 @@ class Reader:
         tag: str | None = None,
         salvage: bool = False,
         wanted: Wanted | None = None,
+        meter: Meter | None = None,
     ) -> None:
         cls = protos.by_name(type) if isinstance(type, str) else type
         if cls is not None:
@@ -51,17 +53,18 @@ class Reader:
         self._origin = origin
         events = cls is not None and cls is protos.Event  # without loading Event for nothing
         self._options = Options(cls, format, salvage, self.notes, events)
-        self._step, self._tag, self._wanted = step, tag, wanted
+        self._step, self._tag, self._wanted, self._meter = step, tag, wanted, meter
 
     def __iter__(self) -> Iterator[Entry]:
         found = False
         labels: dict[tuple[int | None, str | None], None] = {}  # of the entries passed over
         with_own_steps = self._wanted.with_own_steps if self._wanted else ()
-        for entry in self._all_entries():
+        entries = self._all_entries()
+        for entry in self._meter.counting(entries) if self._meter else entries:
             has_step = self._step in (None, entry.step) or entry.cls in with_own_steps
             if has_step and self._tag in (None, entry.tag):
                 found = True
-                yield entry
+                yield entry._replace(meter=self._meter) if self._meter else entry
             elif len(labels) < _MOST_LABELS:
                 labels[entry.step, entry.tag] = None
         if not found:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from .._decode import decode
 from .._errors import DecodeError, Error
 from .._message import Message
+from ._meter import Meter
 from ._wording import counted
 
 
@@ -55,6 +56,7 @@ class Entry(NamedTuple):
     time: float | None = None
     file: str | None = None
     offset: int | None = None  # of its record, in a file that has records
+    meter: Meter | None = None
 
     def message(self, only: Collection[str] | None = None) -> Message:
         """`only` names the fields that are needed; others may be there too."""

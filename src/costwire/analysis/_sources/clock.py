@@ -61,7 +61,8 @@ class WallClock:
             trace.starts = array("q", (min(start, end - origin) for start in since_own_clock))
         else:
             trace.starts = array("q", map(origin.__rsub__, trace.starts))
-        return origin, end - origin
+        trace.origin_ps, trace.span = origin * trace.tick_ps, end - origin
+        return origin, trace.span
 
     def _clocks(self) -> list[Span]:
         joined: list[Span] = []

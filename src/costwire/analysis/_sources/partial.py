@@ -21,6 +21,8 @@ def groups(entry: Entry, path: str, only: Sequence[str] | None = None) -> Iterat
     """As `items`, apart for each item of the repeated field before the last on the path."""
     if isinstance(entry.content, bytes):
         found = _explained(entry, iter_groups(entry.cls, entry.content, path, only=only))
+        if entry.meter:
+            found = map(entry.meter.counting, found)
         return (_explained(entry, group) for group in found)
     *route, last = path.split(".")
     holders: Sequence[Any] = [entry.content]

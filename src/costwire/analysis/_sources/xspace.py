@@ -15,6 +15,7 @@ from .nesting import subtract_nested
 from .partial import groups, items
 from .step_times import LEFT_OUT_BOOKKEEPING
 from .xplane import PLANE_FIELDS, Plane, Stats, is_eager_call, shapes_of
+from .xspace_context import Context
 from .xspace_memory import MEMORY_EVENTS, MemoryEvents
 from .xspace_steps import StepFinder, keep_only
 
@@ -89,6 +90,7 @@ class _Builder:
         self.caveats = self.trace.time_caveats
         self.clock = WallClock(self.trace)
         self.steps, self.memory = StepFinder(), MemoryEvents(needs)
+        self.context = Context() if Needs.CONTEXT in needs else None
         self.nesting_lines: list[range] = []
         self.index_of: dict[tuple[Op, str | None], int] = {}  # by op and XLA module
         self.first_shapes: dict[int, tuple[int, Shapes]] = {}
@@ -105,6 +107,10 @@ class _Builder:
                 elif op := plane.host_op(name, stats):
                     self.caveats[_EAGER] += is_eager_call(name)
                     self._add(plane, op, start, duration, name, stats)
+                elif self.context:
+                    self.context.add(
+                        plane.name, len(self.trace.threads) - 1, name, start, duration, stats
+                    )
             self.nesting_lines.append(range(first, len(self.trace.starts)))
 
     def add_device(self, plane: Plane, lines: Sequence[_Line]) -> None:
@@ -132,6 +138,9 @@ class _Builder:
             trace.shapes.setdefault(trace.ops[index].name, shapes)
         origin, wall = self.clock.settle()
         subtract_nested(trace, self.nesting_lines)
+        trace.origin_ps += self.start_ns * 1000
+        if self.context:
+            self.context.fill_in(trace, origin, self.steps.correlations)
         if trace.ops:
             self.steps.fill_in(trace, origin, wall)
         if only_step is not None:

@@ -52,7 +52,7 @@ class StepFinder:
         self._host_marks: list[Mark] = []
         self._device_marks: list[Mark] = []
         # For each event of the trace: the profiler's group, and the id of a kernel's launch.
-        self._groups, self._correlations = array("q"), array("q")
+        self._groups, self.correlations = array("q"), array("q")
         self._launch_times, self._launch_ids = array("q"), array("q")
 
     def see_host_event(self, device: str, start: int, duration: int, stats: Stats) -> bool:
@@ -77,7 +77,7 @@ class StepFinder:
 
     def see_op(self, stats: Stats) -> None:
         self._groups.append(_id(stats, "group_id"))
-        self._correlations.append(_id(stats, "correlation_id"))
+        self.correlations.append(_id(stats, "correlation_id"))
 
     def fill_in(self, trace: Trace, origin: int, wall: int) -> None:
         """Set the trace's steps. Its starts count from `origin`, and those of the marks do not."""
@@ -130,8 +130,8 @@ class StepFinder:
         for event, start in enumerate(trace.starts):
             device = trace.ops[trace.op_indexes[event]].device
             step = by_group.get(self._groups[event])
-            if step is None and device not in timetables and self._correlations[event] != _NONE:
-                step = launches.step_at(self._correlations[event])
+            if step is None and device not in timetables and self.correlations[event] != _NONE:
+                step = launches.step_at(self.correlations[event])
             if step is None:
                 step = timetables.get(device, anywhere).step_at(start)
             members[-1 if step is None else step].append(event)
@@ -157,7 +157,7 @@ class StepFinder:
         kernels: dict[str, Interval] = {}
         for event in events:
             device = trace.ops[trace.op_indexes[event]].device
-            if self._correlations[event] != _NONE and device not in windows:
+            if self.correlations[event] != _NONE and device not in windows:
                 start, end = trace.starts[event], trace.starts[event] + trace.durations[event]
                 first, last = kernels.get(device, (start, end))
                 kernels[device] = (min(first, start), max(last, end))

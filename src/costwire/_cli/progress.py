@@ -1,0 +1,41 @@
+"""A line on standard error that shows long work going on, and is gone when it ends."""
+
+from __future__ import annotations
+
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from ..readers._meter import Meter
+
+_QUIET_SECONDS = 1.0
+_REFRESH_SECONDS = 0.25
+
+
+@contextmanager
+def progress(writes_to_stdout: bool = False) -> Iterator[Meter | None]:
+    """Only on a terminal, and not one that the work itself is writing to."""
+    if not sys.stderr or not sys.stderr.isatty() or (writes_to_stdout and sys.stdout.isatty()):
+        yield None
+        return
+    meter, done = Meter(), threading.Event()
+    thread = threading.Thread(target=_show, args=(meter, done), daemon=True)
+    thread.start()
+    try:
+        yield meter
+    finally:
+        done.set()
+        thread.join()
+
+
+def _show(meter: Meter, done: threading.Event) -> None:
+    started, line = time.monotonic(), ""
+    with suppress(OSError):  # a terminal that has gone away need not stop the work
+        while not done.wait(_REFRESH_SECONDS if line else _QUIET_SECONDS):
+            records = f", {meter.records:,} records read" if meter.records else ""
+            line = f"costwire: {time.monotonic() - started:.0f} s{records}"
+            print(f"\r{line}", end="", file=sys.stderr, flush=True)
+        if line:
+            print(f"\r{' ' * len(line)}\r", end="", file=sys.stderr, flush=True)

@@ -1,0 +1,71 @@
+"""Results as flat rows for a data frame or CSV, and as a table in a notebook."""
+
+from __future__ import annotations
+
+from collections import namedtuple
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
+from functools import cache
+from typing import Any
+
+from ._inert import printable
+
+_COLUMN_TYPES = {"str": str, "int": int, "float": float, "bool": bool}
+_SEQUENCES = ("tuple[str, ...]", "tuple[int, ...]")  # these become text
+_NOTEBOOK_ROWS = 20
+
+
+@cache
+def row_type(cls: type) -> Any:
+    """A named tuple with typed fields. From dicts, polars would guess types by the first rows."""
+    columns = {}
+    for field in fields(cls):
+        annotation = str(field.type).removesuffix(" | None")
+        if annotation in _COLUMN_TYPES or annotation in _SEQUENCES:
+            columns[field.name] = _COLUMN_TYPES.get(annotation, str)
+    flat = namedtuple("flat", columns)  # type: ignore[misc]
+    return type(cls.__name__, (flat,), {"__slots__": (), "__annotations__": columns})
+
+
+def flat_rows(items: Iterable[Any]) -> list[Any]:
+    rows = []
+    for item in items:
+        flat = row_type(item.__class__)
+        rows.append(flat(*[_cell(name, getattr(item, name)) for name in flat._fields]))
+    return rows
+
+
+def _cell(name: str, value: Any) -> Any:
+    if not isinstance(value, tuple):
+        return value
+    return f"[{','.join(map(str, value))}]" if name == "shape" else " ".join(value)
+
+
+def html_table(
+    headline: Sequence[tuple[str, Any]], rows: Sequence[Any], notes: Iterable[str]
+) -> str:
+    shown = rows[:_NOTEBOOK_ROWS]
+    used = [i for i, column in enumerate(zip(*shown)) if any(cell is not None for cell in column)]
+    parts = [f"<p>{', '.join(f'{name} <b>{_html(value)}</b>' for name, value in headline)}</p>"]
+    if shown:
+        header = "".join(f"<th>{shown[0]._fields[index]}</th>" for index in used)
+        body = "".join(f"<tr>{''.join(_html_cell(row[i]) for i in used)}</tr>" for row in shown)
+        parts.append(f"<table><thead><tr>{header}</tr></thead><tbody>{body}</tbody></table>")
+    if len(rows) > len(shown):
+        parts.append(f"<p>{len(rows) - len(shown):,} more in <code>rows()</code></p>")
+    parts += [f"<p>Note: {_html(note)}</p>" for note in notes]
+    # The classes keep a notebook from typesetting a name with dollar signs as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _html_cell(value: Any) -> str:
+    side = "left" if isinstance(value, str) else "right"
+    return f'<td style="text-align:{side}">{_html(value)}</td>'
+
+
+def _html(value: Any) -> str:
+    from html import escape  # slow to import
+
+    if isinstance(value, float):
+        return f"{value:,.3f}".rstrip("0").rstrip(".")
+    return "" if value is None else escape(printable(str(value)))
