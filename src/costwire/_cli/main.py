@@ -26,6 +26,7 @@ _COMMANDS = {
     "path": "find the critical path, and each op's slack",
     "diff": "compare two recordings",
     "costs": "list a cost graph or op performance list",
+    "report": "write one HTML file with a timeline, memory, scopes and ops",
     "dump": "print a file as text or JSON",
     "convert": "write a file in another format",
 }
@@ -33,6 +34,7 @@ _EXAMPLES = """\
   costwire step.pb                                   where the time and the memory went
   costwire ops logs/ --by type                       time by op type, over every step
   costwire diff old.pb new.pb                        what got slower, and why
+  costwire report step.pb -o report.html             a page to look at and pass on
   costwire convert step.pb --to json -o step.json    the same in another format
   costwire ops --help                                every option, and more examples
 """

@@ -9,7 +9,7 @@ from .. import Error
 from ..readers._wording import counted
 from ._memory_totals import MemoryTotals
 from ._model import Needs, Op, Shapes, Trace, micros
-from ._reading import ANYTHING, Gathered, SideError, Source, gather
+from ._reading import ANYTHING, Gathered, Source, gather, naming_the_side
 from ._result import Result, Row, frozen
 from ._sample import Sample, noise
 from ._selection import Selection
@@ -95,7 +95,10 @@ def diff(
 ) -> Diff:
     """Compare the median step of two recordings. The options are those of `ops`."""
     selection = Selection(by, depth, kind, name, device)
-    sides = [read_side(before, True, step, tag), read_side(after, False, step, tag)]
+    sides = []
+    for index, source in enumerate((before, after)):
+        with naming_the_side(is_before=not index):
+            sides.append(gather(source, step, tag, ANYTHING._replace(needs=Needs.MEMORY), Side))
     return compare(sides[0], sides[1], selection)
 
 
@@ -107,19 +110,16 @@ class Side:
         self.shapes: dict[str, Shapes] = {}
 
     def add(self, trace: Trace) -> bool:
-        self.shapes = {**trace.shapes, **self.shapes}
+        self.add_shapes(trace)
         has_times, has_memory = self.totals.add(trace), self.memory.add(trace)
         return has_times or has_memory
 
-
-def read_side(source: Source, is_before: bool, step: int | None, tag: str | None) -> Gathered[Side]:
-    try:
-        return gather(source, step, tag, ANYTHING._replace(needs=Needs.MEMORY), Side)
-    except Error as error:
-        raise SideError(is_before, str(error)) from error
+    def add_shapes(self, trace: Trace) -> None:
+        for name, shapes in trace.shapes.items():
+            self.shapes.setdefault(name, shapes)
 
 
-def compare(before: Gathered[Side], after: Gathered[Side], selection: Selection) -> Diff:
+def compare(before: Gathered[Any], after: Gathered[Any], selection: Selection) -> Diff:
     old, new = _View(before, selection), _View(after, selection)
     has_times = bool(old.totals.steps and new.totals.steps)
     if not has_times and not (old.peaks and new.peaks):
@@ -146,7 +146,7 @@ def compare(before: Gathered[Side], after: Gathered[Side], selection: Selection)
 class _View:
     """One side, as a selection sees it."""
 
-    def __init__(self, found: Gathered[Side], selection: Selection) -> None:
+    def __init__(self, found: Gathered[Any], selection: Selection) -> None:
         side, self.content = found.collector, found.content
         self.totals = totals = side.totals
         chosen, filter_notes = selection.chosen(totals.ops)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import groupby
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar, Union
 
@@ -41,6 +42,14 @@ class SideError(Error):
 
     def __str__(self) -> str:
         return f"{'before' if self.is_before else 'after'}: {self.reason}"
+
+
+@contextmanager
+def naming_the_side(is_before: bool) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        raise SideError(is_before, str(error)) from error
 
 
 class Request(NamedTuple):

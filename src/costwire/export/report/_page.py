@@ -1,0 +1,57 @@
+"""One HTML file with its style, script and data inside."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import html
+import json
+import pkgutil
+from string import Template
+from typing import Any
+
+from ...analysis._inert import printable
+
+# They share one scope, and each may use those before it.
+SCRIPTS = (
+    "dom",
+    "format",
+    "selection",
+    "table",
+    "summary",
+    "timeline_view",
+    "timeline",
+    "memory",
+    "scopes",
+    "ops",
+    "comparison",
+    "details",
+    "main",
+)
+
+
+def page(title: str, data: Any) -> bytes:
+    style = _asset("report.css")
+    script = '"use strict";\n' + "\n".join(_asset(f"{name}.js") for name in SCRIPTS)
+    # The page can run its own script and nothing else, and can fetch nothing.
+    policy = (
+        f"default-src 'none'; img-src data:; style-src {_hash(style)}; script-src {_hash(script)}"
+    )
+    # With no "<" in it, no name can end the element or open a comment.
+    inert = json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    parts = {"policy": policy, "style": style, "script": script, "data": inert}
+    return (
+        Template(_asset("page.html"))
+        .substitute(parts, title=html.escape(printable(title)))
+        .encode()
+    )
+
+
+def _asset(name: str) -> str:
+    content = pkgutil.get_data(__package__, f"assets/{name}")  # also from a zip
+    assert content is not None
+    return content.decode().replace("\r\n", "\n")  # as a browser does before it checks the hash
+
+
+def _hash(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

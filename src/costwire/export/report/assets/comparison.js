@@ -1,0 +1,44 @@
+// What changed between two recordings.
+
+function verdictLabel(verdict) {
+  return el("span", { class: verdict }, verdict);
+}
+
+// Each change of a type or a shape, once.
+function reshaped(row) {
+  const changes = new Set();
+  if (row.before_type && row.after_type && row.before_type !== row.after_type) changes.add(`${row.before_type} → ${row.after_type}`);
+  for (const [side, word] of [["inputs", "in"], ["outputs", "out"]]) {
+    const [before, after] = [row[`before_${side}`], row[`after_${side}`]];
+    if (!before || !after) continue;
+    const pairs = before.length === after.length ? before.map((shape, index) => [shape, after[index]]) : [[before.join(" "), after.join(" ")]];
+    for (const [was, now] of pairs) if (was !== now && was !== "?" && now !== "?") changes.add(`${word} ${was} → ${now}`);
+  }
+  return [...changes];
+}
+
+function changeTile(change) {
+  const format = change.unit === "us" ? formatTime : formatBytes;
+  const title = change.unit === "us" ? `${{ wall: "Wall", op: "Op" }[change.name]} time` : `Peak of ${inert(change.name)}`;
+  const growth = change.before && change.after !== null && ` by ${formatShare(Math.abs(change.after / change.before - 1))}`;
+  const isReal = !["same", "noise"].includes(change.verdict);
+  return tile(title, `${format(change.before)} → ${format(change.after)}`, el("span", {}, el("strong", { class: change.verdict }, change.verdict), isReal && growth));
+}
+
+function comparisonSection(comparison, selected) {
+  const { wall, op_time: opTime, allocators, ops, before_steps: before, after_steps: after } = comparison;
+  const name = opColumn(row => row.name, selected);
+  const columns = [
+    figureColumn("before", row => row.before_us, formatTime),
+    figureColumn("after", row => row.after_us, formatTime),
+    figureColumn("change", row => row.change_us, change => signed(change, formatTime)),
+    figureColumn("noise", row => row.noise_us, formatTime, { optional: true }),
+    textColumn("verdict", row => row.verdict, { cell: row => verdictLabel(row.verdict) }),
+    { ...name, cell: row => [name.cell(row), ...reshaped(row).map(text => el("div", { class: "faint" }, inert(text)))] },
+  ];
+  return section("comparison", "Comparison",
+    Math.max(before, after) > 1 && el("p", { class: "faint" }, `Medians of ${formatCount(before)} and ${formatCount(after)} steps`),
+    el("div", { class: "tiles" }, [wall, opTime, ...allocators].filter(Boolean).map(changeTile)),
+    ops.length > 0 && dataTable(columns, ops, { selected, searchable: true }),
+    noteList(comparison.notes));
+}

@@ -1,0 +1,45 @@
+// Puts the sections on the page.
+
+function recordingSections(recording, selected) {
+  const ranking = new Choice(recording.rankings[0]);
+  return [
+    summarySection(recording),
+    timelineSection(recording, selected),
+    memorySection(recording, selected),
+    scopesSection(recording, selected, ranking),
+    opsSection(recording, selected, ranking),
+  ];
+}
+
+function startTheme() {
+  const { dataset } = document.documentElement;
+  const system = matchMedia("(prefers-color-scheme: dark)");
+  const follow = () => { dataset.theme = system.matches ? "dark" : "light"; };
+  follow();
+  system.addEventListener("change", follow);
+  document.getElementById("theme").addEventListener("click", () => {
+    dataset.theme = dataset.theme === "dark" ? "light" : "dark";
+  });
+}
+
+function start() {
+  const { recordings, comparison } = JSON.parse(document.getElementById("data").textContent);
+  const [selected, shown] = [new Choice(null), new Choice(recordings.length - 1)];
+  const [main, body] = [document.querySelector("main"), el("div")];
+  const sections = recordings.map(() => null); // each is built when it is first shown
+  startTheme();
+
+  if (comparison) {
+    const tabs = recordings.map(({ name }, index) => button(`${index ? "After" : "Before"}: ${inert(name)}`, () => shown.set(index)));
+    shown.watch(chosen => tabs.forEach((tab, index) => tab.setAttribute("aria-pressed", index === chosen)));
+    main.append(comparisonSection(comparison, selected), el("div", { class: "controls" }, tabs));
+  }
+  main.append(body);
+  shown.watch(index => body.replaceChildren(...(sections[index] ??= recordingSections(recordings[index], selected))));
+  for (const choice of [shown, selected]) choice.watch(() => showDetails(recordings[shown.value], comparison, selected));
+  document.addEventListener("keydown", event => event.key === "Escape" && selected.set(null));
+  const links = [...main.querySelectorAll("section")].map(({ id, firstChild }) => el("a", { href: `#${id}` }, firstChild.textContent));
+  document.querySelector("nav").append(...links);
+}
+
+start();
