@@ -67,6 +67,12 @@ def test_step_stats_give_the_measured_time_of_one_execution():
     )
 
 
+def test_a_rare_op_is_measured_in_the_steps_that_ran_it():
+    graph = cost_graph(cost_node("n1", 1, cost=9))
+    runs = [cw.replace(run_of(7, nodes), cost_graph=graph) for nodes in (1, 1, 2)]
+    assert costs(written(write_delimited, runs)).ops[0].measured_us == 7
+
+
 def test_partitions_flags_and_unknown_sizes(run, save):
     def made(size, *sizes):
         return [

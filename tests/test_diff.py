@@ -168,6 +168,20 @@ def test_threshold_that_cannot_be_judged_is_an_error(compare, options, cause):
     assert (status, cause in err) == (2, True)
 
 
+def test_threshold_needs_both_sides(compare):
+    status, _, err = compare(
+        steps(1, old=5), steps(1, new=50), "--name", "old", "--fail-above", "1%"
+    )
+    assert (status, "no time to judge" in err) == (2, True)
+
+
+def test_a_rare_op_is_compared_in_the_steps_that_ran_it():
+    (row,) = diff(
+        steps(1, 1, 1) + steps(1, rare=5), steps(1, 1, 1) + steps(1, rare=90), name="rare"
+    ).ops
+    assert (row.before_us, row.after_us, row.verdict) == (5, 90, "slower")
+
+
 def test_an_error_names_its_file(compare, run, tmp_path):
     assert compare(run_of(1), b"")[2] == f"costwire: {tmp_path / 'after'}: the file is empty\n"
     assert compare(b"", run_of(1))[2] == f"costwire: {tmp_path / 'before'}: the file is empty\n"

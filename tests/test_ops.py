@@ -262,6 +262,13 @@ def test_log_directory(run):
     assert json.loads(run("ops", logdir, "--type", "XSpace", "--format", "json")[1])["steps"] == 20
 
 
+def test_a_second_lane_of_transfers_is_no_joined_trace():
+    lanes = [
+        step({CPU: [node]}).dev_stats[0] for node in (op("a", 0, 1), event("RecvTensor", 0, 9))
+    ]
+    assert not noted(analysis.ops(cw.protos.StepStats(dev_stats=lanes)), "more than once")
+
+
 def test_joined_traces_get_a_note(ops):
     result = ops(cw.encode(run_of(10)) * 2)
     assert (result["steps"], result["time_us"]["cpu"]) == (1, 60)

@@ -15,11 +15,13 @@ from traces import (
     run_of,
     step,
     tagged,
+    written,
 )
 
 import costwire as cw
 from costwire.analysis import _executions, path, summary
 from costwire.protos import AttrValue, GraphDef, NodeDef, RunMetadata
+from costwire.readers import write_delimited
 
 CAPTURED = [
     f"{model}.runmeta.pb" for model in ("resnet50", "mlp", "mlp_wide", "lstm", "two_devices")
@@ -272,6 +274,20 @@ def test_a_typical_step_is_chosen():
     assert (result.length_us, durations[result.step]) == (20, 20)
     assert noted(result, "typical of the 21 steps")
     assert path(data, step=0).length_us == 900
+
+
+def test_a_typical_step_is_found_when_times_drift():
+    def stats(duration):
+        return step({CPU: [op("a", 0, duration), op("b", duration, 0, inputs="a")]})
+
+    assert 450 < path(written(write_delimited, map(stats, range(1000)))).length_us < 550
+
+
+def test_what_the_graph_cannot_tell_gets_a_note():
+    twice = [op("a", 0, 1, inputs=""), op("b", 1, 1, inputs="a"), op("b", 5, 9, inputs="a")]
+    assert noted(path(step({CPU: twice})), "1 op ran more than once")
+    (lane,) = loop(2).dev_stats
+    assert noted(path(step({CPU: [*lane.node_stats, op("late", 900, 1)]})), "parallel_iterations")
 
 
 def test_too_many_edges(monkeypatch):

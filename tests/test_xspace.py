@@ -81,7 +81,7 @@ def test_eager_calls_count_unless_their_kernel_does():
     ]
     result = ops(profile(host(*events)))
     assert times(result) == {"MatMul": 10, "Mul": 3, "Iterator::Root::Map": 4}
-    assert noted(result, "1 eager call includes dispatch")
+    assert noted(result, "eager call includes dispatch")
 
 
 @pytest.mark.parametrize(
@@ -169,7 +169,7 @@ def test_steps_marked_on_the_host():
     )
     assert noted(result, "1 execution outside the steps")
     one = ops(cw.encode(STEPPED), step=3)
-    assert (one.steps, one.wall_us, times(one), one.notes) == (1, 30, {"a": 3}, ())
+    assert (one.steps, one.wall_us, times(one), noted(one, "outside")) == (1, 30, {"a": 3}, False)
     with pytest.raises(cw.Error, match="in step 9; the other steps are 1, 2 and 3"):
         ops(STEPPED, step=9)
 
@@ -268,3 +268,68 @@ def test_a_profile_says_what_it_lacks():
         path(STEPPED)
     with pytest.raises(cw.Error, match=r"no memory records found.*log_memory=2"):
         memory(STEPPED)
+
+
+def test_marks_on_other_threads_are_steps_of_their_own():
+    train = [span("train", 0, 100, step_num=0), span("a:Mul", 25, 10)]
+    threads = {
+        "eval": [span("test", 20, 30, step_num=9), span("b:Mul", 22, 5)],
+        "pool": [span("c:Mul", 60, 7)],
+    }
+    both = profile(host(*train, **threads))
+    assert (times(ops(both, step=0)), times(ops(both, step=9))) == ({"a": 10, "c": 7}, {"b": 5})
+
+
+def test_work_that_runs_behind_its_marks_is_still_compared():
+    def queued(duration):
+        marks = [span("train", n, 1, step_num=n) for n in range(2)]
+        return profile(
+            host(*marks, pool=[span("a:Mul", 10 + n * duration, duration) for n in range(2)])
+        )
+
+    result = diff(queued(100), queued(700))
+    assert (result.wall, result.op_time.before, result.op_time.after) == (None, 100, 700)
+    assert noted(result, "outside the marked steps")
+
+
+def test_a_call_that_waits_for_xla_is_not_counted_again():
+    call, fusion = (
+        span("__inference_f_1:__inference_f_1", 0, 100),
+        span("x", 1, 98, hlo_op="fusion"),
+    )
+    assert times(ops(profile(host(call, pool=[fusion])))) == {"fusion": 98}
+    assert times(ops(profile(host(call)))) == {"__inference_f_1": 100}
+
+
+def test_programs_that_share_a_name_stay_apart():
+    events = [
+        span("x", 9 * n, n, hlo_op="fusion", hlo_module="jit_f", program_id=n) for n in (1, 2)
+    ]
+    assert times(ops(profile(host(*events)))) == {"jit_f(1)/fusion": 1, "jit_f(2)/fusion": 2}
+
+
+def test_hosts_of_one_run_share_their_steps(run, tmp_path):
+    def save(name, hostname, duration):
+        events = [span("train", 100 * n, duration, step_num=n) for n in range(3)]
+        events += [span("a:Mul", 100 * n, 5) for n in range(3)]
+        events += [span("MemoryAllocation", 1, 0, allocator_name="bfc", bytes_allocated=duration)]
+        (tmp_path / name).write_bytes(
+            cw.encode(profile(host(*events, span("wait", 6, 1)), hostnames=[hostname]))
+        )
+
+    save("1.xplane.pb", "fast", 10)
+    save("2.xplane.pb", "slow", 50)
+    result = ops(tmp_path)
+    assert (result.steps, result.wall_us, result.ops[0].median_us) == (3, 150, 10)
+    assert {row.name: row.busy_share for row in result.devices} == {
+        "fast/host:CPU": 0.5,
+        "slow/host:CPU": 0.1,
+    }
+    assert [(row.name, row.peak_bytes) for row in memory(tmp_path).allocators] == [
+        ("slow/bfc", 50),
+        ("fast/bfc", 10),
+    ]
+    assert ops(tmp_path, step=2).wall_us == 50
+    assert run("convert", tmp_path, "--to", "trace", "-o", "-")[1].count('"name":"wait"') == 2
+    save("2.xplane.pb", "fast", 50)
+    assert ops(tmp_path).steps == 6

@@ -78,8 +78,8 @@ def _gates(result: Diff, arguments: argparse.Namespace) -> Iterator[tuple[Change
     if arguments.fail_above is not None:
         is_narrowed = arguments.kind or arguments.name or arguments.device
         time = result.op_time if is_narrowed else result.wall or result.op_time
-        if time is None or (time is result.op_time and not result.ops):
-            raise Error("--fail-above has no time to judge; --fail-memory-above judges peaks")
+        if time is None or time.growth is None:
+            raise Error("--fail-above has no time to judge on one side or both")
         yield time, arguments.fail_above
     if arguments.fail_memory_above is not None:
         shared = [change for change in result.allocators if change.growth is not None]

@@ -82,7 +82,7 @@ def _peaks(allocators: Sequence[AllocatorPeak]) -> Iterator[str]:
 def _live_title(allocator: AllocatorPeak) -> str:
     title = f"live at the peak of {allocator.name}"
     if allocator.unattributed_bytes and allocator.unattributed_bytes > 0:
-        return f"{title}, besides {format_bytes(allocator.unattributed_bytes)} of unknown origin"
+        return f"{title}, besides {format_bytes(allocator.unattributed_bytes)} reserved or older"
     return title
 
 

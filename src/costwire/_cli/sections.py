@@ -104,7 +104,7 @@ def peak_columns() -> list[Column]:
 
 def coverage_line(coverage: LogCoverage) -> str:
     without_id = coverage.allocations_without_id + coverage.frees_without_id
-    return (
-        f"{format_share(coverage.share)} of the log could be matched: {coverage.allocations:,} "
-        f"allocations, {coverage.frees_matched:,} freed; {without_id:,} records have no id"
-    )
+    counts = [f"{coverage.allocations:,} allocations", f"{coverage.frees_matched:,} freed"]
+    counts += [f"{coverage.frees_unknown:,} frees of unknown ids"] * bool(coverage.frees_unknown)
+    counts += [f"{without_id:,} records without an id"] * bool(without_id)
+    return f"{format_share(coverage.share)} of the log could be matched: {', '.join(counts)}"

@@ -11,6 +11,7 @@ from ..readers._wording import counted
 from ._model import PS_PER_US, Content, Cost, Kind, Op, Trace, micros
 from ._reading import RECORD_COST_GRAPH, RECORD_STEP_STATS, Goal, Source, gather
 from ._result import Result, Row, frozen
+from ._sample import MOST_SAMPLED
 from ._sources.naming import BOOKKEEPING
 from ._totals import Totals
 
@@ -153,6 +154,8 @@ class CostTable:
             if op.kind in (Kind.CPU, Kind.LAUNCH):
                 executions[op.name] = executions.get(op.name, 0) + totals.executions[index]
 
+        sampled = min(MOST_SAMPLED / (totals.steps or 1), 1)
+
         def name_if_counted(op: Op) -> str | None:
             is_counted = (
                 op.kind is Kind.KERNEL if op.name in with_kernels else op.kind is not Kind.COPY
@@ -160,7 +163,10 @@ class CostTable:
             return op.name if is_counted else None
 
         return {
-            name: (sample.median / max(executions.get(name, 0) / totals.steps, 1), types.get(name))
+            name: (
+                sample.median / max(executions.get(name, 0) * sampled / sample.size, 1),
+                types.get(name),
+            )
             for name, sample in totals.samples(name_if_counted).items()
         }
 

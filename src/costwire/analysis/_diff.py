@@ -19,6 +19,10 @@ _NO_SHAPES = Shapes(None, None)
 # Drift takes so many ops, each so many clock ticks long, whose median changed by this factor.
 _DRIFT_OPS, _DRIFT_TICKS, _DRIFT_RATIO = 10, 5, 1.15
 
+_BY_MEANS = (
+    "Most op time is outside the marked steps, as when a loop does not wait for its results. "
+    "Times are totals over the number of steps, with no wall time and no measure of noise."
+)
 _SINGLE_STEPS = (
     "One step against one step cannot tell change from noise, and equal steps can differ "
     "twofold; record several on each side."
@@ -48,7 +52,7 @@ class Change(Row):
 
 @frozen
 class OpChange(Row):
-    """An op's median time in a step on each side, None where it is absent."""
+    """An op's median time in the steps that it ran in, None where it is absent."""
 
     name: str
     before_us: float | None
@@ -120,7 +124,9 @@ class Side:
 
 
 def compare(before: Gathered[Any], after: Gathered[Any], selection: Selection) -> Diff:
-    old, new = _View(before, selection), _View(after, selection)
+    both = before.collector.totals, after.collector.totals
+    by_means = any(2 * totals.outside_steps > sum(totals.times) for totals in both)
+    old, new = _View(before, selection, by_means), _View(after, selection, by_means)
     has_times = bool(old.totals.steps and new.totals.steps)
     if not has_times and not (old.peaks and new.peaks):
         contents = f"{before.content.value} and {after.content.value}"
@@ -133,20 +139,22 @@ def compare(before: Gathered[Any], after: Gathered[Any], selection: Selection) -
     return Diff(
         before_steps=old.totals.steps,
         after_steps=new.totals.steps,
-        wall=_time_change("wall", *walls, resolution) if all(walls) else None,
-        op_time=_time_change("op", old.total, new.total, resolution) if has_times else None,
+        wall=_time_change("wall", *walls, resolution) if all(walls) and not by_means else None,
+        op_time=_time_change("op", old.total, new.total, resolution)
+        if has_times and (old.total or new.total)
+        else None,
         allocators=tuple(
             _peak_change(name, old.peaks.get(name), new.peaks.get(name)) for name in allocators
         ),
         ops=tuple(sorted(ops, key=lambda row: (-abs(row.change_us), row.name))),
-        notes=tuple(_notes(old, new, has_times)),
+        notes=tuple(_notes(old, new, has_times, by_means)),
     )
 
 
 class _View:
     """One side, as a selection sees it."""
 
-    def __init__(self, found: Gathered[Any], selection: Selection) -> None:
+    def __init__(self, found: Gathered[Any], selection: Selection, by_means: bool) -> None:
         side, self.content = found.collector, found.content
         self.totals = totals = side.totals
         chosen, filter_notes = selection.chosen(totals.ops)
@@ -154,10 +162,11 @@ class _View:
         self.notes = [*found.notes, *filter_notes, *kind_notes, *totals.notes()]
         # An op keeps its row when an optimizer changes its type.
         rows: dict[Op, str] = {op: selection.group(op)[0] for op in chosen if op.kind in self.kinds}
-        self.times = totals.samples(rows.get)
-        self.total = totals.samples(lambda op: op in rows or None).get(
-            True, Sample((), totals.steps)
-        )
+        samples = totals.means if by_means else totals.samples
+        self.times = samples(rows.get)
+        if totals.outside_steps:  # an op that ran only there has not been removed
+            self.times = {**totals.means(rows.get), **self.times}
+        self.total = samples(lambda op: op in rows or None).get(True)
         self.peaks = {name: Sample(peaks.items) for name, peaks in side.memory.peaks.items()}
         typed = [(name, selection.group(op)[1]) for op, name in rows.items()]
         self.types = dict(sorted((name, op_type) for name, op_type in typed if op_type))
@@ -231,21 +240,24 @@ def shapes_differ(before: tuple[str, ...] | None, after: tuple[str, ...] | None)
 
 
 def _drift(old: _View, new: _View) -> float | None:
-    """The median change of all ops, if large. The spread within a run cannot show this."""
+    """The median change of ops with the same shapes, if large. No spread in a run shows this."""
     shortest = _DRIFT_TICKS * max(old.totals.resolution, new.totals.resolution)
     ratios = Sample(
         new.times[name].median / sample.median
         for name, sample in old.times.items()
         if name in new.times and min(sample.median, new.times[name].median) >= shortest
+        if old.shapes.get(name) == new.shapes.get(name)
     )
     if ratios.size < _DRIFT_OPS or 1 / _DRIFT_RATIO < ratios.median < _DRIFT_RATIO:
         return None
     return ratios.median - 1
 
 
-def _notes(old: _View, new: _View, has_times: bool) -> Iterable[str]:
+def _notes(old: _View, new: _View, has_times: bool, by_means: bool) -> Iterable[str]:
     if not has_times:
         yield "Only memory peaks are compared, as op times are not recorded on both sides."
+    elif by_means:
+        yield _BY_MEANS
     elif old.totals.steps == new.totals.steps == 1:
         yield _SINGLE_STEPS
     elif (fewest := min(old.totals.steps, new.totals.steps)) < 5:

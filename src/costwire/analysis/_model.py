@@ -198,7 +198,7 @@ class Trace:
 
     def __init__(self, content: Content, tick_ps: int = PS_PER_US) -> None:
         self.content, self.tick_ps = content, tick_ps
-        self.file: str | None = None
+        self.files: list[str] = []  # below the directory that was searched
         self.origin_ps = self.span = 0  # when it began by its own clock, and how long it lasted
         self.ops: list[Op] = []
         self.threads: list[str] = []

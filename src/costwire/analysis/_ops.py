@@ -117,7 +117,9 @@ def _rows(
     ranked = sum(time for _, time in sums.values())
     largest = sorted(sums, key=lambda group: (-sums[group][1], group[0], group[1] or ""))[:top]
     shown = set(largest)
-    samples = totals.samples(lambda op: group if (group := groups.get(op)) in shown else None)
+    samples = totals.samples(
+        lambda op: group if (group := groups.get(op)) in shown else None, with_zeros=True
+    )
     rows, never = [], Sample((), totals.steps)
     for group in largest:
         count, time = sums[group]

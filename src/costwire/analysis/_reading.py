@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import groupby
@@ -119,10 +120,10 @@ def gather(
     empty = 0
     for (file, content, message), entries in groupby(reader, key=_run_of):
         if best and _RANK[content] > _RANK[best.content]:
-            left_out.setdefault(content, {})[file] = None
+            left_out.setdefault(content, {}).update(dict.fromkeys(e.file for e in entries))
             continue
         for trace in _traces(content, entries, goal.needs, step):
-            trace.file = file
+            trace.files = trace.files or ([file] if file else [])
             if best and _RANK[trace.content] > _RANK[best.content]:
                 empty += 1
                 continue
@@ -136,8 +137,7 @@ def gather(
             if best and best is not found:
                 left_out[best.content] = dict.fromkeys(best.files)
             best, found.message = found, message
-            if file:
-                found.files[file] = None
+            found.files.update(dict.fromkeys(trace.files))
     if best is None:
         if step is not None and other_steps:
             steps = listed([str(number) for number in other_steps], "and")
@@ -193,6 +193,8 @@ def _reader(source: Source, step: int | None, tag: str | None, goal: Goal) -> Re
 def _run_of(entry: Entry) -> tuple[str | None, Content, str]:
     name = entry.cls.__qualname__
     content = _CONTENT_OF[name]
+    if content is Content.PROFILE:  # the hosts of a run share a folder
+        return entry.file and os.path.dirname(entry.file), content, name
     return entry.file, content, "MemoryLog" if content is Content.MEMORY_LOG else name
 
 
@@ -205,9 +207,9 @@ def _traces(
 
         yield from step_traces(entries, needs)
     elif content is Content.PROFILE:
-        from ._sources.xspace import profile_trace
+        from ._sources.xspace_hosts import profile_traces
 
-        yield from (profile_trace(entry, needs, step) for entry in entries)
+        yield from profile_traces(entries, needs, step)
     elif content is Content.MEMORY_LOG:
         from ._sources.memory_log import log_trace
 

@@ -10,6 +10,9 @@ from ._reading import worded
 from ._result import Row, frozen
 
 _OVERLAPS = "Ops overlap those that they depend on, so the path counts only the time after those."
+_FREE_ITERATIONS = (
+    "The path lets any number of iterations overlap, whatever parallel_iterations is."
+)
 _ONE_ITERATION = "A cost graph has no iterations, so a loop counts once."
 
 
@@ -42,10 +45,11 @@ class Schedule:
         if waiting:
             self._discount_overlap(waiting)
         self._finish()
+        has_loop = any(node.role is Role.NEXT_ITERATION for node in graph.nodes)
         if self._wall is None:
-            self._notes += [_ONE_ITERATION] * any(
-                n.role is Role.NEXT_ITERATION for n in graph.nodes
-            )
+            self._notes += [_ONE_ITERATION] * has_loop
+        elif has_loop and self._length < self._wall / 2:
+            self._notes.append(_FREE_ITERATIONS)
         elif self._length > self._wall:
             # Durations are trusted over clocks, which differ between devices, until here.
             self._notes.append(_OVERLAPS)
@@ -96,6 +100,14 @@ class Schedule:
             for source in sources:
                 kind = "critical path" if (source, execution) in critical else "dependency"
                 yield runs[source].events[-1], run.events[0], kind
+
+    def copies(self) -> dict[str, str]:
+        """The name of the copy that each receiving node stands for."""
+        ops, op_indexes = self._trace.ops, self._trace.op_indexes
+        pairs = zip(self._executions.nodes, self._executions.runs)
+        return {
+            n.name: ops[op_indexes[run.events[0]]].name for n, run in pairs if run.kind is Kind.COPY
+        }
 
     def longest(self, chain: Iterable[int], count: int) -> list[int]:
         return sorted(chain, key=lambda execution: -self._times[execution])[:count]

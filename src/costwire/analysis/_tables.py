@@ -24,7 +24,12 @@ def row_type(cls: type) -> Any:
         if annotation in _COLUMN_TYPES or annotation in _SEQUENCES:
             columns[field.name] = _COLUMN_TYPES.get(annotation, str)
     flat = namedtuple("flat", columns)  # type: ignore[misc]
-    return type(cls.__name__, (flat,), {"__slots__": (), "__annotations__": columns})
+    members = {"__annotations__": columns, "__reduce__": lambda row: (_row, (cls, *row))}
+    return type(cls.__name__, (flat,), {"__slots__": (), **members})
+
+
+def _row(cls: type, *values: Any) -> Any:
+    return row_type(cls)(*values)
 
 
 def flat_rows(items: Iterable[Any]) -> list[Any]:

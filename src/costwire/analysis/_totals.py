@@ -31,6 +31,7 @@ class Totals:
         self.times: list[int] = []
         self.wall: int | None = None
         self.resolution = 1
+        self.outside_steps = 0
         self.busy: Counter[str] = Counter()
         self.available: Counter[str] = Counter()
         self._steps: Reservoir[_StepTimes] = Reservoir()
@@ -52,15 +53,20 @@ class Totals:
             if wall is not None:
                 self.wall = (self.wall or 0) + wall
                 self._add_busy_time(trace, step)
-        self._add_events(trace, trace.events_outside_steps)
+        shared = sum(length(step.windows.get(None, ())) for step in trace.steps) * trace.tick_ps
+        if trace.steps[0].wall is not None:
+            self.available.update(dict.fromkeys(trace.devices, shared))
+        self.outside_steps += sum(self._add_events(trace, trace.events_outside_steps).values())
         return True
 
     def wall_sample(self) -> Sample | None:
         walls = [step.wall for step in self._steps.items if step.wall is not None]
         return Sample(walls) if walls else None
 
-    def samples(self, group_of: Callable[[Op], K | None]) -> dict[K, Sample]:
-        """The time of each group in each step. An op whose group is None is left out."""
+    def samples(
+        self, group_of: Callable[[Op], K | None], with_zeros: bool = False
+    ) -> dict[K, Sample]:
+        """Each group's time in the steps that it ran in, or in all. A group of None is left out."""
         groups = [group_of(op) for op in self.ops]
         values: defaultdict[K, list[float]] = defaultdict(list)
         for step in self._steps.items:
@@ -70,7 +76,15 @@ class Totals:
             for group, time in in_step.items():
                 if group is not None:
                     values[group].append(time)
-        return {group: Sample(times, len(self._steps.items)) for group, times in values.items()}
+        size = len(self._steps.items) * with_zeros
+        return {group: Sample(times, size) for group, times in values.items()}
+
+    def means(self, group_of: Callable[[Op], K | None]) -> dict[K, Sample]:
+        """Each group's total, within the steps or not, over their number."""
+        sums: Counter[K | None] = Counter()
+        for op, index in self.ops.items():
+            sums[group_of(op)] += self.times[index]
+        return {key: Sample([time / self.steps]) for key, time in sums.items() if key is not None}
 
     def notes(self) -> list[str]:
         notes = worded(self._caveats)
@@ -115,7 +129,11 @@ class Totals:
                 start, earlier_end = intervals.pop()
                 end = max(end, earlier_end)
             intervals.append((start, end))
-        for device in trace.devices:
+        for device, intervals in running.items():
             windows = step.windows.get(device) or step.windows[None]
-            self.busy[device] += overlap(union(running[device]), windows) * trace.tick_ps
-            self.available[device] += length(windows) * trace.tick_ps
+            self.busy[device] += overlap(union(intervals), windows) * trace.tick_ps
+        # A device with windows of its own has those in place of the ones that all get.
+        shared = length(step.windows[None])
+        for name, windows in step.windows.items():
+            if name is not None and name in trace.devices:
+                self.available[name] += (length(windows) - shared) * trace.tick_ps

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from array import array
-from bisect import insort
+from bisect import bisect_left, insort
 
 from ..readers._wording import counted
 from ._model import Trace
 
-_MOST_CANDIDATES = 9
+_MOST_CANDIDATES = 15
 
 
 class TypicalStep:
-    """Keeps the few steps whose wall times are nearest to the median so far."""
+    """Keeps a few steps: close together around the median so far, and some in case that moves."""
 
     def __init__(self) -> None:
         self._walls = array("d")
@@ -24,7 +24,7 @@ class TypicalStep:
         insort(self._walls, _wall(trace))
         self._candidates.append(trace)
         if len(self._candidates) > _MOST_CANDIDATES:
-            self._candidates.remove(max(self._candidates, key=self._distance))
+            self._candidates.remove(self._least_missed())
         return True
 
     def trace(self) -> Trace:
@@ -37,6 +37,17 @@ class TypicalStep:
         return [f"The path is of {which}, which is typical of the {counted(steps, 'step')}."] * (
             steps > 1
         )
+
+    def _least_missed(self) -> Trace:
+        """The one that leaves the smallest gap in rank, for its distance from the median."""
+        ranked = sorted(self._candidates, key=_wall)
+        ranks = [0, *(bisect_left(self._walls, _wall(trace)) for trace in ranked), len(self._walls)]
+        middle = (len(self._walls) - 1) // 2
+        losses = [
+            (after - before) / (abs(rank - middle) + 0.1)
+            for before, rank, after in zip(ranks, ranks[1:], ranks[2:])
+        ]
+        return ranked[losses.index(min(losses))]
 
     def _distance(self, trace: Trace) -> float:
         return abs(_wall(trace) - self._walls[(len(self._walls) - 1) // 2])

@@ -63,6 +63,7 @@ class _Writer:
             self._spool.truncate()
             self._spool.write(b'{"displayTimeUnit":"ns","traceEvents":[')
         self._trace, shown = trace, extent(trace, with_context=True)
+        self._file = trace.files[0] if trace.files else None
         self._align(shown)
         self.caveats.update(trace.time_caveats)
         for event in self._events(shown):
@@ -79,12 +80,12 @@ class _Writer:
             self._first_origin = 0 if keeps_date else first
             self._start = first - self._first_origin
         start = first - self._first_origin
-        earliest = self._ends.get(trace.file, 0)
+        earliest = self._ends.get(self._file, 0)
         if start < earliest or abs(start - self._start) > _FARTHEST_PS:
             self.caveats[_MOVED] += 1
             start = max(earliest, self._start)
         self._shift = start - shown[0] * trace.tick_ps
-        self._ends[trace.file] = start + last - first
+        self._ends[self._file] = start + last - first
 
     def _events(self, shown: Interval) -> Iterator[str]:
         trace = self._trace
@@ -186,7 +187,7 @@ class _Writer:
 
     def _process(self, device: str) -> Generator[str, None, int]:
         """Name it on first use. A file other than the first has processes of its own."""
-        key = self._trace.file, device
+        key = self._file, device
         if key not in self._processes:
             pid = self._processes[key] = len(self._processes) + 1
             is_first_file = key[0] == next(iter(self._processes))[0]

@@ -11,6 +11,10 @@ from .naming import split_transfer, task_of, unit_of
 
 _EDGE = re.compile(r"edge_\d+_(.*)", re.DOTALL)  # the tensor that carries a node's output
 
+_REPEATED = (
+    "Without a loop, {} ran more than once; an op in a function may have the same name.",
+    "op",
+)
 _NOT_IN_GRAPH = ("The graph has no place for {}, so the path leaves out their time.", "execution")
 
 
@@ -34,6 +38,13 @@ def place_events(
             node.events.append(event)
         else:
             graph.caveats[_NOT_IN_GRAPH] += 1
+    if not any(node.role is Role.NEXT_ITERATION for node in graph.nodes):
+        on_host = [op.kind in (Kind.CPU, Kind.LAUNCH) for op in trace.ops]
+        graph.caveats[_REPEATED] = sum(
+            sum(on_host[trace.op_indexes[event]] for event in node.events) > 1
+            for node in graph.nodes
+            if len(node.events) > 1
+        )
 
 
 class _Finder:

@@ -8,7 +8,7 @@ from math import inf
 from typing import Any
 
 from .._model import Allocator, Block, Footprint, Needs, Shapes, Trace
-from .clock import LONGEST_US
+from .clock import DAY_US
 from .naming import BOOKKEEPING, inputs_in_label, split_input, split_transfer, task_of
 from .tensors import UNKNOWN, described, dimensions, dtype_name
 
@@ -64,7 +64,7 @@ class MemoryBuilder:
         for (name, task), account in self._accounts.items():
             if name or account.net or account.in_use:
                 allocator = _allocator(
-                    f"{task}/{name}" if is_distributed else name, account, origin
+                    f"{task}/{name}" if is_distributed else name, account, origin, trace.span
                 )
                 allocator.peak_step = trace.steps[0].number
                 trace.allocators.append(allocator)
@@ -102,12 +102,12 @@ class MemoryBuilder:
         slots = self._outputs.get(name)
         if slots is None and (transfer := split_transfer(name)):
             # A receiving node has no record, and its name does not say which output it carries.
-            sent = self._output_shapes(transfer[0]) or ()
-            return sent[0] if len(sent) == 1 else UNKNOWN
+            sent = self._outputs.get(transfer[0], {})
+            return next(iter(sent.values()))[1] if len(sent) == 1 else UNKNOWN
         return slots[port][1] if slots and port in slots else UNKNOWN
 
 
-def _allocator(name: str, account: _Account, origin: int) -> Allocator:
+def _allocator(name: str, account: _Account, origin: int, span: int) -> Allocator:
     allocator = Allocator(name)
     allocator.peak_in_use = account.in_use or None
     if not account.net:
@@ -116,13 +116,14 @@ def _allocator(name: str, account: _Account, origin: int) -> Allocator:
     peak_time = None
     for time, change in sorted(account.net.items()):
         level += change
-        allocator.times.append(time - origin)
+        is_on_clock = abs(time - origin) <= span + DAY_US
+        allocator.times.append(time - origin if is_on_clock else span * (time > origin))
         allocator.levels.append(level)
         if level > peak:
             peak, peak_time = level, time
     allocator.peak = peak
     if peak_time is not None:
-        if abs(peak_time - origin) <= LONGEST_US:
+        if abs(peak_time - origin) <= span + DAY_US:
             allocator.peak_at = peak_time - origin
         allocator.live_at_peak = [
             b for born, freed, b in account.lifetimes if born <= peak_time < freed

@@ -73,11 +73,14 @@ def _build(step: Sequence[Entry], needs: Needs) -> Trace:
         (parse_lane(h.device), h, nodes)
         for h, nodes in _lanes(step, TIME_FIELDS + memory_fields(needs))
     ]
-    trace.time_caveats[_REPEATED_LANE] = len(lanes) - len({header.device for _, header, _ in lanes})
+    with_ops: list[str] = []  # transfers between workers have a second lane of the same name
     for lane, header, nodes in sorted(lanes, key=lambda item: item[0].holds):
         if needs and lane.holds <= Holds.LAUNCH:
             nodes = memory.watching(lane.device, nodes)
+        ops_before = times.records - len(times.transferred)
         times.add_lane(lane, header, nodes)
+        with_ops += [header.device] * (times.records - len(times.transferred) > ops_before)
+    trace.time_caveats[_REPEATED_LANE] = len(with_ops) - len(set(with_ops))
     if not times.records:
         return trace
     memory.finish(times.finish(entry.step, graphs.partition_nodes(entry, ("name", "op"))))

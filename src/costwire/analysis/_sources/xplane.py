@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._model import Kind, Op, Shapes
 from .naming import copy_type
@@ -38,11 +38,18 @@ _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,20}")
 
 _FRAMEWORK_OP = re.compile(r"([^\s:#]+):([A-Z_][\w>]*)(?:#.*)?", re.DOTALL)
 _EAGER = "EagerLocalExecute: "
-_XLA_LAUNCHERS = ("_XlaRun", "XlaLaunch", "__")  # the last starts the name of a function
+XLA_LAUNCHERS = ("_XlaRun", "XlaLaunch", "__")  # the last starts the name of a function
 _MODULE = re.compile(r"(.*)\(([0-9]{1,20})\)", re.DOTALL)
 _HLO_CALL = re.compile(r" ([a-z][a-z-]*)\(")
 _HLO_ATTRIBUTE = re.compile(r"\), [a-z_]+=")
 _HLO_SHAPE = re.compile(r"\b[a-z][a-z0-9]{1,15}\[[0-9,]*\]")
+
+
+class Program(NamedTuple):
+    """What XLA compiled. Several can have one name."""
+
+    name: str
+    id: int | None
 
 
 class Plane:
@@ -54,6 +61,7 @@ class Plane:
         self._read = {k: n for k, n in self._stat_names.items() if n in _TEXTS or n in _NUMBERS}
         self._described: dict[int, tuple[str, Stats]] = {}
         self._event_names = {event.name for event in self._events.values()}
+        self.runs_xla = "hlo_op" in self._read.values()
         self.stats = self._values(message.stats)
         # "XLA Modules" has an event `name(id)` for each program.
         modules = map(_MODULE.fullmatch, self._event_names)
@@ -90,12 +98,11 @@ class Plane:
                     values[name] = value
         return values
 
-    def module(self, stats: Stats) -> str | None:
-        """The XLA program that an event is part of."""
-        if "hlo_module" in stats or "program_id" not in stats:
-            return stats.get("hlo_module")
-        program = stats["program_id"] % 2**64
-        return self._module_names.get(program, f"program {program}")
+    def program(self, stats: Stats) -> Program | None:
+        if "program_id" not in stats:
+            return Program(stats["hlo_module"], None) if "hlo_module" in stats else None
+        number = stats["program_id"] % 2**64
+        return Program(stats.get("hlo_module") or self._module_names.get(number, "program"), number)
 
     def host_op(self, name: str, stats: Stats) -> Op | None:
         """Most events on a host are the runtime's own, and not ops."""
@@ -115,7 +122,7 @@ class Plane:
         """A kernel or copy on a GPU, under the name of the op that started it."""
         annotation = stats.get("tf_op") or stats.get("level 0") or ""
         found = _FRAMEWORK_OP.fullmatch(annotation)
-        if found and not ("hlo_op" in stats and found[2].startswith(_XLA_LAUNCHERS)):
+        if found and not ("hlo_op" in stats and found[2].startswith(XLA_LAUNCHERS)):
             op = Op(found[1], found[2], self.name, Kind.KERNEL)
         elif "hlo_op" in stats:
             origin = None if found else _origin(stats)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
@@ -14,7 +14,7 @@ from .naming import BOOKKEEPING
 from .nesting import subtract_nested
 from .partial import groups, items
 from .step_times import LEFT_OUT_BOOKKEEPING
-from .xplane import PLANE_FIELDS, Plane, Stats, is_eager_call, shapes_of
+from .xplane import PLANE_FIELDS, XLA_LAUNCHERS, Plane, Program, Stats, is_eager_call, shapes_of
 from .xspace_context import Context
 from .xspace_memory import MEMORY_EVENTS, MemoryEvents
 from .xspace_steps import StepFinder, keep_only
@@ -30,9 +30,10 @@ _DERIVED = (
 _IDLE_DEVICES = ("No ops are recorded on {}.", "device plane")
 _UNNAMED = ("Left out {} whose name is missing from the profile.", "event")
 _UNPLACED = ("Left out {} with no start time, or one over 30 days from the rest.", "event")
-_EAGER = (
-    "The time of {} includes dispatch, as their kernels are not recorded apart.",
-    "eager call",
+_EAGER = ("The time of an eager call includes dispatch, as its kernel is not recorded apart.", "")
+_XLA_CALLS = (
+    "Left out calls of compiled functions, which wait for the XLA ops that are counted.",
+    "",
 )
 
 _Line = tuple[Any, Iterable[Any]]  # an XLine, and its events
@@ -92,25 +93,23 @@ class _Builder:
         self.steps, self.memory = StepFinder(), MemoryEvents(needs)
         self.context = Context() if Needs.CONTEXT in needs else None
         self.nesting_lines: list[range] = []
-        self.index_of: dict[tuple[Op, str | None], int] = {}  # by op and XLA module
+        self.index_of: dict[tuple[Op, Program | None], int] = {}
         self.first_shapes: dict[int, tuple[int, Shapes]] = {}
 
     def add_host(self, plane: Plane, lines: Iterable[_Line]) -> None:
         for line, events in lines:
-            first = self._begin(line)
+            thread, first = len(self.trace.threads), self._begin(line)
             for start, duration, name, stats in self._timed(plane, line, events):
                 if name in MEMORY_EVENTS:
                     if Needs.PEAKS in self.needs:
                         self.memory.add(name, start, stats)
-                elif self.steps.see_host_event(plane.name, start, duration, stats):
+                elif self.steps.see_host_event(plane.name, thread, start, duration, stats):
                     self.clock.observe(start, duration)
-                elif op := plane.host_op(name, stats):
+                elif (op := plane.host_op(name, stats)) and not self._waits_for_xla(plane, op):
                     self.caveats[_EAGER] += is_eager_call(name)
                     self._add(plane, op, start, duration, name, stats)
                 elif self.context:
-                    self.context.add(
-                        plane.name, len(self.trace.threads) - 1, name, start, duration, stats
-                    )
+                    self.context.add(plane.name, thread, name, start, duration, stats)
             self.nesting_lines.append(range(first, len(self.trace.starts)))
 
     def add_device(self, plane: Plane, lines: Sequence[_Line]) -> None:
@@ -170,6 +169,11 @@ class _Builder:
             else:
                 yield start, duration, name, stats
 
+    def _waits_for_xla(self, plane: Plane, op: Op) -> bool:
+        waits = plane.runs_xla and (op.type or "").startswith(XLA_LAUNCHERS)
+        self.caveats[_XLA_CALLS] += waits
+        return waits
+
     def _begin(self, line: Any) -> int:
         self.trace.threads.append(line.display_name or line.name)
         return len(self.trace.starts)
@@ -192,7 +196,7 @@ class _Builder:
         if op.name in BOOKKEEPING:
             self.caveats[LEFT_OUT_BOOKKEEPING] += 1
             return
-        index = self.index_of.setdefault((op, plane.module(stats)), len(self.index_of))
+        index = self.index_of.setdefault((op, plane.program(stats)), len(self.index_of))
         self.trace.add(index, start, duration, len(self.trace.threads) - 1)
         self.clock.observe(start, duration)
         self.steps.see_op(stats)
@@ -203,14 +207,16 @@ class _Builder:
 
     def _final_ops(self) -> list[Op]:
         on_devices = {op.name for op, _ in self.index_of if op.kind is not Kind.CPU}
-        modules: defaultdict[str, set[str]] = defaultdict(set)
-        for op, module in self.index_of:
-            modules[op.name].update([module] if module else [])
+        programs: defaultdict[str, set[Program]] = defaultdict(set)
+        for op, program in self.index_of:
+            programs[op.name].update([program] if program else [])
+        namesakes = Counter((name, program.name) for name in programs for program in programs[name])
         ops = []
-        for op, module in self.index_of:
-            if op.kind is Kind.CPU and op.name in on_devices and not module:
+        for op, program in self.index_of:
+            if op.kind is Kind.CPU and op.name in on_devices and not program:
                 op = op._replace(kind=Kind.LAUNCH)
-            if module and len(modules[op.name]) > 1:  # every program has a fusion.1
-                op = op._replace(name=f"{module}/{op.name}")
+            if program and len(programs[op.name]) > 1:  # every program has a fusion.1
+                number = f"({program.id})" * (namesakes[op.name, program.name] > 1)
+                op = op._replace(name=f"{program.name}{number}/{op.name}")
             ops.append(op)
         return ops

@@ -7,6 +7,7 @@ from array import array
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from math import inf
 from typing import NamedTuple
 
 from .._intervals import union
@@ -20,6 +21,7 @@ _OUTSIDE = (
     "The totals include {} outside the steps, which medians and busy shares do not.",
     "execution",
 )
+_EPOCHS = ("Left out {} around other steps of the same thread, as an epoch is.", "step mark")
 _UNMARKED = ("The profile marks no steps, so all of it counts as one.", "")
 
 
@@ -29,20 +31,33 @@ class Mark(NamedTuple):
     device: str
     number: int
     group: int | None
+    thread: int | None = None  # on a host
 
 
 class Timetable:
-    """Finds the step whose interval holds a point."""
+    """Finds the step whose interval holds a point; of several, the one that began last."""
 
     def __init__(self, intervals: Iterable[tuple[int, int, int]]) -> None:
-        self._intervals = sorted(intervals)
-        self._starts = [start for start, _, _ in self._intervals]
+        self._changes: list[float] = []
+        self._steps: list[int | None] = []
+        self._open: list[tuple[int, int]] = []  # (end, step)
+        for start, end, step in sorted(intervals):
+            self._close_before(start)
+            self._open.append((end, step))
+            self._changes.append(start)
+            self._steps.append(step)
+        self._close_before(inf)
 
     def step_at(self, point: int) -> int | None:
-        latest = bisect_right(self._starts, point) - 1
-        if latest >= 0 and point <= self._intervals[latest][1]:
-            return self._intervals[latest][2]
-        return None
+        latest = bisect_right(self._changes, point) - 1
+        return self._steps[latest] if latest >= 0 else None
+
+    def _close_before(self, time: float) -> None:
+        while self._open and (end := self._open[-1][0]) < time:
+            while self._open and self._open[-1][0] <= end:
+                self._open.pop()
+            self._changes.append(end + 1)
+            self._steps.append(self._open[-1][1] if self._open else None)
 
 
 class StepFinder:
@@ -55,14 +70,18 @@ class StepFinder:
         self._groups, self.correlations = array("q"), array("q")
         self._launch_times, self._launch_ids = array("q"), array("q")
 
-    def see_host_event(self, device: str, start: int, duration: int, stats: Stats) -> bool:
+    def see_host_event(
+        self, device: str, thread: int, start: int, duration: int, stats: Stats
+    ) -> bool:
         """Return whether the event marks a step."""
         if "correlation_id" in stats:
             self._launch_times.append(start)
             self._launch_ids.append(_id(stats, "correlation_id"))
         if "step_num" not in stats:
             return False
-        mark = Mark(start, start + duration, device, stats["step_num"], stats.get("group_id"))
+        mark = Mark(
+            start, start + duration, device, stats["step_num"], stats.get("group_id"), thread
+        )
         self._host_marks.append(mark)
         return True
 
@@ -83,7 +102,7 @@ class StepFinder:
         """Set the trace's steps. Its starts count from `origin`, and those of the marks do not."""
         steps = [
             [mark._replace(start=mark.start - origin, end=mark.end - origin) for mark in marks]
-            for marks in self._marks_by_step()
+            for marks in self._marks_by_step(trace)
         ]
         if not steps:
             trace.time_caveats[_UNMARKED] = 1
@@ -94,9 +113,11 @@ class StepFinder:
         trace.time_caveats[_OUTSIDE] = len(trace.events_outside_steps)
         trace.steps = [self._step(trace, marks, events) for marks, events in zip(steps, members)]
 
-    def _marks_by_step(self) -> list[list[Mark]]:
+    def _marks_by_step(self, trace: Trace) -> list[list[Mark]]:
         """Devices define the steps where they mark any. The first mark gives the number."""
-        on_host = _innermost(self._host_marks)
+        innermost = _innermost(self._host_marks)
+        trace.time_caveats[_EPOCHS] = len(self._host_marks) - len(innermost)
+        on_host = _overlapping(innermost)
         if not self._device_marks:
             return on_host
         by_key: defaultdict[tuple[int | None, int, int], list[Mark]] = defaultdict(list)
@@ -121,10 +142,12 @@ class StepFinder:
         marks = [(mark, index) for index, step in enumerate(steps) for mark in step]
         by_group = {mark.group: index for mark, index in marks if mark.group is not None}
         anywhere = Timetable((mark.start, mark.end, index) for mark, index in marks)
-        own: defaultdict[str, list[tuple[int, int, int]]] = defaultdict(list)
+        own: defaultdict[str | int, list[tuple[int, int, int]]] = defaultdict(list)
         for mark, index in marks:
-            own[mark.device].append((mark.start, mark.end, index))
-        timetables = {device: Timetable(intervals) for device, intervals in own.items()}
+            for place in (mark.device, mark.thread):
+                if place is not None:
+                    own[place].append((mark.start, mark.end, index))
+        timetables = {place: Timetable(intervals) for place, intervals in own.items()}
         launches = self._launches(anywhere, origin)
         members = [array("I") for _ in range(len(steps) + 1)]
         for event, start in enumerate(trace.starts):
@@ -132,6 +155,8 @@ class StepFinder:
             step = by_group.get(self._groups[event])
             if step is None and device not in timetables and self.correlations[event] != _NONE:
                 step = launches.step_at(self.correlations[event])
+            if step is None and trace.thread_indexes[event] in timetables:
+                step = timetables[trace.thread_indexes[event]].step_at(start)
             if step is None:
                 step = timetables.get(device, anywhere).step_at(start)
             members[-1 if step is None else step].append(event)
@@ -177,21 +202,30 @@ def keep_only(trace: Trace, number: int) -> None:
     trace.time_caveats[_OUTSIDE] = 0
 
 
-def _innermost(marks: Iterable[Mark]) -> list[list[Mark]]:
-    """Marks of one number that overlap are one step. One around other steps is an epoch."""
+def _innermost(marks: Iterable[Mark]) -> list[Mark]:
+    kept: list[Mark] = []
+    for mark in sorted(marks, key=lambda mark: (mark.thread, mark.start, -mark.end, mark.number)):
+        while kept and mark.number != kept[-1].number and _is_inside(mark, kept[-1]):
+            kept.pop()
+        kept.append(mark)
+    return kept
+
+
+def _overlapping(marks: Iterable[Mark]) -> list[list[Mark]]:
+    """Marks of one number that overlap are one step, on whatever threads."""
     steps: list[list[Mark]] = []
+    latest: dict[int, list[Mark]] = {}
     for mark in sorted(marks, key=lambda mark: (mark.start, -mark.end, mark.number)):
-        while steps and mark.number != steps[-1][0].number and _is_inside(mark, steps[-1][0]):
-            steps.pop()
-        if steps and mark.number == steps[-1][0].number and mark.start < steps[-1][0].end:
-            steps[-1].append(mark)
+        if mark.number in latest and mark.start < latest[mark.number][0].end:
+            latest[mark.number].append(mark)
         else:
-            steps.append([mark])
+            latest[mark.number] = [mark]
+            steps.append(latest[mark.number])
     return steps
 
 
 def _is_inside(inner: Mark, outer: Mark) -> bool:
-    return inner.start < outer.end and inner.end <= outer.end
+    return inner.thread == outer.thread and inner.start < outer.end and inner.end <= outer.end
 
 
 def _span(mark: Mark) -> Interval:

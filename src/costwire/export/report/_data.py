@@ -58,7 +58,8 @@ def _recording(found: Gathered[Recording]) -> dict[str, Any]:
     kinds = [kind for kind, time in vars(summary.time_us).items() if time is not None]
     choices = [None, *(kind for kind in kinds if (kind,) != summary.ranked)] if kinds else []
     return {
-        "summary": plain(summary),
+        # The page has a menu in place of that option.
+        "summary": {**plain(summary), "notes": [n for n in summary.notes if "--kind" not in n]},
         "rankings": [_ranking(recording, kind, facts) for kind in choices],
         "timeline": _timeline(recording, schedule, facts),
         "memory": memory,
@@ -112,7 +113,7 @@ def _timeline(
 ) -> dict[str, Any] | None:
     trace, notes = recording.first_profile, []
     if trace and recording.profiles > 1:
-        notes.append(f"The timeline is of {trace.file or 'the first profile'} alone.")
+        notes.append(f"The timeline is of the first of {recording.profiles:,} profiles.")
     elif not trace and recording.totals.wall is not None:
         trace = recording.typical.trace()
         if recording.totals.steps > 1:
@@ -144,7 +145,8 @@ def _add_costs(recording: Recording, schedule: Schedule | None, facts: _Facts) -
     names = ("type", "cost_us", "compute_us", "memory_us", "bound", "inaccurate")
     for row in recording.costs.result(()).ops:
         facts.add(row.name, **{name: getattr(row, name) for name in names})
+    copies = schedule.copies() if schedule else {}
     for name, _, _, count, time, slack in sorted(
         schedule.slack() if schedule else (), key=lambda row: row[5]
     ):
-        facts.add(name, path_us=time if count else None, slack_us=slack)
+        facts.add(copies.get(name, name), path_us=time if count else None, slack_us=slack)

@@ -54,9 +54,10 @@ function timeTicks(first, last, count) {
   return times.filter(time => time <= last).map(time => [time, `${(time / scale).toFixed(digits)} ${unit}`]);
 }
 
-// The same text always has the same hue. Reds are left for the critical path.
+// Each text gets a hue far from those of the texts before it. Reds are left for the critical path.
+const hues = new Map();
+
 function hueOf(text) {
-  let hash = 7;
-  for (const char of text) hash = (Math.imul(hash, 31) + char.codePointAt(0)) >>> 0;
-  return 35 + ((Math.imul(hash, 2654435761) >>> 8) % 265);
+  if (!hues.has(text)) hues.set(text, Math.round(35 + ((0.66 + hues.size * 0.382) % 1) * 265));
+  return hues.get(text);
 }

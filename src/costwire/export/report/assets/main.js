@@ -2,6 +2,8 @@
 
 function recordingSections(recording, selected) {
   const ranking = new Choice(recording.rankings[0]);
+  // The ops that take the most time get the hues that differ most.
+  for (const { rows } of recording.rankings) for (const [id, type] of rows) hueOf(type ?? recording.ops[id].name);
   return [
     summarySection(recording),
     timelineSection(recording, selected),

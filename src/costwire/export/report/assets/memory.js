@@ -1,6 +1,6 @@
 // Each allocator's level over time, and what was live at its peak.
 
-const CHART = { width: 620, height: 230, left: 72, right: 12, top: 12, bottom: 26 };
+const CHART = { width: 480, height: 220, left: 72, right: 12, top: 12, bottom: 26 };
 const OPEN_ALLOCATORS = 2;
 
 function memorySection({ memory, ops: facts }, selected) {
@@ -27,7 +27,7 @@ function allocatorPanel(allocator, isOpen, facts, selected) {
     peak !== null && step !== null && ` in step ${step}`,
     inUse !== null && `, at most ${formatBytes(inUse)} in use`,
   ];
-  const panel = el("details", {}, el("summary", {}, el("b", {}, inert(allocator.name) || "(unnamed)"), " ", headline));
+  const panel = el("details", {}, el("summary", {}, el("b", {}, `Allocator ${inert(allocator.name)}`), ": ", headline));
   const columns = [
     figureColumn("bytes", row => row.bytes, formatBytes),
     figureColumn("count", row => row.count, formatCount),
@@ -35,7 +35,7 @@ function allocatorPanel(allocator, isOpen, facts, selected) {
     opColumn(row => (row.op === null ? null : facts[row.op].name), selected),
   ];
   const listing = (title, rows) => rows?.length > 0 && [el("h3", {}, title), dataTable(columns, rows, { pageSize: 6, selected })];
-  const rest = allocator.unattributed_bytes > 0 ? `, besides ${formatBytes(allocator.unattributed_bytes)} of unknown origin` : "";
+  const rest = allocator.unattributed_bytes > 0 ? `, besides ${formatBytes(allocator.unattributed_bytes)} reserved or older` : "";
   const fill = () => panel.append(el("div", { class: "pair" },
     el("div", {}, allocator.curve.length ? memoryChart(allocator) : lacking("No times are recorded for its allocations.")),
     el("div", {},
@@ -70,7 +70,7 @@ function memoryChart({ name, curve, peak_bytes: peak, peak_at_us: peakTime }) {
       svg("path", { class: "grid", d: `M${left} ${y(level)}H${width - right}` }),
       svg("text", { x: left - 6, y: y(level) + 4, "text-anchor": "end" }, formatBytes(level)),
     ]),
-    timeTicks(first, last, 6).filter(([time]) => x(time) < width - 28).map(([time, text]) =>
+    timeTicks(first, last, 5).filter(([time]) => x(time) < width - 28).map(([time, text]) =>
       svg("text", { x: x(time), y: height - 8, "text-anchor": "middle" }, text)),
     svg("path", { class: "level", d: `M${x(times[0])} ${y(0)}${outline}H${x(last)}V${y(0)}` }),
     peakTime !== null && svg("circle", { class: "peak", cx: x(peakTime), cy: y(peak), r: 4 }));

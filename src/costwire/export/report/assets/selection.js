@@ -19,7 +19,9 @@ class Choice {
 }
 
 function opButton(name, selected) {
-  return button(inert(name) || "(unnamed)", () => selected.set(name), { class: "op" });
+  const parts = (inert(name) || "(unnamed)").split(/(?<=\/)/, 200);
+  const breakable = parts.length < 200 ? parts.flatMap(part => [part, el("wbr")]) : inert(name);
+  return button(breakable, () => selected.set(name), { class: "op" });
 }
 
 function rankingPicker(rankings, ranking) {

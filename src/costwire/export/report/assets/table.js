@@ -63,7 +63,7 @@ function dataTable(allColumns, rows, { pageSize = 10, selected = null, searchabl
   }
 
   function draw() {
-    const cells = row => columns.map(column => el("td", { class: column.class }, column.cell(row)));
+    const cells = row => columns.map(column => el("td", { class: column.class, title: column.class === "short" && inert(column.value(row) ?? "") }, column.cell(row)));
     body.replaceChildren(filled(new DocumentFragment(), {}, found.slice(0, limit).map(row => el("tr", {}, cells(row)))));
     status.textContent = (found === sorted ? "" : `${formatCount(found.length)} of `) + counted(rows.length, "row");
     more.hidden = found.length <= limit;

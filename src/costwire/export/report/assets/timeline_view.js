@@ -1,7 +1,7 @@
 // Drawing the timeline. The events of a lane are in order and apart, so a frame searches for one
 // event per pixel, and takes about as long for a million events as for a thousand.
 
-const ROW = 20;
+const ROW = 22;
 const AXIS = 22;
 const SHORTEST_VIEW = 0.01; // microseconds
 
@@ -34,6 +34,7 @@ class TimelineView {
     Object.assign(this, { canvas, timeline, facts, rows: timelineRows(timeline) });
     this.names = timeline.ops.map(([id]) => inert(facts[id].name));
     this.hues = timeline.ops.map(([id, type]) => hueOf(type ?? facts[id].name));
+    this.longestLabel = this.rows.reduce((most, { label = "" }) => Math.max(most, label.length), 0);
     this.length = timeline.length || 1;
     this.from = 0;
     this.to = this.length;
@@ -84,12 +85,12 @@ class TimelineView {
 
   draw() {
     const { canvas } = this;
-    this.left = Math.min(170, Math.round(this.width / 4));
+    this.left = Math.round(Math.min(20 + 6.5 * this.longestLabel, 190, this.width / 4));
     canvas.width = this.width * devicePixelRatio;
     canvas.height = this.height * devicePixelRatio;
     const pen = (this.pen = canvas.getContext("2d"));
     const style = getComputedStyle(canvas);
-    const names = ["card", "text", "faint", "rule", "wash", "accent", "critical", "tone"];
+    const names = ["card", "text", "faint", "rule", "wash", "accent", "critical", "tone", "thin"];
     this.ink = Object.fromEntries(names.map(name => [name, style.getPropertyValue(`--${name}`)]));
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.font = "11px system-ui, sans-serif";
@@ -116,9 +117,9 @@ class TimelineView {
     }
     this.label(label, ink.faint, 10, y, this.left - 10);
     const paint = (index, x, width) => {
-      const colour = steps ? ink.rule : `hsl(${this.hues[lane.ops[index]]} ${ink.tone})`;
-      this.box(colour, x, y + 1, width > 3 ? width - 1 : width, ROW - 2);
-      this.label(steps ? `step ${steps[index][2]}` : this.names[lane.ops[index]], ink.text, x, y, width);
+      const colour = steps ? ink.rule : `hsl(${this.hues[lane.ops[index]]} ${width < 2 ? ink.thin : ink.tone})`;
+      this.box(colour, x, y + 1, width > 2 ? width - 1 : width, ROW - 2);
+      this.label(steps ? `${width > 70 ? "step " : ""}${steps[index][2]}` : this.names[lane.ops[index]], ink.text, x, y, width);
     };
     pen.globalAlpha = this.showsOnlyPath && !steps ? 0.2 : 1;
     this.eachVisible(lane, null, paint);
