@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import shutil
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -47,6 +48,13 @@ def corpus(name):
 def installed(package):
     if not find_spec(package):
         _lacks(f"{package} to be installed")
+
+
+def program(*names):
+    path = next(filter(None, map(shutil.which, names)), None)
+    if not path:
+        _lacks(f"{names[0]} on the PATH")
+    return path
 
 
 def _lacks(what):

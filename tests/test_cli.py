@@ -10,17 +10,17 @@ import pytest
 from hypothesis import given, settings
 from reference import ROOT
 from strategies import mutated_encodings
-from traces import CPU, op, step
+from traces import CPU, HOSTILE, op, step
 
 import costwire as cw
 from costwire import protos
+from costwire._cli.main import _COMMANDS
 from costwire._cli.units import format_time
 from costwire.readers import _input
 
 EXAMPLE = ROOT / "examples/mlp.runmeta.pb"
 COMMAND = [sys.executable, "-m", "costwire"]
 TRACE = step({CPU: [op("a/x", 0, 1500, "MatMul"), op("b", 0, 400, "加"), op("c", 0, 100)]})
-HOSTILE = ["=cmd()", "+1", "-1", " @x", "\t=1", "a\nb", "\x1b[2J", "\x9b2J", "\u202eabc", '",x']
 
 
 def test_table(run, save):
@@ -48,7 +48,16 @@ def test_only_a_table_is_cut_short_by_default(run, ops):
 
 @pytest.mark.parametrize(
     ("micros", "text"),
-    [(999, "999 us"), (1000, "1.00 ms"), (999_994, "999.99 ms"), (999_995, "1.00 s")],
+    [
+        (0, "0 us"),
+        (0.0004, "0.0004 us"),
+        (12.345, "12.3 us"),
+        (None, "-"),
+        (999, "999 us"),
+        (1000, "1.00 ms"),
+        (999_994, "999.99 ms"),
+        (999_995, "1.00 s"),
+    ],
 )
 def test_units(micros, text):
     assert format_time(micros) == text
@@ -66,7 +75,7 @@ def test_csv_has_notes_on_standard_error(run, save):
 @pytest.mark.parametrize("by", ["op", "scope", "device"])
 def test_names_stay_text(run, save, ops, name, by):
     trace = step({name: [op(f"{name}/x", 0, 1)]})
-    assert ops(trace, "--by", by)["ops"][0]["name"].startswith(name)
+    assert ops(trace, "--by", by)["ops"][0]["name"].startswith(name.split("/")[0])
     table = run("ops", save(trace), "--by", by)[1].split("\n")
     assert len(table) == 8
     assert all(line.isprintable() for line in table)
@@ -160,7 +169,7 @@ def test_bad_usage(run, arguments):
 def test_help_and_version(run):
     assert run("--version") == (0, f"costwire {cw.__version__}\n", "")
     assert "examples:" in run("--help")[1]
-    for command in ("ops", "dump", "convert"):
+    for command in _COMMANDS:
         assert "examples:" in run(command, "--help")[1]
 
 
@@ -178,6 +187,9 @@ def test_standard_input_to_an_ascii_terminal():
         "ops --format csv",
         "dump",
         "dump --raw",
+        "summary",
+        "report -o -",
+        "convert --to trace -o -",
         "convert --to binary -o -",
     ],
 )

@@ -25,6 +25,21 @@ from costwire.readers import write_tfrecords
 EPOCH = 1_700_000_000 * 10**6
 CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 GPU = "/job:localhost/replica:0/task:0/device:GPU:0"
+HOSTILE = [
+    "=cmd()",
+    "+1",
+    "-1",
+    " @x",
+    "\t=1",
+    "a\nb",
+    "\x1b[2J",
+    "\x9b2J",
+    "\u202eabc",
+    '",x',
+    "</script><script>alert(1)</script>",
+    "<!--<img src=x onerror=alert(1)>",
+    "$data ${x}",
+]
 
 
 def event(name, start, duration, label="", **fields):
