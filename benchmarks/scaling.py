@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 
 import costwire as cw
-from costwire.protos import AttrValue, DeviceStepStats, FullTypeDef, NodeExecStats
+from costwire.protos import AttrValue, DeviceStepStats, FullTypeDef, NodeExecStats, StepStats
 from costwire.wire import LEN, append_varint
 
 SMALL, LARGE = 10_000, 100_000
@@ -65,6 +65,28 @@ FILES: dict[str, Callable[[int], bytes]] = {
 }
 
 
+def _step(nodes: Iterable[tuple[str, str]]) -> bytes:
+    """Executions, each a name and its call, one after the other."""
+    stats = [
+        NodeExecStats(
+            node_name=name,
+            timeline_label=f"{name} = {call}",
+            all_start_micros=10**15 + index,
+            all_end_rel_micros=1,
+        )
+        for index, (name, call) in enumerate(nodes)
+    ]
+    return cw.encode(StepStats(dev_stats=[DeviceStepStats(device="/cpu:0", node_stats=stats)]))
+
+
+_LOOP = [("merge", "Merge(next)"), ("body", "Mul(merge)"), ("next", "NextIteration(body)")]
+STEPS: dict[str, Callable[[int], bytes]] = {
+    "A chain of n ops": lambda n: _step((f"n{i}", f"Op(n{i - 1})") for i in range(n)),
+    "A loop of n executions": lambda n: _step(_LOOP * (n // 3)),
+    "n ops in cycles of two": lambda n: _step((f"n{i}", f"Op(n{i ^ 1})") for i in range(n)),
+}
+
+
 def round_trip(cls: type[cw.Message], data: bytes) -> None:
     cw.encode(cw.decode(cls, data))
 
@@ -74,7 +96,7 @@ def load_or_refuse(data: bytes) -> None:
         cw.load(data)
 
 
-def seconds(job: Callable[[bytes], None], data: bytes) -> float:
+def seconds(job: Callable[[bytes], object], data: bytes) -> float:
     return min(timeit.Timer(partial(job, data), "gc.enable()").repeat(repeat=7, number=1))
 
 
@@ -84,6 +106,7 @@ def main() -> None:
     for label, job, make in [
         *jobs,
         *((label, load_or_refuse, make) for label, make in FILES.items()),
+        *((label, cw.analysis.path, make) for label, make in STEPS.items()),
     ]:
         small, large = (seconds(job, make(n)) for n in (SMALL, LARGE))
         print(f"| {label} | {large / small:.1f}x |")

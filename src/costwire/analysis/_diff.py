@@ -7,13 +7,12 @@ from typing import Any
 
 from .. import Error
 from ..readers._wording import counted
-from ._memory_totals import MemoryTotals
-from ._model import Needs, Op, Shapes, Trace, micros
+from ._measures import Measures
+from ._model import Needs, Op, Shapes, micros
 from ._reading import ANYTHING, Gathered, Source, gather, naming_the_side
 from ._result import Result, Row, frozen
 from ._sample import Sample, noise
 from ._selection import Selection
-from ._totals import Totals
 
 _NO_SHAPES = Shapes(None, None)
 # Drift takes so many ops, each so many clock ticks long, whose median changed by this factor.
@@ -102,25 +101,8 @@ def diff(
     sides = []
     for index, source in enumerate((before, after)):
         with naming_the_side(is_before=not index):
-            sides.append(gather(source, step, tag, ANYTHING._replace(needs=Needs.MEMORY), Side))
+            sides.append(gather(source, step, tag, ANYTHING._replace(needs=Needs.MEMORY), Measures))
     return compare(sides[0], sides[1], selection)
-
-
-class Side:
-    """All that is compared of one input."""
-
-    def __init__(self) -> None:
-        self.totals, self.memory = Totals(), MemoryTotals()
-        self.shapes: dict[str, Shapes] = {}
-
-    def add(self, trace: Trace) -> bool:
-        self.add_shapes(trace)
-        has_times, has_memory = self.totals.add(trace), self.memory.add(trace)
-        return has_times or has_memory
-
-    def add_shapes(self, trace: Trace) -> None:
-        for name, shapes in trace.shapes.items():
-            self.shapes.setdefault(name, shapes)
 
 
 def compare(before: Gathered[Any], after: Gathered[Any], selection: Selection) -> Diff:

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ._executions import TooManyLinksError
-from ._memory_totals import LogCoverage, MemoryTotals
+from ._measures import Measures
+from ._memory_totals import LogCoverage
 from ._model import Content, Trace
 from ._ops import DeviceTime, OpTime, TimeByKind, rank
 from ._reading import ANYTHING, Gathered, Source, gather
 from ._result import Result, Row, frozen
 from ._schedule import PathNode, Schedule
 from ._selection import Selection
-from ._totals import Totals
 from ._typical import TypicalStep
 
 _TOP_OPS, _TOP_NODES = 5, 3
@@ -83,9 +83,10 @@ def summary(source: Source, *, step: int | None = None, tag: str | None = None) 
     return summarize(found, found.collector.schedule())
 
 
-class Overview:
+class Overview(Measures):
     def __init__(self) -> None:
-        self.totals, self.memory, self.typical = Totals(), MemoryTotals(), TypicalStep()
+        super().__init__()
+        self.typical = TypicalStep()
         self.log_steps = 0
         self.path_notes: list[str] = []
         self._may_have_graph = False
@@ -94,8 +95,7 @@ class Overview:
         if trace.content in (Content.STEP_STATS, Content.COST_GRAPH):
             self._may_have_graph |= self.typical.add(trace)
         self.log_steps += trace.log.steps if trace.log else 0
-        has_times, has_memory = self.totals.add(trace), self.memory.add(trace)
-        return has_times or has_memory
+        return super().add(trace)
 
     def schedule(self) -> Schedule | None:
         if not self._may_have_graph:

@@ -32,6 +32,20 @@ class Lanes:
         return lane
 
 
+def owner_of(trace: Trace, event: int) -> tuple[Trace, int]:
+    """The trace or its context, and the event's index there."""
+    return (trace, event) if event >= 0 else (trace.context or trace, ~event)
+
+
+def numbered_steps(trace: Trace) -> list[tuple[int, int, int]]:
+    """The start, the end and the number of each, in order."""
+    return sorted(
+        (step.windows[None][0][0], step.windows[None][-1][1], step.number)
+        for step in trace.steps
+        if step.number is not None
+    )
+
+
 def extent(trace: Trace, with_context: bool) -> Interval:
     """What a timeline shows. An event on another clock does not stretch it."""
     windows = [window for step in trace.steps for window in step.windows[None]]
@@ -71,7 +85,7 @@ def in_lanes(
     first, last = shown
     spans = []
     for event in events:
-        owner, index = (trace, event) if event >= 0 else (trace.context or trace, ~event)
+        owner, index = owner_of(trace, event)
         start, end = owner.starts[index], owner.starts[index] + owner.durations[index]
         spans.append((min(max(start, first), last), -min(max(end, first), last), event))
     spans.sort()

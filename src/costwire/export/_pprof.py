@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from .. import INT64, STRING, UINT64, Error, Message, encode, field, message, repeated
-from ..analysis._diff import Side
 from ..analysis._inert import printable
+from ..analysis._measures import Measures
 from ..analysis._model import Kind, Needs
 from ..analysis._reading import ANYTHING, Source, gather
 from ..analysis._selection import Selection, scopes
@@ -70,7 +70,7 @@ _Leaf = tuple[tuple[str, ...], str, str, str]  # scopes, name, type, device
 
 def pprof_profile(source: Source, step: int | None, tag: str | None) -> tuple[bytes, list[str]]:
     """Return the encoded profile, not yet gzipped, and the notes."""
-    found = gather(source, step, tag, ANYTHING._replace(needs=Needs.MEMORY), Side)
+    found = gather(source, step, tag, ANYTHING._replace(needs=Needs.MEMORY), Measures)
     totals = found.collector.totals
     ranked, notes = Selection().kinds(totals.ops, totals.wall is not None)
     values: defaultdict[_Leaf, Counter[tuple[str, str]]] = defaultdict(Counter)
@@ -96,8 +96,10 @@ _ORDER = [
 ]
 
 
-def _values(side: Side, ranked: Sequence[Kind]) -> Iterator[tuple[_Leaf, tuple[str, str], int]]:
-    totals, known = side.totals, {}
+def _values(
+    measured: Measures, ranked: Sequence[Kind]
+) -> Iterator[tuple[_Leaf, tuple[str, str], int]]:
+    totals, known = measured.totals, {}
     for op, index in totals.ops.items():
         leaf = (tuple(scopes(op.origin or op.name)), op.name, op.type or "", op.device)
         nanoseconds = (totals.times[index] + _PS_PER_NS // 2) // _PS_PER_NS
@@ -107,7 +109,7 @@ def _values(side: Side, ranked: Sequence[Kind]) -> Iterator[tuple[_Leaf, tuple[s
         if op.kind in ranked:
             yield leaf, ("time", "nanoseconds"), nanoseconds
             yield leaf, ("executions", "count"), totals.executions[index]
-    for (name, device), used in side.memory.footprints.items():
+    for (name, device), used in measured.memory.footprints.items():
         path, _, op_type, _ = known.get(name, (tuple(scopes(name)), name, "", device))
         for measure, size in zip(_BYTES, used.by_purpose()):
             if size:

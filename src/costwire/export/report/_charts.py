@@ -7,7 +7,7 @@ from heapq import nlargest
 from typing import Any
 
 from ...analysis._model import PS_PER_US, Allocator, Trace, micros
-from ...analysis._timeline import extent, in_lanes, threads
+from ...analysis._timeline import extent, in_lanes, numbered_steps, threads
 
 MOST_EVENTS = 500_000
 _CURVE_BUCKETS = 1000
@@ -39,15 +39,7 @@ def timeline(trace: Trace, critical: Set[int], op_id: Callable[[str], int]) -> d
             columns["ops"].append(trace.op_indexes[event])
         if lanes:
             tracks.append({"device": device, "thread": name, "lanes": list(lanes.values())})
-    steps = sorted(
-        (
-            time(step.windows[None][0][0] - first),
-            time(step.windows[None][-1][1] - first),
-            str(step.number),
-        )
-        for step in trace.steps
-        if step.number is not None
-    )
+    steps = [(time(a - first), time(b - first), str(n)) for a, b, n in numbered_steps(trace)]
     return {
         "length": time(last - first),
         "ops": [[op_id(op.name), op.type, op.kind.value] for op in trace.ops],

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...analysis._costs import CostTable
-from ...analysis._diff import Side, compare
+from ...analysis._diff import compare
 from ...analysis._memory import account
 from ...analysis._model import Content, Needs, Trace
 from ...analysis._ops import rank
@@ -20,23 +20,21 @@ _EVERYTHING = ANYTHING._replace(needs=Needs.MEMORY)
 _MOST_GROWTH_ROWS = 1000
 
 
-class Recording(Side, Overview):
+class Recording(Overview):
     """All analyses at once, in one pass."""
 
     def __init__(self) -> None:
-        Overview.__init__(self)
-        self.shapes = {}
+        super().__init__()
         self.costs = CostTable()
         self.first_profile: Trace | None = None
         self.profiles = 0
 
     def add(self, trace: Trace) -> bool:
-        self.add_shapes(trace)
         if trace.content is Content.PROFILE and trace.steps:
             self.first_profile = self.first_profile or trace
             self.profiles += 1
         self.costs.add(trace)
-        return Overview.add(self, trace)
+        return super().add(trace)
 
 
 def report_data(*sources: Source, step: int | None, tag: str | None) -> dict[str, Any]:
