@@ -188,6 +188,27 @@ def test_keyboard(look):
     assert page.inner_text("#details h2") == SLOWEST
 
 
+def test_double_click_zooms_where_the_details_open(look):
+    page = look(EXAMPLE)
+    width = page.locator("canvas").bounding_box()["width"]
+    page.dblclick("canvas", position={"x": width * 0.87, "y": 22 * 2.5}, delay=30)
+    assert shown_range(page).startswith("860 µs from")
+
+
+def test_many_small_ops(look, save):
+    page = look(save(step({f"/cpu:{n}": [op(f"n{n:03}", 0, 1)] for n in range(600)})))
+    assert page.locator(".icicle button").all_inner_texts() == ["all", "600 smaller"]
+    page.evaluate("document.querySelector('.lanes').scrollTop = 4400")
+    settle(page)
+    page.press("canvas", "ArrowDown")
+    page.press("canvas", "Enter")
+    assert op_names(page, "#ops .selected") == [page.inner_text("#details h2")] == ["n189"]
+    page.press("#details .close", "Enter")
+    assert page.evaluate("document.activeElement.tagName") == "CANVAS"
+    page.locator("#ops .op").first.click()
+    assert page.evaluate("document.querySelector('.lanes').scrollTop") == 0
+
+
 def test_light_and_dark(look):
     page = look(EXAMPLE)
 

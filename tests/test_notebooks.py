@@ -63,8 +63,10 @@ class Page(HTMLParser):
 
 def test_results_show_as_tables():
     for result in results():
-        assert Page(result._repr_html_()).tags.count("tr") == 1 + min(len(result.rows()), 20)
-    assert "49 more" in analysis.ops(EXAMPLE)._repr_html_()
+        assert set(result.rows()[0]._fields[:2]) <= set(Page(result._repr_html_()).texts)
+    assert "ops, the first 20 of 69" in Page(analysis.ops(EXAMPLE)._repr_html_()).texts
+    assert {"peak_bytes", "934916"} <= set(Page(analysis.memory(EXAMPLE)._repr_html_()).texts)
+    assert {"wall", "verdict"} <= set(Page(analysis.diff(EXAMPLE, EXAMPLE)._repr_html_()).texts)
 
 
 def test_names_stay_text():

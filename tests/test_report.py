@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from plausible import profiles, runs
 from reference import EXAMPLE
-from traces import CPU, HOSTILE, op, step, used
+from traces import CPU, HOSTILE, event, op, step, used
 
 import costwire as cw
 from costwire.export.report import _charts, _page
@@ -68,6 +68,18 @@ def test_thinning_keeps_the_peak_and_the_longest_events(report, monkeypatch):
     assert (len(curve) < 3000, max(curve, key=lambda point: point[1])) == (True, [4000, 87])
     lanes = data["timeline"]["tracks"][0]["lanes"]
     assert ([lane["durations"] for lane in lanes], data["timeline"]["hidden"]) == ([[9000], [5]], 1)
+
+
+def test_copies_of_one_name_add_up_on_the_path(report):
+    def transfer(source, start):
+        return event("RecvTensor", start, 10, f"[4B] edge_1_{source} from a to b")
+
+    lanes = {
+        CPU: [op("a", 0, 1, inputs=""), transfer("b", 12), op("c", 22, 1, inputs="b/_1")],
+        "/cpu:1": [transfer("a", 1), op("b", 11, 1, inputs="a/_1")],
+    }
+    on_path = {facts["name"]: facts["path_us"] for facts in report(step(lanes))[1]["ops"]}
+    assert on_path == {"a": 1, "b": 1, "c": 1, "RecvTensor": 20}
 
 
 def test_every_script_is_used():

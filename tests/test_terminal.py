@@ -76,6 +76,16 @@ def test_tables_fit_eighty_columns(on_terminal, command):
     assert max(_width(line) for line in lines if not line.startswith(("note:", "next:"))) <= 80
 
 
+def test_minor_columns_give_way_to_names(on_terminal):
+    def header(width):
+        return (
+            on_terminal("costs", EXAMPLE, COLUMNS=str(width), NO_COLOR="1").split("\n")[0].split()
+        )
+
+    assert header(60) == ["measured", "cost", "type", "op"]
+    assert header(120) == ["measured", "cost", "output", "temp", "persistent", "type", "op"]
+
+
 def test_names_stay_text(on_terminal, save):
     out = on_terminal(
         save(step({name: [op(f"\x1b[31m{name}", 0, 1)] for name in HOSTILE})), COLUMNS="200"

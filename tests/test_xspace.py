@@ -182,6 +182,7 @@ def test_a_step_lasts_as_long_as_on_its_slowest_device():
     result = ops(profile(gpu(0, 0, 10), gpu(1, 500, 20)), step=7)
     assert (result.steps, result.wall_us) == (1, 20)
     assert [device.busy_share for device in result.devices] == [0.5, 0.25]
+    assert noted(result, "1 step at different times")
 
 
 def test_kernels_belong_to_the_step_that_launched_them():

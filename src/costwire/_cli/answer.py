@@ -13,8 +13,6 @@ from ..analysis._model import Kind
 from ..analysis._reading import Request, SideError
 from ..analysis._result import Result, plain
 from ..analysis._selection import GROUPINGS, pattern
-from ..analysis._tables import row_type
-from ..export._csv import write_csv
 from . import source
 from .progress import progress
 
@@ -85,6 +83,9 @@ def show(
         document["ops"] = document["ops"][: arguments.top]
         print(json.dumps(document, indent=2))
     elif arguments.format == "csv":
+        from ..analysis._tables import row_type
+        from ..export._csv import write_csv
+
         header = row_type(result._table()[0])._fields
         write_csv(sys.stdout, [header, *result.rows()[: arguments.top]])
         source.print_notes(result.notes, sys.stderr)

@@ -42,7 +42,7 @@ def _table(result: Costs, top: int) -> Iterator[str]:
             is_optional=True,
         ),
         text_column("bound", lambda row: row.bound, is_optional=True),
-        *BYTES_COLUMNS,
+        *(column._replace(is_minor=True) for column in BYTES_COLUMNS),
         text_column("flags", _flags, is_optional=True),
         text_column("type", lambda row: row.type, is_optional=True),
         text_column("op", lambda row: row.name),

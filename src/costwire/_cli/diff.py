@@ -170,6 +170,6 @@ _OP_COLUMNS = [
     Column("before", lambda row: format_time(row.before_us)),
     Column("after", lambda row: format_time(row.after_us)),
     Column("change", lambda row: signed(row.change_us, format_time)),
-    Column("noise", lambda row: format_time(row.noise_us), is_optional=True),
+    Column("noise", lambda row: format_time(row.noise_us), is_optional=True, is_minor=True),
     _VERDICT,
 ]

@@ -63,7 +63,7 @@ def op_columns(by: str, steps: int) -> list[Column]:
         share_column("share", lambda row: row.share),
         Column("count", lambda row: f"{row.count:,}"),
         *[
-            Column(name, partial(per_step, f"{name}_us"))
+            Column(name, partial(per_step, f"{name}_us"), is_minor=True)
             for name in ("median", "spread")
             if steps > 1
         ],

@@ -13,7 +13,7 @@ from .units import MISSING, format_share
 # In a pipe a longer cell runs over, so that one huge name does not pad every row to its length.
 _WIDEST_COLUMN = 48
 _NARROWEST_COLUMN = 12
-_ROOM_FOR_NAMES = 32  # that bars must leave
+_ROOM_FOR_NAMES = 24  # that bars and minor columns must leave
 _GAP = "  "
 
 
@@ -22,6 +22,7 @@ class Column(NamedTuple):
     cell: Callable[[Any], str | None]
     is_figure: bool = True
     is_optional: bool = False  # left out where no row has a value
+    is_minor: bool = False  # left out where a terminal would cut the names too short
     bar: Callable[[Any], float] | None = None  # the share to draw after it
     style: Callable[[Any], str | None] | None = None
 
@@ -51,6 +52,7 @@ def table_lines(
     filled = [f for f in filled if not f.column.is_optional or set(f.cells[1:]) - {"", MISSING}]
     screen = terminal()
     if screen:
+        filled = _without_minor(filled, screen)
         filled = _with_bars(filled, shown, screen)
         _fit(filled, screen)
     for line, row in enumerate([None, *shown]):
@@ -68,13 +70,22 @@ def table_lines(
         yield f"({hidden:,} more)"
 
 
-def _with_bars(filled: list[_Filled], rows: Sequence[Any], screen: Terminal) -> list[_Filled]:
+def _width_needed(filled: list[_Filled]) -> int:
     *others, names = filled
-    needed = sum(
-        (item.width if item.column.is_figure else min(item.width, _NARROWEST_COLUMN)) + len(_GAP)
-        for item in others
-    )
-    if needed + BAR_WIDTH + len(_GAP) + min(names.width, _ROOM_FOR_NAMES) > screen.width:
+    widths = (f.width if f.column.is_figure else min(f.width, _NARROWEST_COLUMN) for f in others)
+    return sum(width + len(_GAP) for width in widths) + min(names.width, _ROOM_FOR_NAMES)
+
+
+def _without_minor(filled: list[_Filled], screen: Terminal) -> list[_Filled]:
+    kept = list(filled)
+    for item in reversed(filled):
+        if item.column.is_minor and _width_needed(kept) > screen.width:
+            kept.remove(item)
+    return kept
+
+
+def _with_bars(filled: list[_Filled], rows: Sequence[Any], screen: Terminal) -> list[_Filled]:
+    if _width_needed(filled) + BAR_WIDTH + len(_GAP) > screen.width:
         return filled
     with_bars = []
     for item in filled:

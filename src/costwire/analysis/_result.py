@@ -54,10 +54,13 @@ class Result(Row):
         return flat_rows(getattr(self, table))
 
     def _repr_html_(self) -> str:
-        from ._tables import html_table
+        from ._tables import as_html
 
-        headline = [item for item in vars(self).items() if isinstance(item[1], (str, int, float))]
-        return html_table(headline, self.rows(), self.notes)
+        return as_html(self._parts(), self.notes)
+
+    def _parts(self) -> Mapping[str, Any]:
+        """What a notebook shows."""
+        return {name: value for name, value in vars(self).items() if name != "notes"}
 
     def _table(self) -> tuple[Any, Iterable[Any]]:
         """The class of the rows, and the rows."""

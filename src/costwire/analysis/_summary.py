@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ._executions import TooManyLinksError
@@ -66,6 +66,9 @@ class Summary(Result):
 
     def _table(self) -> tuple[Any, Iterable[Any]]:
         return Figure, self._figures()
+
+    def _parts(self) -> Mapping[str, Any]:
+        return {"content": self.content, "figures": tuple(self._figures())}
 
     def _figures(self) -> Iterator[Figure]:
         yield Figure("steps", "count", self.steps, "steps")

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import namedtuple
-from collections.abc import Iterable, Sequence
-from dataclasses import fields
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields, is_dataclass
 from functools import cache
 from typing import Any
 
@@ -46,21 +46,30 @@ def _cell(name: str, value: Any) -> Any:
     return f"[{','.join(map(str, value))}]" if name == "shape" else " ".join(value)
 
 
-def html_table(
-    headline: Sequence[tuple[str, Any]], rows: Sequence[Any], notes: Iterable[str]
-) -> str:
-    shown = rows[:_NOTEBOOK_ROWS]
-    used = [i for i, column in enumerate(zip(*shown)) if any(cell is not None for cell in column)]
-    parts = [f"<p>{', '.join(f'{name} <b>{_html(value)}</b>' for name, value in headline)}</p>"]
-    if shown:
-        header = "".join(f"<th>{shown[0]._fields[index]}</th>" for index in used)
-        body = "".join(f"<tr>{''.join(_html_cell(row[i]) for i in used)}</tr>" for row in shown)
-        parts.append(f"<table><thead><tr>{header}</tr></thead><tbody>{body}</tbody></table>")
-    if len(rows) > len(shown):
-        parts.append(f"<p>{len(rows) - len(shown):,} more in <code>rows()</code></p>")
-    parts += [f"<p>Note: {_html(note)}</p>" for note in notes]
+def as_html(parts: Mapping[str, Any], notes: Iterable[str]) -> str:
+    """Plain values make a first line, and each row or run of rows a table."""
+    figures, tables = [], []
+    for name, value in parts.items():
+        items = value if isinstance(value, tuple) else (value,)
+        if items and is_dataclass(items[0]):
+            tables.append(_html_table(name, items))
+        elif items and value is not None:
+            figures.append(f"{name} <b>{' '.join(map(_html, items))}</b>")
+    remarks = (f"<p>Note: {_html(note)}</p>" for note in notes)
+    content = "".join([f"<p>{', '.join(figures)}</p>", *tables, *remarks])
     # The classes keep a notebook from typesetting a name with dollar signs as mathematics.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+    return f'<div class="tex2jax_ignore mathjax_ignore">{content}</div>'
+
+
+def _html_table(name: str, items: Sequence[Any]) -> str:
+    rows = flat_rows(items[:_NOTEBOOK_ROWS])
+    used = [i for i, column in enumerate(zip(*rows)) if any(cell is not None for cell in column)]
+    header = "".join(f"<th>{rows[0]._fields[index]}</th>" for index in used)
+    body = "".join(f"<tr>{''.join(_html_cell(row[i]) for i in used)}</tr>" for row in rows)
+    part = f", the first {len(rows)} of {len(items):,}" if len(items) > len(rows) else ""
+    return (
+        f"<p>{name}{part}</p><table><thead><tr>{header}</tr></thead><tbody>{body}</tbody></table>"
+    )
 
 
 def _html_cell(value: Any) -> str:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from ._model import Content, Interval, Trace
 
+_DAY_PS = 86_400 * 10**12
+
 
 class Placed(NamedTuple):
     lane: int
@@ -38,11 +40,12 @@ def owner_of(trace: Trace, event: int) -> tuple[Trace, int]:
 
 
 def numbered_steps(trace: Trace) -> list[tuple[int, int, int]]:
-    """The start, the end and the number of each, in order."""
+    """Start, end and number, in order. A step that devices run at different times has several."""
     return sorted(
-        (step.windows[None][0][0], step.windows[None][-1][1], step.number)
+        (start, end, step.number)
         for step in trace.steps
         if step.number is not None
+        for start, end in step.windows[None]
     )
 
 
@@ -53,6 +56,8 @@ def extent(trace: Trace, with_context: bool) -> Interval:
         windows.append((0, trace.span))
         if with_context and (context := trace.context):
             windows += zip(context.starts, map(sum, zip(context.starts, context.durations)))
+            ends = (int(allocator.times[i]) for allocator in trace.allocators for i in (0, -1))
+            windows += [(time, time) for time in ends if abs(time) <= trace.span + _DAY_PS]
     return min(start for start, _ in windows), max(end for _, end in windows)
 
 

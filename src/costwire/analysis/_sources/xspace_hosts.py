@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator
 
 from ...readers._record import Entry
 from .._intervals import union
-from .._model import PS_PER_US, Content, Interval, Needs, Step, Trace
-from .clock import DAY_US
+from .._model import Content, Interval, Needs, Step, Trace
 from .partial import items
 from .xspace import profile_trace
 
+_SKEWED = ("Moved {} to the start, whose clock is too far ahead to overlap the others.", "host")
 _JOINED = (
     "The steps of {} are joined by number, and each lasts as long as on the slowest.",
     "host",
@@ -50,9 +50,12 @@ def _joined(run: dict[str, Trace]) -> Trace:
     whole.time_caveats[_JOINED] = len(run)
     steps: defaultdict[tuple[int | None, int], list[Step]] = defaultdict(list)
     outside: list[int] = []
+    longest = max(trace.span for trace in run.values())
     for host, trace in run.items():
         shift = trace.origin_ps - whole.origin_ps
-        shift *= shift <= DAY_US * PS_PER_US
+        if shift > longest:
+            whole.time_caveats[_SKEWED] += 1
+            shift = 0
         first_event = _add_host(whole, trace, host, shift)
         outside += (first_event + event for event in trace.events_outside_steps)
         repeats: Counter[int | None] = Counter()

@@ -21,6 +21,11 @@ _OUTSIDE = (
     "The totals include {} outside the steps, which medians and busy shares do not.",
     "execution",
 )
+_APART = (
+    "Devices run {} at different times. The wall time is the longest of those, and an unmarked "
+    "device's busy share is of them all.",
+    "step",
+)
 _EPOCHS = ("Left out {} around other steps of the same thread, as an epoch is.", "step mark")
 _UNMARKED = ("The profile marks no steps, so all of it counts as one.", "")
 
@@ -112,6 +117,7 @@ class StepFinder:
         trace.events_outside_steps = members.pop()
         trace.time_caveats[_OUTSIDE] = len(trace.events_outside_steps)
         trace.steps = [self._step(trace, marks, events) for marks, events in zip(steps, members)]
+        trace.time_caveats[_APART] = sum(len(union(map(_span, marks))) > 1 for marks in steps)
 
     def _marks_by_step(self, trace: Trace) -> list[list[Mark]]:
         """Devices define the steps where they mark any. The first mark gives the number."""

@@ -143,8 +143,15 @@ def _add_costs(recording: Recording, schedule: Schedule | None, facts: _Facts) -
     names = ("type", "cost_us", "compute_us", "memory_us", "bound", "inaccurate")
     for row in recording.costs.result(()).ops:
         facts.add(row.name, **{name: getattr(row, name) for name in names})
-    copies = schedule.copies() if schedule else {}
-    for name, _, _, count, time, slack in sorted(
-        schedule.slack() if schedule else (), key=lambda row: row[5]
-    ):
-        facts.add(copies.get(name, name), path_us=time if count else None, slack_us=slack)
+    if not schedule:
+        return
+    copies = schedule.copies()
+    on_path: dict[str, float] = {}
+    least_slack: dict[str, float] = {}
+    for node, _, _, count, time, slack in schedule.slack():
+        name = copies.get(node, node)  # several nodes can show as one op
+        if count:
+            on_path[name] = on_path.get(name, 0) + time
+        least_slack[name] = min(least_slack.get(name, slack), slack)
+    for name, slack in least_slack.items():
+        facts.add(name, path_us=on_path.get(name), slack_us=slack)

@@ -2,6 +2,11 @@
 
 function recordingSections(recording, selected) {
   const ranking = new Choice(recording.rankings[0]);
+  selected.watch(name => {
+    const has = ({ rows }) => rows.some(([id]) => recording.ops[id].name === name);
+    const other = name !== null && ranking.value && !has(ranking.value) && recording.rankings.find(has);
+    if (other) ranking.set(other);
+  });
   // The ops that take the most time get the hues that differ most.
   for (const { rows } of recording.rankings) for (const [id, type] of rows) hueOf(type ?? recording.ops[id].name);
   return [
@@ -39,6 +44,9 @@ function start() {
   main.append(body);
   shown.watch(index => body.replaceChildren(...(sections[index] ??= recordingSections(recordings[index], selected))));
   for (const choice of [shown, selected]) choice.watch(() => showDetails(recordings[shown.value], comparison, selected));
+  let opener = null;
+  main.addEventListener("focusin", event => { opener = event.target; });
+  selected.watch(name => name === null && opener?.focus({ preventScroll: true }));
   document.addEventListener("keydown", event => event.key === "Escape" && selected.set(null));
   const links = [...main.querySelectorAll("section")].map(({ id, firstChild }) => el("a", { href: `#${id}` }, firstChild.textContent));
   document.querySelector("nav").append(...links);

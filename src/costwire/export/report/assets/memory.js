@@ -31,7 +31,7 @@ function allocatorPanel(allocator, isOpen, facts, selected) {
   const columns = [
     figureColumn("bytes", row => row.bytes, formatBytes),
     figureColumn("count", row => row.count, formatCount),
-    textColumn("tensor", row => `${row.dtype ?? ""}${row.shape ? `[${row.shape}]` : ""}` || null),
+    textColumn("tensor", row => `${row.dtype ?? ""}${row.shape ? `[${row.shape}]` : ""}` || null, { class: "" }),
     opColumn(row => (row.op === null ? null : facts[row.op].name), selected),
   ];
   const listing = (title, rows) => rows?.length > 0 && [el("h3", {}, title), dataTable(columns, rows, { pageSize: 6, selected })];

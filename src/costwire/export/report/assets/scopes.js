@@ -42,9 +42,16 @@ function scopesSection({ rankings, ops: facts }, selected, ranking) {
 
   function placeWithChildren(node, depth, before, whole) {
     const element = place(node, depth, before / whole || 0, node.time / whole || 1, node === root);
-    for (const child of [...node.children.values()].sort((a, b) => b.time - a.time)) {
-      if (child.time / whole >= NARROWEST_SHARE) placeWithChildren(child, depth + 1, before, whole);
+    const children = [...node.children.values()].sort((a, b) => b.time - a.time);
+    const drawn = children.filter(child => child.time / whole >= NARROWEST_SHARE);
+    for (const child of drawn) {
+      placeWithChildren(child, depth + 1, before, whole);
       before += child.time;
+    }
+    const time = children.slice(drawn.length).reduce((sum, child) => sum + child.time, 0);
+    if (time / whole >= NARROWEST_SHARE) {
+      const label = `${formatCount(children.length - drawn.length)} smaller`;
+      place({ label, path: `${label} in ${node.path}`, time, children: new Map(), parent: node }, depth + 1, before / whole, time / whole, true);
     }
     return element;
   }

@@ -31,7 +31,7 @@ function dataTable(allColumns, rows, { pageSize = 10, selected = null, searchabl
   const texts = columns.filter(column => column.class !== "figure");
   const nameOf = columns.find(column => column.isOp)?.value;
   const [body, status] = [el("tbody"), el("span", { class: "faint", role: "status" })];
-  const more = button("", () => { limit *= 4; draw(); }, { class: "more" });
+  const more = button("", showMore, { class: "more" });
   const search = el("input", { type: "search", placeholder: "Search", "aria-label": "Search", oninput: filter });
   const headers = columns.map((column, index) =>
     el("th", { class: column.class, scope: "col" }, button(column.title, () => sortBy(index))));
@@ -55,26 +55,42 @@ function dataTable(allColumns, rows, { pageSize = 10, selected = null, searchabl
   function filter() {
     const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
     const matches = row => {
-      const text = texts.map(column => column.value(row) ?? "").join(" ").toLowerCase();
+      const text = texts.map(column => column.value(row) ?? "").map(inert).join(" ").toLowerCase();
       return words.every(word => text.includes(word));
     };
     [found, limit] = [words.length ? sorted.filter(matches) : sorted, pageSize];
     draw();
   }
 
+  function line(row) {
+    const title = column => column.class === "short" && inert(column.value(row) ?? "");
+    return el("tr", {}, columns.map(column => el("td", { class: column.class, title: title(column) }, column.cell(row))));
+  }
+
   function draw() {
-    const cells = row => columns.map(column => el("td", { class: column.class, title: column.class === "short" && inert(column.value(row) ?? "") }, column.cell(row)));
-    body.replaceChildren(filled(new DocumentFragment(), {}, found.slice(0, limit).map(row => el("tr", {}, cells(row)))));
+    body.replaceChildren(filled(new DocumentFragment(), {}, found.slice(0, limit).map(line)));
     status.textContent = (found === sorted ? "" : `${formatCount(found.length)} of `) + counted(rows.length, "row");
     more.hidden = found.length <= limit;
     more.textContent = `Show more (${formatCount(found.length - limit)} left)`;
     markSelected();
   }
 
+  function showMore() {
+    const firstNew = limit;
+    limit *= 4;
+    draw();
+    body.rows[firstNew].tabIndex = -1;
+    body.rows[firstNew].focus({ preventScroll: true });
+  }
+
+  // A selected row that is further down is shown after the last.
   function markSelected() {
     if (!selected || !nameOf) return;
-    [...body.rows].forEach((line, index) =>
-      line.classList.toggle("selected", selected.value !== null && nameOf(found[index]) === selected.value));
+    const isSelected = row => selected.value !== null && nameOf(row) === selected.value;
+    if (body.rows.length > limit) body.lastChild.remove();
+    [...body.rows].forEach((shown, index) => shown.classList.toggle("selected", isSelected(found[index])));
+    const first = searchable ? found.findIndex(isSelected) : -1;
+    if (first >= limit) body.append(filled(line(found[first]), { class: "selected" }, []));
   }
 
   draw();

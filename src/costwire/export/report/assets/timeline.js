@@ -31,7 +31,11 @@ function timelineSection({ timeline, ops: facts }, selected) {
   scroller.addEventListener("scroll", redrawing());
   new ResizeObserver(redrawing()).observe(scroller);
   new MutationObserver(redrawing()).observe(document.documentElement, { attributeFilter: ["data-theme"] });
-  selected.watch(redrawing(name => view.select(name)));
+  selected.watch(redrawing(name => {
+    view.select(name);
+    const rows = view.rows.flatMap((row, index) => (row.chosen.length ? [index] : []));
+    if (rows.length && !rows.some(row => view.showsRow(row))) scroller.scrollTop = (rows[0] - 1) * ROW;
+  }));
 
   const hasPath = view.rows.some(row => row.lane?.critical?.length);
   const onchange = redrawing(event => { view.showsOnlyPath = event.target.checked; });
@@ -68,6 +72,7 @@ function timelineMouse(view, selected, redrawing) {
   const pan = pixels => view.show(view.time(view.left + pixels), view.time(view.width + pixels));
   let drag = null;
   canvas.addEventListener("pointerdown", event => {
+    if (event.button !== 0) return;
     drag = { x: event.clientX, hasMoved: false };
     canvas.setPointerCapture(event.pointerId);
   });
@@ -88,15 +93,20 @@ function timelineMouse(view, selected, redrawing) {
   });
   canvas.addEventListener("lostpointercapture", () => { drag = null; });
   canvas.addEventListener("pointerleave", event => showTooltip(event, null));
-  canvas.addEventListener("dblclick", redrawing(event => {
-    // The first click may have opened the details, and so moved what is under the pointer.
-    const found = view.clicked ?? under(event);
-    if (!found) return view.zoom(2, view.time(event.offsetX));
-    const { starts, durations } = view.rows[found.row].lane;
-    const margin = durations[found.index] / 4;
-    view.show(starts[found.index] - margin, starts[found.index] + durations[found.index] + margin);
+  // A first click can open the details under the pointer, so the second may land anywhere.
+  let firstClick = null;
+  document.addEventListener("mousedown", event => {
+    if (event.detail === 1) firstClick = event.target === canvas && { found: under(event), time: view.time(event.offsetX) };
+    else if (firstClick) event.preventDefault();
+  });
+  document.addEventListener("dblclick", redrawing(() => {
+    if (!firstClick) return;
+    const { found, time } = firstClick;
+    const lane = found && view.rows[found.row].lane;
+    const duration = lane && lane.durations[found.index];
+    if (duration) view.show(lane.starts[found.index] - duration / 4, lane.starts[found.index] + duration * 1.25);
+    else view.zoom(2, time);
   }));
-  canvas.addEventListener("mousedown", event => { if (event.detail === 1) view.clicked = under(event); });
   canvas.addEventListener("wheel", event => {
     const isZoom = event.ctrlKey || event.metaKey;
     if (!isZoom && Math.abs(event.deltaX) <= Math.abs(event.deltaY)) return; // it scrolls
@@ -115,8 +125,9 @@ function timelineKeys(view, selected, redrawing, scroller, spoken) {
   const pan = share => view.show(view.from + share * (view.to - view.from), view.to + share * (view.to - view.from));
 
   function move(rows, events) {
-    let row = (view.cursor?.row ?? -1) + (view.cursor ? rows : 1);
-    while (view.rows[row] && !view.rows[row].lane?.ops) row += rows || 1;
+    const isInView = view.cursor && view.showsRow(view.cursor.row);
+    let row = isInView ? view.cursor.row + rows : Math.ceil(view.scroll / ROW);
+    while (view.rows[row] && !view.rows[row].lane?.ops) row += (isInView && rows) || 1;
     if (!view.rows[row]) return;
     const { starts, durations } = view.rows[row].lane;
     const time = cursorTime() ?? view.from;
@@ -126,6 +137,7 @@ function timelineKeys(view, selected, redrawing, scroller, spoken) {
     const [middle, half] = [starts[index] + durations[index] / 2, (view.to - view.from) / 2];
     if (cursorTime() === null) view.show(middle - half, middle + half);
     scroller.scrollTop = clamp(scroller.scrollTop, (row + 1) * ROW + AXIS - view.height, row * ROW);
+    view.scroll = scroller.scrollTop;
     spoken.textContent = describeEvent(view, view.cursor);
   }
 

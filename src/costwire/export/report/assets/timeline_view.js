@@ -34,8 +34,9 @@ class TimelineView {
     Object.assign(this, { canvas, timeline, facts, rows: timelineRows(timeline) });
     this.names = timeline.ops.map(([id]) => inert(facts[id].name));
     this.hues = timeline.ops.map(([id, type]) => hueOf(type ?? facts[id].name));
-    this.longestLabel = this.rows.reduce((most, { label = "" }) => Math.max(most, label.length), 0);
+    this.longestLabel = this.rows.reduce((most, { label = "" }) => Math.max(most, label.length), 4);
     this.length = timeline.length || 1;
+    this.shortest = clamp(this.length * 1e-12, SHORTEST_VIEW, this.length);
     this.from = 0;
     this.to = this.length;
     this.scroll = this.width = this.height = this.left = 0;
@@ -52,13 +53,18 @@ class TimelineView {
   }
 
   show(from, to) {
-    const span = clamp(to - from, Math.min(Math.max(SHORTEST_VIEW, this.length * 1e-12), this.length), this.length);
+    const span = clamp(to - from, this.shortest, this.length);
     this.from = clamp((from + to - span) / 2, 0, this.length - span);
     this.to = this.from + span;
   }
 
   zoom(factor, around = (this.from + this.to) / 2) {
-    this.show(around - (around - this.from) / factor, around + (this.to - around) / factor);
+    const scale = Math.max(1 / factor, this.shortest / (this.to - this.from));
+    this.show(around - (around - this.from) * scale, around + (this.to - around) * scale);
+  }
+
+  showsRow(row) {
+    return (row + 1) * ROW > this.scroll && row * ROW < this.scroll + this.height - AXIS;
   }
 
   select(name) {
@@ -85,7 +91,7 @@ class TimelineView {
 
   draw() {
     const { canvas } = this;
-    this.left = Math.round(Math.min(20 + 6.5 * this.longestLabel, 190, this.width / 4));
+    this.left = Math.round(Math.min(20 + 7 * this.longestLabel, 190, this.width / 4));
     canvas.width = this.width * devicePixelRatio;
     canvas.height = this.height * devicePixelRatio;
     const pen = (this.pen = canvas.getContext("2d"));
