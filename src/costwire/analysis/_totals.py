@@ -15,6 +15,8 @@ from ._sample import MOST_SAMPLED, Reservoir, Sample
 
 K = TypeVar("K", bound=Hashable)
 
+_BATCH = 10_000
+
 
 class _StepTimes(NamedTuple):
     wall: float | None
@@ -121,14 +123,13 @@ class Totals:
             trace.durations,
         )
         running: defaultdict[str, list[Interval]] = defaultdict(list)
-        for event in step.events:
-            intervals, start = running[ops[op_indexes[event]].device], starts[event]
-            end = start + durations[event]
-            # Most events follow or overlap the one before, and joining those keeps the list short.
-            if intervals and intervals[-1][0] <= start <= intervals[-1][1]:
-                start, earlier_end = intervals.pop()
-                end = max(end, earlier_end)
-            intervals.append((start, end))
+        for first in range(0, len(step.events), _BATCH):  # joined as they come, to take little room
+            batch: defaultdict[str, list[Interval]] = defaultdict(list)
+            for event in step.events[first : first + _BATCH]:
+                start = starts[event]
+                batch[ops[op_indexes[event]].device].append((start, start + durations[event]))
+            for device, intervals in batch.items():
+                running[device] += union(intervals)
         for device, intervals in running.items():
             windows = step.windows.get(device) or step.windows[None]
             self.busy[device] += overlap(union(intervals), windows) * trace.tick_ps
