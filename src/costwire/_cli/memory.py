@@ -65,8 +65,9 @@ def _sections(result: Memory, top: int) -> Iterator[Iterator[str]]:
 
 
 def _peaks(allocators: Sequence[AllocatorPeak]) -> Iterator[str]:
+    peak, *in_use_and_name = peak_columns()
     columns = [
-        Column("peak", lambda row: format_bytes(row.peak_bytes)),
+        peak,
         Column("at", lambda row: format_time(row.peak_at_us), is_optional=True),
         Column(
             "step",
@@ -74,7 +75,7 @@ def _peaks(allocators: Sequence[AllocatorPeak]) -> Iterator[str]:
             is_optional=True,
         ),
         Column("requested", lambda row: format_bytes(row.peak_requested_bytes), is_optional=True),
-        *peak_columns()[1:],
+        *in_use_and_name,
     ]
     return table_lines(columns, allocators)
 

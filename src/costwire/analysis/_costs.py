@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import Error
 from ..readers._wording import counted
-from ._model import PS_PER_US, Content, Cost, Kind, Op, Trace, micros
+from ._model import HOST_KINDS, PS_PER_US, Content, Cost, Kind, Op, Trace, micros, types_by_name
 from ._reading import RECORD_COST_GRAPH, RECORD_STEP_STATS, Goal, Source, gather
 from ._result import Result, Row, frozen
 from ._sample import MOST_SAMPLED
@@ -147,11 +147,9 @@ class CostTable:
         totals = self._measured
         with_kernels = {op.name for op in totals.ops if op.kind is Kind.KERNEL}
         executions: dict[str, int] = {}
-        types = dict(
-            sorted((op.name, op.type) for op in totals.ops if op.type and op.kind is not Kind.COPY)
-        )
+        types = types_by_name(totals.ops)
         for op, index in totals.ops.items():
-            if op.kind in (Kind.CPU, Kind.LAUNCH):
+            if op.kind in HOST_KINDS:
                 executions[op.name] = executions.get(op.name, 0) + totals.executions[index]
 
         sampled = min(MOST_SAMPLED / (totals.steps or 1), 1)

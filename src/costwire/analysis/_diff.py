@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from .. import Error
 from ..readers._wording import counted
 from ._measures import Measures
-from ._model import Needs, Op, Shapes, micros
-from ._reading import ANYTHING, Gathered, Source, gather, naming_the_side
+from ._model import Op, Shapes, micros
+from ._reading import Gathered, Source, gather_sides
 from ._result import Result, Row, frozen
 from ._sample import Sample, noise
 from ._selection import Selection
 
+# How a figure is given in each unit, and the words for more and for less.
+_UNITS: dict[str, tuple[Callable[[float], float], tuple[str, str]]] = {
+    "us": (micros, ("slower", "faster")),
+    "bytes": (round, ("bigger", "smaller")),
+}
 _NO_SHAPES = Shapes(None, None)
 # Drift takes so many ops, each so many clock ticks long, whose median changed by this factor.
 _DRIFT_OPS, _DRIFT_TICKS, _DRIFT_RATIO = 10, 5, 1.15
@@ -98,11 +103,8 @@ def diff(
 ) -> Diff:
     """Compare the median step of two recordings. The options are those of `ops`."""
     selection = Selection(by, depth, kind, name, device)
-    sides = []
-    for index, source in enumerate((before, after)):
-        with naming_the_side(is_before=not index):
-            sides.append(gather(source, step, tag, ANYTHING._replace(needs=Needs.MEMORY), Measures))
-    return compare(sides[0], sides[1], selection)
+    old, new = gather_sides((before, after), step, tag, Measures)
+    return compare(old, new, selection)
 
 
 def compare(before: Gathered[Any], after: Gathered[Any], selection: Selection) -> Diff:
@@ -121,12 +123,13 @@ def compare(before: Gathered[Any], after: Gathered[Any], selection: Selection) -
     return Diff(
         before_steps=old.totals.steps,
         after_steps=new.totals.steps,
-        wall=_time_change("wall", *walls, resolution) if all(walls) and not by_means else None,
-        op_time=_time_change("op", old.total, new.total, resolution)
+        wall=_change("wall", "us", *walls, resolution) if all(walls) and not by_means else None,
+        op_time=_change("op", "us", old.total, new.total, resolution)
         if has_times and (old.total or new.total)
         else None,
         allocators=tuple(
-            _peak_change(name, old.peaks.get(name), new.peaks.get(name)) for name in allocators
+            _change(name, "bytes", old.peaks.get(name), new.peaks.get(name), 0)
+            for name in allocators
         ),
         ops=tuple(sorted(ops, key=lambda row: (-abs(row.change_us), row.name))),
         notes=tuple(_notes(old, new, has_times, by_means)),
@@ -164,7 +167,7 @@ class _View:
 def _judged(
     before: Sample | None, after: Sample | None, resolution: float, words: tuple[str, str]
 ) -> tuple[float | None, str]:
-    """Return the noise and the verdict. `words` are for more and for less."""
+    """Return the noise and the verdict."""
     if before is None or after is None:
         return None, "added" if before is None else "removed"
     chance, change = noise(before, after, resolution), after.median - before.median
@@ -173,25 +176,18 @@ def _judged(
     return chance, "noise" if chance is not None and abs(change) <= chance else words[change < 0]
 
 
-def _time_change(name: str, before: Sample | None, after: Sample | None, resolution: int) -> Change:
-    chance, verdict = _judged(before, after, resolution, ("slower", "faster"))
-    medians = [micros(side.median) if side else None for side in (before, after)]
-    return Change(
-        name, "us", medians[0], medians[1], None if chance is None else micros(chance), verdict
-    )
-
-
-def _peak_change(name: str, before: Sample | None, after: Sample | None) -> Change:
-    chance, verdict = _judged(before, after, 0, ("bigger", "smaller"))
-    medians = [round(side.median) if side else None for side in (before, after)]
-    return Change(
-        name, "bytes", medians[0], medians[1], None if chance is None else round(chance), verdict
-    )
+def _change(
+    name: str, unit: str, before: Sample | None, after: Sample | None, resolution: int
+) -> Change:
+    in_unit, words = _UNITS[unit]
+    chance, verdict = _judged(before, after, resolution, words)
+    was, now = (in_unit(side.median) if side else None for side in (before, after))
+    return Change(name, unit, was, now, None if chance is None else in_unit(chance), verdict)
 
 
 def _op_change(name: str, old: _View, new: _View, resolution: int) -> OpChange:
     before, after = old.times.get(name), new.times.get(name)
-    time = _time_change(name, before, after, resolution)
+    time = _change(name, "us", before, after, resolution)
     was, now = old.shapes.get(name, _NO_SHAPES), new.shapes.get(name, _NO_SHAPES)
     return OpChange(
         name=name,

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from .. import Error
 from ._intervals import length, union
-from ._model import Graph, Kind, Node, Role, Trace
+from ._model import HOST_KINDS, Graph, Kind, Node, Role, Trace
 
 MOST_LINKS = 20_000_000
 _SEVERAL = -1
@@ -218,7 +218,7 @@ def _recorded_runs(node: Node, trace: Trace) -> list[Run]:
     for event in node.events:
         kind = ops[op_indexes[event]].kind
         record = (starts[event], starts[event] + durations[event], kind, event)
-        (on_host if kind in (Kind.CPU, Kind.LAUNCH) else on_device).append(record)
+        (on_host if kind in HOST_KINDS else on_device).append(record)
     on_host.sort()
     if not on_device:
         return [

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import Enum, Flag, auto
 from functools import cached_property
 from typing import NamedTuple
 
-PS_PER_US = 10**6
+PS_PER_NS, PS_PER_US = 10**3, 10**6
+DAY_US = 86_400 * 10**6
+DAY_PS = DAY_US * PS_PER_US
 
 Interval = tuple[int, int]
 
@@ -49,6 +51,9 @@ class Kind(str, Enum):
     CPU = "cpu"
 
 
+HOST_KINDS = (Kind.CPU, Kind.LAUNCH)
+
+
 class Op(NamedTuple):
     """What the executions of one op on one device have in common."""
 
@@ -57,6 +62,11 @@ class Op(NamedTuple):
     device: str
     kind: Kind
     origin: str | None = None  # the scoped name of what a compiler made it from
+
+
+def types_by_name(ops: Iterable[Op]) -> dict[str, str]:
+    """A copy's type is its direction, and not that of the op. Of several, the last by name."""
+    return dict(sorted((op.name, op.type) for op in ops if op.type and op.kind is not Kind.COPY))
 
 
 class Step(NamedTuple):

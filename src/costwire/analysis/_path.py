@@ -60,7 +60,7 @@ def path(source: Source, *, step: int | None = None, tag: str | None = None) -> 
         wall_us=None if wall is None else micros(wall * trace.tick_ps),
         share=schedule.share,
         step=trace.steps[0].number,
-        nodes=tuple(map(schedule.node, schedule.chain())),
+        nodes=tuple(map(schedule.node, schedule.chain)),
         ops=tuple(sorted(ops, key=lambda row: (-row.path_us, row.slack_us, row.name, row.device))),
         notes=(*notes, *schedule.notes()),
     )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from itertools import groupby
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar, Union
 
@@ -45,14 +44,6 @@ class SideError(Error):
         return f"{'before' if self.is_before else 'after'}: {self.reason}"
 
 
-@contextmanager
-def naming_the_side(is_before: bool) -> Iterator[None]:
-    try:
-        yield
-    except Error as error:
-        raise SideError(is_before, str(error)) from error
-
-
 class Request(NamedTuple):
     """An input with the options that the commands have for reading it."""
 
@@ -88,6 +79,9 @@ ANYTHING = TIMES._replace(
     contents=list(Content),
     needs=Needs.PEAKS,
 )
+
+
+EVERYTHING = ANYTHING._replace(needs=Needs.MEMORY)
 
 
 class Collector(Protocol):
@@ -153,6 +147,19 @@ def gather(
     if best.files:
         best.notes.append(f"The figures are from {listed(list(best.files), 'and')}.")
     return best
+
+
+def gather_sides(
+    sources: Iterable[Source], step: int | None, tag: str | None, make: Callable[[], C]
+) -> list[Gathered[C]]:
+    """Read all there is in the inputs of a comparison. An error says which one it is about."""
+    sides: list[Gathered[C]] = []
+    for source in sources:
+        try:
+            sides.append(gather(source, step, tag, EVERYTHING, make))
+        except Error as error:
+            raise SideError(not sides, str(error)) from error
+    return sides
 
 
 def worded(caveats: Mapping[tuple[str, str], int]) -> list[str]:

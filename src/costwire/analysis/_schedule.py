@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 from ._executions import Executions
-from ._model import Graph, Kind, Node, Role, Trace, micros
+from ._model import HOST_KINDS, Graph, Kind, Node, Role, Trace, micros
 from ._reading import worded
 from ._result import Row, frozen
 
@@ -39,8 +40,7 @@ class Schedule:
         waiting = [
             execution
             for execution, node in enumerate(executions.nodes)
-            if node.role is Role.RECEIVES
-            and executions.runs[execution].kind in (Kind.CPU, Kind.LAUNCH)
+            if node.role is Role.RECEIVES and executions.runs[execution].kind in HOST_KINDS
         ]
         if waiting:
             self._discount_overlap(waiting)
@@ -67,6 +67,7 @@ class Schedule:
     def notes(self) -> list[str]:
         return [*worded(self._graph.caveats), *self._notes]
 
+    @cached_property
     def chain(self) -> list[int]:
         """The executions on the path that took time or have a record, in order."""
         executions, chain = self._executions, []
@@ -79,11 +80,11 @@ class Schedule:
         return chain[::-1]
 
     def events_on_path(self) -> set[int]:
-        return {event for e in self.chain() for event in self._executions.runs[e].events}
+        return {event for e in self.chain for event in self._executions.runs[e].events}
 
     def arrows(self) -> Iterator[tuple[int, int, str]]:
         """Yield (event, an event that waited for it, the kind of arrow)."""
-        runs, chain = self._executions.runs, self.chain()
+        runs, chain = self._executions.runs, self.chain
         critical = set(zip(chain, chain[1:]))
         # A node without records passes on the latest of its inputs.
         last_recorded: list[int | None] = [None] * len(runs)
@@ -109,8 +110,8 @@ class Schedule:
             n.name: ops[op_indexes[run.events[0]]].name for n, run in pairs if run.kind is Kind.COPY
         }
 
-    def longest(self, chain: Iterable[int], count: int) -> list[int]:
-        return sorted(chain, key=lambda execution: -self._times[execution])[:count]
+    def longest(self, count: int) -> list[int]:
+        return sorted(self.chain, key=lambda execution: -self._times[execution])[:count]
 
     def _micros(self, ticks: int) -> float:
         return micros(ticks * self._trace.tick_ps)
@@ -164,7 +165,7 @@ class Schedule:
         for execution in reversed(executions.order):
             for link in self._executions.waited_for(execution):
                 after[link] = max(after[link], after[execution] + times[execution])
-        on_path = set(self.chain())
+        on_path = set(self.chain)
         by_node: dict[Node, list[int]] = {}  # [an execution, count, time, slack]
         for execution, node in enumerate(executions.nodes):
             if execution in on_path or self._is_shown(execution):

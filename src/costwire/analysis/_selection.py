@@ -35,7 +35,6 @@ class Selection:
         self.by, self._depth = by, depth
         self._kind = None if kind is None else Kind(kind)
         self._name, self._device = pattern(name or ""), pattern(device or "")
-        self.is_narrowed = bool(kind or name or device)
 
     def has_device(self, device: str) -> bool:
         return bool(self._device.search(device))

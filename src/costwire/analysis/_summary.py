@@ -143,6 +143,5 @@ def summarize(found: Gathered[Any], schedule: Schedule | None) -> Summary:
 
 
 def _headline(schedule: Schedule) -> PathHeadline:
-    chain = schedule.chain()
-    longest = tuple(map(schedule.node, schedule.longest(chain, _TOP_NODES)))
-    return PathHeadline(schedule.length_us, schedule.share, len(chain), longest)
+    longest = tuple(map(schedule.node, schedule.longest(_TOP_NODES)))
+    return PathHeadline(schedule.length_us, schedule.share, len(schedule.chain), longest)

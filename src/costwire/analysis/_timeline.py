@@ -7,9 +7,7 @@ from collections.abc import Iterable, Iterator
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from ._model import Content, Interval, Trace
-
-_DAY_PS = 86_400 * 10**12
+from ._model import DAY_PS, Content, Interval, Trace
 
 
 class Placed(NamedTuple):
@@ -57,17 +55,19 @@ def extent(trace: Trace, with_context: bool) -> Interval:
         if with_context and (context := trace.context):
             windows += zip(context.starts, map(sum, zip(context.starts, context.durations)))
             ends = (int(allocator.times[i]) for allocator in trace.allocators for i in (0, -1))
-            windows += [(time, time) for time in ends if abs(time) <= trace.span + _DAY_PS]
+            windows += [(time, time) for time in ends if abs(time) <= trace.span + DAY_PS]
     return min(start for start, _ in windows), max(end for _, end in windows)
 
 
-def threads(trace: Trace, with_context: bool) -> list[tuple[str, str, list[int]]]:
+def threads(
+    trace: Trace, context_within: Interval | None = None
+) -> list[tuple[str, str, list[int]]]:
     """The device, the name and the events of each thread, accelerators first."""
     found: defaultdict[tuple[str, int], list[int]] = defaultdict(list)
     for event in trace.events():
         found[trace.ops[trace.op_indexes[event]].device, trace.thread_indexes[event]].append(event)
-    if with_context and (context := trace.context):
-        first, last = extent(trace, with_context)
+    if context_within and (context := trace.context):
+        first, last = context_within
         for event, (start, duration) in enumerate(zip(context.starts, context.durations)):
             if duration and start < last and start + duration > first:
                 device = context.ops[context.op_indexes[event]].device

@@ -10,7 +10,7 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, NamedTuple
 
 from ..analysis._executions import TooManyLinksError
-from ..analysis._model import PS_PER_US, Content, Interval, Needs, Op, Trace
+from ..analysis._model import DAY_PS, PS_PER_US, Content, Interval, Needs, Op, Trace
 from ..analysis._reading import TIMES, Source, gather, worded
 from ..analysis._schedule import Schedule
 from ..analysis._timeline import Lanes, Placed, extent, in_lanes, numbered_steps, owner_of, threads
@@ -23,7 +23,7 @@ _TIMELINE = TIMES._replace(
     needs=Needs.MEMORY | Needs.CONTEXT,
 )
 _KEPT_IN_MEMORY = 1 << 23
-_FARTHEST_PS = 30 * 86_400 * 10**12
+_FARTHEST_PS = 30 * DAY_PS
 _LATEST_PS = 2**52 * PS_PER_US  # viewers hold microseconds in doubles
 
 _MOVED = ("Moved {} in time, whose clock overlaps the one before or is far from it.", "trace")
@@ -123,7 +123,7 @@ class _Drawing(NamedTuple):
         trace, describe = self.trace, cache(self._description)
         critical = schedule.events_on_path() if schedule else set()
         namesakes: Counter[tuple[str, str]] = Counter()
-        for device, name, events in threads(trace, with_context=True):
+        for device, name, events in threads(trace, context_within=self.shown):
             namesakes[device, name] += 1
             for placed in in_lanes(trace, events, self.shown, may_nest=True):
                 lane, start, end, event = placed

@@ -8,11 +8,10 @@ from collections.abc import Iterator, Sequence
 from .. import INT64, STRING, UINT64, Error, Message, encode, field, message, repeated
 from ..analysis._inert import printable
 from ..analysis._measures import Measures
-from ..analysis._model import Kind, Needs
-from ..analysis._reading import ANYTHING, Source, gather
+from ..analysis._model import PS_PER_NS, Kind
+from ..analysis._reading import EVERYTHING, Source, gather
 from ..analysis._selection import Selection, scopes
 
-_PS_PER_NS = 1000
 _LARGEST = 2**63 - 1
 _BYTES = ("output", "temp", "persistent")
 
@@ -70,7 +69,7 @@ _Leaf = tuple[tuple[str, ...], str, str, str]  # scopes, name, type, device
 
 def pprof_profile(source: Source, step: int | None, tag: str | None) -> tuple[bytes, list[str]]:
     """Return the encoded profile, not yet gzipped, and the notes."""
-    found = gather(source, step, tag, ANYTHING._replace(needs=Needs.MEMORY), Measures)
+    found = gather(source, step, tag, EVERYTHING, Measures)
     totals = found.collector.totals
     ranked, notes = Selection().kinds(totals.ops, totals.wall is not None)
     values: defaultdict[_Leaf, Counter[tuple[str, str]]] = defaultdict(Counter)
@@ -84,7 +83,7 @@ def pprof_profile(source: Source, step: int | None, tag: str | None) -> tuple[by
         kinds = " and ".join(kind.value for kind in ranked)
         notes = [f"The profile's time is {kinds} time; -sample_index picks another kind."]
     notes = [*found.notes, *notes, *totals.notes()]
-    wall = (totals.wall or 0) // _PS_PER_NS
+    wall = (totals.wall or 0) // PS_PER_NS
     return encode(_profile(values, measures, wall, notes)), notes
 
 
@@ -102,7 +101,7 @@ def _values(
     totals, known = measured.totals, {}
     for op, index in totals.ops.items():
         leaf = (tuple(scopes(op.origin or op.name)), op.name, op.type or "", op.device)
-        nanoseconds = (totals.times[index] + _PS_PER_NS // 2) // _PS_PER_NS
+        nanoseconds = (totals.times[index] + PS_PER_NS // 2) // PS_PER_NS
         if op.kind is not Kind.COPY:
             known[op.name] = leaf
         yield leaf, (op.kind.value, "nanoseconds"), nanoseconds

@@ -71,10 +71,12 @@ def detect(
 
 
 def _best_readings(head: bytes, layouts: Mapping[str, Spans]) -> list[Reading]:
-    for format, fit in _readings(head, layouts, [protos.RunMetadata]):
+    runs = _readings(head, layouts, [protos.RunMetadata])
+    for format, fit in runs:
         if fit.is_clean and fit.variety >= _CERTAIN:  # so the rest of the schema need not load
             return [Reading(format, fit)]
-    usual = _readings(head, layouts, usual_types())
+    rest = [cls for cls in usual_types() if cls is not protos.RunMetadata]
+    usual = runs + _readings(head, layouts, rest)
     best = _leaders([reading for reading in usual if reading.fit.is_clean])
     if len(best) > 1 or (best and best[0].fit.variety >= _ENOUGH):
         return best

@@ -6,9 +6,8 @@ from array import array
 from bisect import bisect_right
 from typing import NamedTuple
 
-from .._model import PS_PER_US, Trace
+from .._model import DAY_US, PS_PER_US, Trace
 
-DAY_US = 86_400 * 10**6
 LONGEST_US = 30 * DAY_US  # an unset start time makes the duration a date
 DATES_US = range(10**15, 4 * 10**15)  # the years 2001 to 2096
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from ...readers._record import Entry
 from .._model import (
+    PS_PER_NS,
     PS_PER_US,
     Content,
     Cost,
@@ -24,7 +25,6 @@ from .partial import items
 from .step_times import LEFT_OUT_BOOKKEEPING
 from .tensors import UNKNOWN, described
 
-_PS_PER_NS = 1000
 _PERFORMANCE_FIELDS = (
     "node",
     "compute_cost",
@@ -61,9 +61,9 @@ def op_performance_traces(entries: Iterable[Entry]) -> Iterator[Trace]:
             singles.append(_performance(entry.message(_PERFORMANCE_FIELDS)))
         else:
             costs = list(map(_performance, items(entry, "op_performance", _PERFORMANCE_FIELDS)))
-            yield _trace(Content.OP_PERFORMANCE, _PS_PER_NS, CostModel(costs, {}), entry.step)
+            yield _trace(Content.OP_PERFORMANCE, PS_PER_NS, CostModel(costs, {}), entry.step)
     if singles:
-        yield _trace(Content.OP_PERFORMANCE, _PS_PER_NS, CostModel(singles, {}), None)
+        yield _trace(Content.OP_PERFORMANCE, PS_PER_NS, CostModel(singles, {}), None)
 
 
 def cost_graph_model(entry: Entry) -> CostModel | None:
@@ -153,7 +153,7 @@ def _performance(record: Any) -> Cost:
             *(tuple(map(described, side)) or None for side in (info.inputs, info.outputs))
         )
     cost, compute, memory = (
-        time * _PS_PER_NS for time in (record.compute_cost, record.compute_time, record.memory_time)
+        time * PS_PER_NS for time in (record.compute_cost, record.compute_time, record.memory_time)
     )
     op = _op(record.node or op_type or "", op_type, device)
     return Cost(op, cost, compute, memory, None, None, footprint, shapes)

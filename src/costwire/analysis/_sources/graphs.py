@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ...readers._record import Entry
-from .._model import Graph, Kind, Node, Role, Trace
+from .._model import Graph, Node, Role, Trace, types_by_name
 from .naming import BOOKKEEPING, inputs_in_label, split_input, split_transfer, type_in_label
 from .partial import has, items
 from .placement import place_events
@@ -70,9 +70,7 @@ def measured_graph(
     builder = _Builder(entry)
     if not (builder.add_cost_graph() or builder.add_partitions() or builder.add_labels(labelled)):
         return None
-    types = dict(
-        sorted((op.name, op.type) for op in trace.ops if op.type and op.kind is not Kind.COPY)
-    )
+    types = types_by_name(trace.ops)
     for node in builder.nodes:
         node.type = node.type or types.get(node.name)
     graph = builder.finish()

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from .._model import Graph, Kind, Node, Role, Trace
+from .._model import HOST_KINDS, Graph, Kind, Node, Role, Trace
 from .naming import split_transfer, task_of, unit_of
 
 _EDGE = re.compile(r"edge_\d+_(.*)", re.DOTALL)  # the tensor that carries a node's output
@@ -39,7 +39,7 @@ def place_events(
         else:
             graph.caveats[_NOT_IN_GRAPH] += 1
     if not any(node.role is Role.NEXT_ITERATION for node in graph.nodes):
-        on_host = [op.kind in (Kind.CPU, Kind.LAUNCH) for op in trace.ops]
+        on_host = [op.kind in HOST_KINDS for op in trace.ops]
         graph.caveats[_REPEATED] = sum(
             sum(on_host[trace.op_indexes[event]] for event in node.events) > 1
             for node in graph.nodes
@@ -76,8 +76,10 @@ class _Finder:
         if tensor in self._receiver_of:
             return self._receiver_of[tensor]
         edge = _EDGE.match(tensor)
-        for by_end in (self._arriving, self._leaving) if edge else ():
-            candidates = by_end[edge[1] if edge else "", unit_of(device)]
+        if not edge:
+            return None
+        for by_end in (self._arriving, self._leaving):
+            candidates = by_end[edge[1], unit_of(device)]
             while candidates:
                 if (node := candidates.pop()) not in self._claimed:
                     self._claimed.add(node)

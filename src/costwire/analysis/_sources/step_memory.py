@@ -7,8 +7,7 @@ from collections.abc import Iterable, Iterator
 from math import inf
 from typing import Any
 
-from .._model import Allocator, Block, Footprint, Needs, Shapes, Trace
-from .clock import DAY_US
+from .._model import DAY_US, Allocator, Block, Footprint, Needs, Shapes, Trace
 from .naming import BOOKKEEPING, inputs_in_label, split_input, split_transfer, task_of
 from .tensors import UNKNOWN, described, dimensions, dtype_name
 

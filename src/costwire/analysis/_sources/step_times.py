@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from sys import intern
 from typing import Any
 
-from .._model import Kind, Op, Step, Trace
+from .._model import Kind, Op, Step, Trace, types_by_name
 from .clock import IMPOSSIBLE, LONGEST_US, WallClock
 from .naming import (
     BOOKKEEPING,
@@ -153,9 +153,7 @@ class TimeBuilder:
         if not missing:
             return
         types = {node.name: node.op for node in graph_nodes if node.name in missing and node.op}
-        types.update(
-            sorted((op.name, op.type) for op in ops if op.type and op.kind is not Kind.COPY)
-        )
+        types.update(types_by_name(ops))
         ops[:] = [op if op.type else op._replace(type=types.get(op.name)) for op in ops]
 
 

@@ -8,8 +8,8 @@ from itertools import chain, islice
 from typing import Any
 
 from ...readers._record import Entry
-from .._model import PS_PER_US, Content, Kind, Needs, Op, Shapes, Trace
-from .clock import DATES_US, DAY_US, IMPOSSIBLE, LONGEST_US, WallClock
+from .._model import DAY_US, PS_PER_US, Content, Kind, Needs, Op, Shapes, Trace
+from .clock import DATES_US, IMPOSSIBLE, LONGEST_US, WallClock
 from .naming import BOOKKEEPING
 from .nesting import subtract_nested
 from .partial import groups, items

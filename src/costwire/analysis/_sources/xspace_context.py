@@ -5,8 +5,7 @@ from __future__ import annotations
 from array import array
 from collections.abc import Iterable
 
-from .._model import PS_PER_US, Content, Kind, Op, Trace
-from .clock import DAY_US
+from .._model import DAY_PS, Content, Kind, Op, Trace
 from .xplane import Stats
 
 _LEFT_OUT = ("Left out {} of the runtime without a duration, or over a day from the ops.", "event")
@@ -31,11 +30,11 @@ class Context:
 
     def fill_in(self, trace: Trace, origin: int, correlations: Iterable[int]) -> None:
         """`correlations` has the id of each of the trace's events."""
-        events, day = self._events, DAY_US * PS_PER_US
+        events = self._events
         events.starts = array("q", (start - origin for start in events.starts))
         trace.time_caveats[_LEFT_OUT] = self._instants
         for event, (start, duration) in enumerate(zip(events.starts, events.durations)):
-            if start < -day or start + duration > trace.span + day:
+            if start < -DAY_PS or start + duration > trace.span + DAY_PS:
                 events.starts[event] = events.durations[event] = 0
                 trace.time_caveats[_LEFT_OUT] += 1
         trace.context = events

@@ -25,7 +25,7 @@ def timeline(trace: Trace, critical: Set[int], op_id: Callable[[str], int]) -> d
         return micros(ticks * trace.tick_ps)
 
     tracks = []
-    for device, name, events in threads(trace, with_context=False):
+    for device, name, events in threads(trace):
         lanes: dict[int, dict[str, list[float]]] = {}
         chosen = events if kept is None else filter(kept.__contains__, events)
         for lane, start, end, event in in_lanes(trace, chosen, shown, may_nest=False):

@@ -7,16 +7,15 @@ from typing import Any
 from ...analysis._costs import CostTable
 from ...analysis._diff import compare
 from ...analysis._memory import account
-from ...analysis._model import Content, Needs, Trace
+from ...analysis._model import Content, Trace
 from ...analysis._ops import rank
-from ...analysis._reading import ANYTHING, Gathered, Source, gather, naming_the_side
+from ...analysis._reading import Gathered, Source, gather_sides
 from ...analysis._result import plain
 from ...analysis._schedule import Schedule
 from ...analysis._selection import Selection, scopes
 from ...analysis._summary import Overview, summarize
 from . import _charts
 
-_EVERYTHING = ANYTHING._replace(needs=Needs.MEMORY)
 _MOST_GROWTH_ROWS = 1000
 
 
@@ -39,10 +38,7 @@ class Recording(Overview):
 
 def report_data(*sources: Source, step: int | None, tag: str | None) -> dict[str, Any]:
     """With two sources, the second is compared with the first."""
-    found = []
-    for index, source in enumerate(sources):
-        with naming_the_side(is_before=not index):
-            found.append(gather(source, step, tag, _EVERYTHING, Recording))
+    found = gather_sides(sources, step, tag, Recording)
     comparison = plain(compare(found[0], found[1], Selection())) if len(found) > 1 else None
     return {"recordings": list(map(_recording, found)), "comparison": comparison}
 
