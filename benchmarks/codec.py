@@ -1,4 +1,4 @@
-"""Measure costwire beside protobuf's pure-Python and upb runtimes: python benchmarks/codec.py
+"""Measure costwire beside the pure-Python runtimes and upb: python benchmarks/codec.py
 
 docs/benchmarks.md describes the method.
 """
@@ -19,12 +19,14 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
+import peers
+
 import costwire as cw
 from costwire.protos import RunMetadata
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 WORKER = Path(__file__).with_name("codec_worker.py")
-RUNTIMES = ("costwire", "python", "upb")
+RUNTIMES = {"costwire": "costwire", **peers.PURE_PYTHON, "upb": "protobuf, upb"}
 
 # runtime -> one dict of figures for each trace
 Results = dict[str, list[dict[str, float]]]
@@ -53,6 +55,7 @@ def main() -> None:
                 sys.exit(f"{trace} has no step stats")
             inputs.append(Path(folder, f"{index}.pb"))
             inputs[-1].write_bytes(cw.encode(stats))
+        peers.generate(arguments.descriptors, Path(folder))
         results = measure(inputs, arguments.descriptors, arguments.rounds)
         import_ratio = measure_import(folder, 8 * arguments.rounds)
     report(results, import_ratio, [trace.name for trace in arguments.traces])
@@ -101,22 +104,30 @@ def report(results: Results, import_ratio: float, names: Sequence[str]) -> None:
         times = [mean(runtime, figure) for runtime in RUNTIMES]
         return [reference / own if reference and own else None for own in times]
 
+    def over_fastest_peer(figure: str) -> list[float | None]:
+        ours, *others = (speed or 0 for speed in speeds(figure, figure)[:-1])
+        return [ours / max(others)]
+
     rows: list[tuple[str, list[float | None], str, float]] = [
         ("Decode speed", speeds("decode", "decode"), "at least", 5),
         ("Decode speed, `only=` three fields", speeds("only", "decode"), "at least", 12),
         ("Encode speed", speeds("encode", "encode"), "at least", 3),
+        ("Decode speed / fastest pure-Python peer", over_fastest_peer("decode"), "at least", 4),
+        ("Encode speed / fastest pure-Python peer", over_fastest_peer("encode"), "at least", 3),
         ("Decode and read three fields, speed", speeds("read", "read"), "", 0),
         ("Peak heap of a decode / input", [mean(r, "peak") for r in RUNTIMES], "at most", 6),
         ("Resident memory kept / input", [mean(r, "resident") for r in RUNTIMES], "", 0),
-        ("Process importing `StepStats` / `attr`", [import_ratio, None, None], "at most", 1.6),
+        ("Process importing `StepStats` / `attr`", [import_ratio], "at most", 1.6),
     ]
-    print(f"Python {platform.python_version()}, protobuf {version('protobuf')}\n")
-    print("| | costwire | protobuf, pure Python | protobuf, upb | Target |\n|---|---|---|---|---|")
+    versions = (f"{p} {version(p)}" for p in ("protobuf", "protobuf-py-pure", "betterproto2"))
+    print(f"Python {platform.python_version()}", *versions, sep=", ")
+    print(f"\n| | {' | '.join(RUNTIMES.values())} | Target |\n{'|---' * (len(RUNTIMES) + 2)}|")
     for label, values, bound, target in rows:
         ours = values[0] or 0
         is_met = ours >= target if bound == "at least" else ours <= target
         verdict = f"{bound} {target}x: {'met' if is_met else 'MISSED'}" if bound else ""
         cells = ["" if value is None else f"{value:.2f}x" for value in values]
+        cells += [""] * (len(RUNTIMES) - len(cells))
         print(f"| {label} | {' | '.join(cells)} | {verdict} |")
     print("\nMilliseconds:")
     for index, name in enumerate(names):

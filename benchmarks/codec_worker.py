@@ -11,42 +11,23 @@ import tracemalloc
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+import peers
+from peers import Codec
 
 FIELDS = ("node_name", "all_start_micros", "all_end_rel_micros")
 REPEATS = 2
 COPIES = 4
 
 
-class Codec(NamedTuple):
-    decode: Callable[[bytes], Any]
-    encode: Callable[[Any], bytes]
-    decode_only: Callable[[bytes], Any] | None = None
+def costwire_codec() -> Codec:
+    import costwire as cw
+    from costwire.protos import StepStats
 
-
-def load(runtime: str, descriptors: str) -> Codec:
-    if runtime == "costwire":
-        import costwire as cw
-        from costwire.protos import StepStats
-
-        decode = partial(cw.decode, StepStats)
-        only = [f"dev_stats.node_stats.{name}" for name in FIELDS]
-        return Codec(decode, cw.encode, partial(decode, only=only))
-
-    cls = google_class(runtime, descriptors, "tensorflow.StepStats")
-    return Codec(cls.FromString, cls.SerializeToString)
-
-
-def google_class(runtime: str, descriptors: str | Path, name: str) -> Any:
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-    from google.protobuf.internal import api_implementation
-
-    if api_implementation.Type() != runtime:
-        sys.exit(f"protobuf runs as {api_implementation.Type()}, not as {runtime}")
-    pool = descriptor_pool.DescriptorPool()
-    for file in descriptor_pb2.FileDescriptorSet.FromString(Path(descriptors).read_bytes()).file:
-        pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
+    decode = partial(cw.decode, StepStats)
+    only = [f"dev_stats.node_stats.{name}" for name in FIELDS]
+    return Codec(decode, cw.encode, partial(decode, only=only))
 
 
 def timed(function: Callable[[Any], Any], argument: Any) -> tuple[float, Any]:
@@ -101,7 +82,9 @@ def memory(codec: Codec, data: bytes, can_trace: bool) -> dict[str, float]:
 
 def main() -> None:
     runtime, job, path, descriptors = sys.argv[1:]
-    codec, data = load(runtime, descriptors), Path(path).read_bytes()
+    generated, data = str(Path(path).parent), Path(path).read_bytes()
+    is_ours = runtime == "costwire"
+    codec = costwire_codec() if is_ours else peers.codec(runtime, descriptors, generated)
     # tracemalloc cannot see upb's arenas.
     figures = times(codec, data) if job == "time" else memory(codec, data, runtime != "upb")
     print(json.dumps(figures))

@@ -12,8 +12,9 @@ from statistics import geometric_mean
 from typing import Any
 
 from codec import parse_arguments
-from codec_worker import google_class, timed
+from codec_worker import timed
 from google.protobuf import json_format, text_format
+from peers import google_class
 
 import costwire as cw
 from costwire.protos import RunMetadata
