@@ -16,7 +16,6 @@ import costwire as cw
 from costwire import protos
 from costwire._cli.main import _COMMANDS
 from costwire._cli.units import format_time
-from costwire.readers import _input
 
 EXAMPLE = ROOT / "examples/mlp.runmeta.pb"
 COMMAND = [sys.executable, "-m", "costwire"]
@@ -135,11 +134,11 @@ def test_missing_file(run, tmp_path):
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_size_limit(run, save, monkeypatch, pack):
-    monkeypatch.setattr(_input, "MAX_LENGTH", len(_DATA) - 1)
-    status, _, err = run("ops", save(pack(_DATA)))
+def test_size_limit(run, save, pack):
+    status, _, err = run("ops", save(pack(_DATA)), "--max-message-size", len(_DATA) - 1)
     assert status == 2
-    assert "larger than 2 GiB" in err
+    assert "--max-message-size" in err
+    assert run("ops", save(pack(_DATA)), "--max-message-size", len(_DATA))[0] == 0
 
 
 @settings(max_examples=150)

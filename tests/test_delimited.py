@@ -4,6 +4,7 @@ import pytest
 from demo import Node
 
 import costwire as cw
+from costwire._limits import raised_by
 from costwire.readers import read_delimited, write_delimited
 
 NODES = [Node(name="a"), Node(), Node(name="x" * 200, micros=1)]
@@ -41,7 +42,10 @@ def test_reads_no_further_than_the_message():
         ("80", "length is cut off at byte 4 in [1]"),
         ("050a", "value is cut off after 1 of 5 bytes at byte 4 in [1]"),
         ("ffffffff07", "value is cut off after 0 of 2147483647 bytes at byte 4 in [1]"),
-        ("ffffffff0f", "length 4294967295 is over protobuf's 2 GiB limit at byte 4 in [1]"),
+        (
+            "ffffffff0f",
+            f"the record is over 2,147,483,647 bytes {raised_by('max_message_size')} at byte 4 in [1]",
+        ),
         ("808080808000", "length is longer than 5 bytes at byte 4 in [1]"),
         ("0510010a01ff", "string is not valid UTF-8 at byte 7 in [1].name"),
     ],

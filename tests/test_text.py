@@ -71,7 +71,7 @@ def test_long_string():
         ("micros: 08", "expected an integer", 1, 9, "micros"),
         ("micros: 1_0", "expected an integer", 1, 9, "micros"),
         ("micros: \u0661", "expected an integer", 1, 9, "micros"),
-        ("micros: " + "9" * 5000, "out of range for int64", 1, 9, "micros"),
+        ("micros: " + "9" * 4000, "out of range for int64", 1, 9, "micros"),
         ("threads { key: -0 }", "out of range for uint32", 1, 16, "threads.key"),
         ("micros 1", "expected ':'", 1, 8, "micros"),
         ("micros: [1]", "expected an integer", 1, 9, "micros"),

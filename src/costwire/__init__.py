@@ -27,6 +27,7 @@ from ._kinds import (
     UINT64,
     Enum,
 )
+from ._limits import limits
 from ._merge import merge
 from ._message import Message, fields, has_field, replace, unknown_fields, which_oneof
 
@@ -61,6 +62,7 @@ __all__ = [
     "fields",
     "has_field",
     "iter_decode",
+    "limits",
     "mapping",
     "merge",
     "message",

@@ -13,9 +13,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ._errors import DecodeError
+from ._errors import DecodeError, LimitError
 from ._frozen_map import FrozenMap
 from ._kinds import Scalar
+from ._limits import check_size, current_limits, too_deep
 from ._message import M, Message
 from ._plan import (
     ADD_ENTRY,
@@ -36,8 +37,6 @@ from ._plan import (
 )
 from .wire import (
     I32,
-    MAX_DEPTH,
-    TOO_DEEP,
     VARINT,
     Buffer,
     scan_field,
@@ -51,9 +50,9 @@ from .wire import (
 _PLACES = [[digit << shift for digit in range(128)] * 2 for shift in range(7, 70, 7)]
 
 # Equal small sub-messages (shapes, mostly) become one object within a call. Every level of
-# nesting takes two bytes, so above _SHARED_DEPTH none can hide nesting past the limit.
+# nesting takes two bytes, so with _SHARED_ROOM none can hide nesting past the limit.
 _SHARED_SIZE = 32
-_SHARED_DEPTH = MAX_DEPTH - _SHARED_SIZE // 2
+_SHARED_ROOM = _SHARED_SIZE // 2
 _SHARED_COUNT = 4096
 Shared = dict[tuple[Plan, bytes], Message]
 
@@ -77,14 +76,18 @@ def decode(cls: type[M], data: Buffer, *, only: Iterable[str] | None = None) -> 
     default.
     """
     plan = plan_for(cls, select(cls, only))
-    buffer = as_bytes(data)
-    decoded: M = read_message(plan, buffer, 0, len(buffer), 0, {})
+    decoded: M = read_whole(plan, as_bytes(data))
     return decoded
+
+
+def read_whole(plan: Plan, data: bytes) -> Any:
+    return read_message(plan, data, 0, len(data), current_limits().max_depth, {})
 
 
 def as_bytes(data: Any) -> bytes:
     """Return `data` as something whose slices are bytes: bytes and mmaps need no copy."""
     with memoryview(data) as view:
+        check_size(view.nbytes, "the message")
         if view.ndim == 1 and type(data[:0]) is bytes:
             sliceable: bytes = data
             return sliceable
@@ -96,11 +99,14 @@ def read_message(
     data: bytes,
     pos: int,
     end: int,
-    depth: int,
+    room: int,
     shared: Shared,
     draft: _Draft | None = None,
 ) -> Any:
-    """Decode `data[pos:end]` and return the message, or merge it into `draft`."""
+    """Decode `data[pos:end]` and return the message, or merge it into `draft`.
+
+    `room` is how many more levels may nest inside it.
+    """
     values = plan.defaults.copy() if draft is None else draft
     steps = plan.steps
     has_mutable_values = False
@@ -132,7 +138,7 @@ def read_message(
                         value = data[pos]
                         pos += 1
                     if pos - offset > 11:
-                        scan_field(data, offset, end, depth)
+                        scan_field(data, offset, end, room)
                     continue
                 if value > 127:
                     value -= 128
@@ -167,25 +173,25 @@ def read_message(
                     continue
 
                 earlier = values[slot]
-                if depth >= MAX_DEPTH:
-                    raise DecodeError(TOO_DEEP, offset)
+                if not room:
+                    raise LimitError(too_deep(), offset)
                 if action == SET_MESSAGE and earlier is not None:
                     if type(earlier) is not _Draft:
                         earlier = _Draft(detail, earlier._schema.values_of(earlier))
                         values[slot] = earlier
                         has_mutable_values = True
-                    read_message(detail, data, start, pos, depth + 1, shared, earlier)
+                    read_message(detail, data, start, pos, room - 1, shared, earlier)
                     continue
-                if size <= _SHARED_SIZE and depth < _SHARED_DEPTH:
+                if size <= _SHARED_SIZE and room > _SHARED_ROOM:
                     key = (detail, data[start:pos])
                     item = shared.get(key)
                     if item is None:
                         if len(shared) >= _SHARED_COUNT:
                             shared.clear()
-                        item = read_message(detail, data, start, pos, depth + 1, shared)
+                        item = read_message(detail, data, start, pos, room - 1, shared)
                         shared[key] = item
                 else:
-                    item = read_message(detail, data, start, pos, depth + 1, shared)
+                    item = read_message(detail, data, start, pos, room - 1, shared)
                 if action == SET_MESSAGE:
                     values[slot] = item
                 elif not earlier:
@@ -198,12 +204,12 @@ def read_message(
 
             else:
                 step = (action, slot, detail, rivals)
-                pos = _read_rare_field(plan, step, values, data, offset, end, depth, shared)
+                pos = _read_rare_field(plan, step, values, data, offset, end, room, shared)
                 has_mutable_values = True
         if pos > end:
             raise IndexError
     except (IndexError, UnicodeDecodeError, DecodeError) as error:
-        raise _explain(error, plan, values, data, offset, end, depth) from None
+        raise _explain(error, plan, values, data, offset, end, room) from None
 
     if draft is not None:
         return None
@@ -221,12 +227,12 @@ def _read_rare_field(
     data: bytes,
     offset: int,
     end: int,
-    depth: int,
+    room: int,
     shared: Shared,
 ) -> int:
     """Store the field at `offset` in `values`, and return the next field's offset."""
     action, slot, detail, _ = step
-    tag, start, stop, after = scan_field(data, offset, end, depth)
+    tag, start, stop, after = scan_field(data, offset, end, room)
     if action == OTHER_SCALAR:
         raw = scan_varint(data, start, stop, offset)[0] if tag & 7 == VARINT else data[start:stop]
         if plan.fields[tag >> 3][1].repeated:
@@ -236,7 +242,7 @@ def _read_rare_field(
     elif action == ADD_PACKED:
         _mutable(values, slot, list).extend(_read_packed(detail, data, start, stop, offset))
     elif action == ADD_ENTRY:
-        key, value = _read_entry(detail, data, start, stop, offset, depth + 1, shared)
+        key, value = _read_entry(detail, data, start, stop, offset, room - 1, shared)
         _mutable(values, slot, dict)[key] = value
     elif action == KEEP_UNKNOWN:
         _mutable(values, slot, bytearray).extend(data[offset:after])
@@ -257,14 +263,14 @@ def _read_packed(kind: Scalar, data: bytes, pos: int, end: int, offset: int) -> 
 
 
 def _read_entry(
-    plan: Plan, data: bytes, pos: int, end: int, offset: int, depth: int, shared: Shared
+    plan: Plan, data: bytes, pos: int, end: int, offset: int, room: int, shared: Shared
 ) -> tuple[Any, Any]:
     value_field = plan.fields[2][1]
     # A value that is a message is a level of its own, even where the entry leaves it out.
-    if depth + (value_field._scalar is None) > MAX_DEPTH:
-        raise DecodeError(TOO_DEEP, offset)
+    if room < (value_field._scalar is None):
+        raise LimitError(too_deep(), offset)
     entry = _Draft(plan, plan.defaults)
-    read_message(plan, data, pos, end, depth, shared, entry)
+    read_message(plan, data, pos, end, room, shared, entry)
     key, value, _ = entry
     if type(value) is _Draft:
         return key, finish(value.plan, value)
@@ -294,11 +300,11 @@ _FREEZE: dict[type, Callable[[Any], Any]] = {
 
 
 def _explain(
-    cause: Exception, plan: Plan, values: list[Any], data: bytes, offset: int, end: int, depth: int
+    cause: Exception, plan: Plan, values: list[Any], data: bytes, offset: int, end: int, room: int
 ) -> DecodeError:
     """Turn what stopped the loop at the field at `offset` into an error that names the field."""
     try:
-        scan_field(data, offset, end, depth)
+        scan_field(data, offset, end, room)
     except DecodeError as damage:
         error = damage
     else:  # The framing is sound, so the fault is in the value.

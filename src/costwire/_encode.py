@@ -11,8 +11,9 @@ from typing import Any
 from ._errors import EncodeError
 from ._field import Field
 from ._kinds import STRING, EnumKind, Scalar, checked_length
+from ._limits import current_limits, too_deep
 from ._message import Message, Schema, schema_of
-from .wire import LEN, MAX_DEPTH, TOO_DEEP, append_varint
+from .wire import LEN, append_varint
 
 _INTEGER, _MESSAGE, _MESSAGES, _TEXT, _ENUM, _OTHER = range(6)
 
@@ -33,16 +34,16 @@ def size(message: Message) -> int:
 def _encoded(message: Message) -> bytearray:
     schema_of(message)
     out = bytearray()
-    _write_message(out, b"", type(message), message, 0)
+    _write_message(out, b"", type(message), message, current_limits().max_depth)
     return out
 
 
-def _write_message(out: bytearray, opening: bytes, cls: Any, message: Any, depth: int) -> None:
+def _write_message(out: bytearray, opening: bytes, cls: Any, message: Any, room: int) -> None:
     """Append a message. `opening` is its tag and a byte for its length, or empty at the root."""
     if type(message) is not cls:
         raise EncodeError(f"expected {cls.__qualname__}, got {type(message).__qualname__}")
-    if depth > MAX_DEPTH:
-        raise EncodeError(TOO_DEEP)
+    if room < 0:
+        raise EncodeError(too_deep())
     schema = cls._schema
     out += opening
     start = len(out)
@@ -60,11 +61,11 @@ def _write_message(out: bytearray, opening: bytes, cls: Any, message: Any, depth
                     value >>= 7
                 out.append(value)
             elif action == _MESSAGE:
-                _write_message(out, tag, detail, value, depth + 1)
+                _write_message(out, tag, detail, value, room - 1)
             elif action == _MESSAGES:
                 index = 0
                 for item in value:
-                    _write_message(out, tag, detail, item, depth + 1)
+                    _write_message(out, tag, detail, item, room - 1)
                     index += 1
             elif (
                 action == _TEXT and type(value) is str and 0 < len(value) < 128 and value.isascii()
@@ -76,13 +77,13 @@ def _write_message(out: bytearray, opening: bytes, cls: Any, message: Any, depth
                 out += tag
                 out.append(value)
             else:
-                _write_other(out, tag, field, value, depth)
+                _write_other(out, tag, field, value, room)
         except EncodeError as error:
             if action in (_MESSAGE, _MESSAGES):
                 error._inside(field.name, index if field.repeated else None)
             raise
     out += values[-1]
-    if depth:
+    if opening:
         length = len(out) - start
         if length < 128:
             out[start - 1] = length
@@ -90,14 +91,14 @@ def _write_message(out: bytearray, opening: bytes, cls: Any, message: Any, depth
             _fill_length(out, start)
 
 
-def _write_other(out: bytearray, tag: bytes, field: Any, value: Any, depth: int) -> None:
+def _write_other(out: bytearray, tag: bytes, field: Any, value: Any, room: int) -> None:
     """Append a map, a repeated scalar, or a scalar that has no inline path."""
     kind = field._scalar
     index = None
     try:
         if field.key:
             for index in _sorted_keys(field.key, value):
-                _write_entry(out, tag, field, index, value[index], depth + 1)
+                _write_entry(out, tag, field, index, value[index], room - 1)
         elif field.packed:
             if value:
                 start = _reserve_length(out, tag)
@@ -120,9 +121,9 @@ def _write_other(out: bytearray, tag: bytes, field: Any, value: Any, depth: int)
         raise
 
 
-def _write_entry(out: bytearray, tag: bytes, field: Any, key: Any, value: Any, depth: int) -> None:
-    if depth > MAX_DEPTH:
-        raise EncodeError(TOO_DEEP)
+def _write_entry(out: bytearray, tag: bytes, field: Any, key: Any, value: Any, room: int) -> None:
+    if room < 0:
+        raise EncodeError(too_deep())
     start = _reserve_length(out, tag)
     out.append(1 << 3 | field.key._wire_type)
     field.key._write(out, key)
@@ -130,7 +131,7 @@ def _write_entry(out: bytearray, tag: bytes, field: Any, key: Any, value: Any, d
         out.append(2 << 3 | field._wire_type)
         field._scalar._write(out, value)
     else:
-        _write_message(out, bytes([2 << 3 | LEN, 0]), field.kind, value, depth + 1)
+        _write_message(out, bytes([2 << 3 | LEN, 0]), field.kind, value, room - 1)
     _fill_length(out, start)
 
 

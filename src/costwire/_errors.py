@@ -42,6 +42,10 @@ class CutOffError(DecodeError):
     """The input ends inside the field or record at `offset`."""
 
 
+class LimitError(DecodeError):
+    """The input may be sound, and is past a limit that the user can raise."""
+
+
 class ParseError(DecodeError):
     """Text format or JSON is not a valid message.
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, Union
 
 from ._errors import Error
 from ._frozen_map import EMPTY_MAP, FrozenMap
 from ._kinds import Enum, EnumKind, Float, Scalar
+from ._lazy import lazy
 from .wire import LEN
 
 # A scalar kind, an enum or message class, or a function that returns one later.
@@ -52,7 +52,7 @@ class Field:
     def _is_deferred(self) -> bool:
         return callable(self._declared_kind) and not isinstance(self._declared_kind, type)
 
-    @cached_property
+    @lazy
     def kind(self) -> Any:
         """A scalar kind such as `INT64`, an enum class or a message class."""
         kind: Any = self._declared_kind
@@ -67,12 +67,12 @@ class Field:
             return kind
         raise Error(f"{self._label}: {kind!r} is not a scalar kind, an Enum or a message class")
 
-    @cached_property
+    @lazy
     def packed(self) -> bool:
         """Whether the items are written in one run. Either form is read."""
         return self._wants_packing and self._wire_type != LEN
 
-    @cached_property
+    @lazy
     def _scalar(self) -> Scalar | None:
         """How to read and write one value, or None if it is a message."""
         if isinstance(self.kind, Scalar):
@@ -83,7 +83,7 @@ class Field:
     def _wire_type(self) -> int:
         return self._scalar._wire_type if self._scalar else LEN
 
-    @cached_property
+    @lazy
     def _default(self) -> Any:
         if self.key:
             return EMPTY_MAP

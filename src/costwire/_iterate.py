@@ -9,9 +9,10 @@ from typing import Any
 from ._decode import Shared, as_bytes, read_message
 from ._errors import DecodeError, Error
 from ._field import Field
+from ._limits import current_limits, too_deep
 from ._message import Message
 from ._plan import Selection, plan_for, resolve_path, select
-from .wire import LEN, MAX_DEPTH, Buffer, scan_field, scan_tag
+from .wire import LEN, Buffer, scan_field, scan_tag
 
 # The stretches of the input that merge into one message.
 Spans = Iterable[tuple[int, int]]
@@ -34,8 +35,8 @@ def iter_groups(
 ) -> Iterator[Iterator[Any]]:
     """As `iter_decode`, with one iterator for each message that holds the items."""
     route = resolve_path(cls, path)
-    if len(route) > MAX_DEPTH:
-        raise Error(f"a path has at most {MAX_DEPTH} fields")
+    if len(route) > current_limits().max_depth:
+        raise Error(f"the path's {too_deep()}")
     if only is not None and route[-1]._scalar:
         raise Error(f"only= needs a path to messages, and {route[-1]._label} holds none")
     selection = select(route[-1].kind, only)
@@ -54,6 +55,7 @@ class _Walk:
         self.data = data
         self.route = route
         self.shared: Shared = {}
+        self.max_depth = current_limits().max_depth
         self.streamed = 0  # how many fields of the route are followed through the bytes
         for length, field in enumerate(route, 1):
             if field.key or field.oneof:
@@ -88,10 +90,11 @@ class _Walk:
         records: Iterable[tuple[int, int, int]] = (
             self.records(spans, field, trail) if self.streamed else [(0, 0, len(self.data))]
         )
+        room = self.max_depth - self.depth
         for index, (offset, start, end) in enumerate(records):
             first = start if are_messages else offset
             try:
-                item = read_message(self.plan, self.data, first, end, self.depth, self.shared)
+                item = read_message(self.plan, self.data, first, end, room, self.shared)
             except DecodeError as error:
                 _locate(error, (*trail, (field.name, index)) if are_messages else trail)
                 raise
@@ -123,7 +126,7 @@ class _Walk:
                 tag = 0
                 try:
                     tag = scan_tag(data, pos, end)[0]
-                    _, start, stop, after = scan_field(data, pos, end, len(trail))
+                    _, start, stop, after = scan_field(data, pos, end, self.max_depth - len(trail))
                 except DecodeError as error:
                     if tag in tags:
                         error._inside(field.name, count if field.repeated else None)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
 from operator import attrgetter
 from typing import Any, ClassVar, TypeVar
 
@@ -11,6 +10,7 @@ from ._errors import Error
 from ._field import Field
 from ._frozen_map import FrozenMap
 from ._kinds import Float
+from ._lazy import lazy
 
 # The slot, and constructor keyword, that holds the bytes of unknown fields.
 UNKNOWN = "_unknown"
@@ -43,7 +43,7 @@ class Schema:
             raise Error(f"{self.full_name} has no field {name!r}; its fields are: {known}")
         return self.by_name[name]
 
-    @cached_property
+    @lazy
     def comparable(self) -> Callable[[Any], tuple[Any, ...]]:
         if not any(isinstance(field.kind, Float) for field in self.fields):
             return self.values_of

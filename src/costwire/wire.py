@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple, Union
 
-from ._errors import CutOffError, DecodeError, EncodeError
+from ._errors import CutOffError, DecodeError, EncodeError, LimitError
+from ._limits import current_limits, too_deep
 
 if TYPE_CHECKING:
     from mmap import mmap
@@ -27,8 +28,6 @@ Buffer = Union[bytes, bytearray, memoryview, "mmap"]
 
 VARINT, I64, LEN, SGROUP, EGROUP, I32 = range(6)
 
-MAX_DEPTH = 100
-TOO_DEEP = f"nesting is deeper than {MAX_DEPTH} levels"
 MAX_FIELD_NUMBER = 2**29 - 1
 MAX_LENGTH = 2**31 - 1
 MAX_LENGTH_SIZE = 5
@@ -64,7 +63,7 @@ def iter_fields(data: Buffer, start: int = 0, end: int | None = None) -> Iterato
     """Yield the fields in `data[start:end]`, and raise `DecodeError` at any damage."""
     pos, end, _ = slice(start, end).indices(len(data))
     while pos < end:
-        tag, value_start, value_end, after = scan_field(data, pos, end, 0)
+        tag, value_start, value_end, after = scan_field(data, pos, end)
         yield RawField(tag >> 3, tag & 7, pos, value_start, value_end)
         pos = after
 
@@ -109,8 +108,13 @@ def check_available(available: int, size: int, offset: int) -> None:
         raise CutOffError(f"value is cut off after {available} of {size} bytes", offset)
 
 
-def scan_field(data: Buffer, offset: int, end: int, depth: int) -> tuple[int, int, int, int]:
-    """Check the field at `offset`: (tag, value start, value end, next field's offset)."""
+def scan_field(
+    data: Buffer, offset: int, end: int, room: int | None = None
+) -> tuple[int, int, int, int]:
+    """Check the field at `offset`: (tag, value start, value end, next field's offset).
+
+    `room` is how many more levels may nest; by default, as in an outermost message.
+    """
     tag, pos = scan_tag(data, offset, end)
     wire_type = tag & 7
     if wire_type == VARINT:
@@ -118,7 +122,8 @@ def scan_field(data: Buffer, offset: int, end: int, depth: int) -> tuple[int, in
     elif wire_type == LEN:
         size, pos = scan_length(data, pos, end, offset)
     elif wire_type == SGROUP:
-        return (tag, pos, *_scan_group(data, tag >> 3, offset, pos, end, depth + 1))
+        room = current_limits().max_depth if room is None else room
+        return (tag, pos, *_scan_group(data, tag >> 3, offset, pos, end, room - 1))
     elif wire_type == EGROUP:
         raise DecodeError(f"end of group {tag >> 3} has no start", offset)
     else:
@@ -128,14 +133,14 @@ def scan_field(data: Buffer, offset: int, end: int, depth: int) -> tuple[int, in
 
 
 def _scan_group(
-    data: Buffer, number: int, offset: int, pos: int, end: int, depth: int
+    data: Buffer, number: int, offset: int, pos: int, end: int, room: int
 ) -> tuple[int, int]:
     """Return where the group's end tag starts and stops."""
-    if depth > MAX_DEPTH:
-        raise DecodeError(TOO_DEEP, offset)
+    if room < 0:
+        raise LimitError(too_deep(), offset)
     while pos < end:
         tag, after_tag = scan_tag(data, pos, end)
         if tag == number << 3 | EGROUP:
             return pos, after_tag
-        pos = scan_field(data, pos, end, depth)[3]
+        pos = scan_field(data, pos, end, room)[3]
     raise DecodeError(f"group {number} has no end", offset)

@@ -6,6 +6,7 @@ import argparse
 import json
 import sys
 from collections.abc import Callable, Iterable
+from itertools import chain
 from typing import TypeVar
 
 from .. import Error
@@ -13,7 +14,7 @@ from ..analysis._model import Kind
 from ..analysis._reading import Request, SideError
 from ..analysis._result import Result, plain
 from ..analysis._selection import GROUPINGS, pattern
-from . import source
+from . import jobs, source
 from .progress import progress
 
 T = TypeVar("T")
@@ -23,6 +24,7 @@ _TABLE_ROWS = 20
 
 
 def add_output(parser: argparse.ArgumentParser, table_rows: int | None = _TABLE_ROWS) -> None:
+    add_jobs(parser)
     add = parser.add_argument_group("output").add_argument
     parser.set_defaults(top=None, table_rows=table_rows)
     if table_rows:
@@ -48,30 +50,36 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
     add("--device", type=_pattern, metavar="REGEX", help="only devices with this in their name")
 
 
+def add_jobs(parser: argparse.ArgumentParser, use: str = "") -> None:
+    purpose = f"processes that read files at once{use} (default: 1)"
+    parser.add_argument("-j", "--jobs", type=_positive, default=1, metavar="N", help=purpose)
+
+
 def analyse(
     function: Callable[..., T],
     arguments: argparse.Namespace,
-    *files: str,
+    *sides: list[str],
     **named_files: str | None,
 ) -> T:
-    """Call an analysis on the files, or on FILE, with the options that the command has."""
+    """Call an analysis on each side's files, or on FILE, with the options that the command has."""
     names = ("step", "tag", "by", "depth", "kind", "name", "device")
     options = {name: value for name, value in vars(arguments).items() if name in names}
-    files = files or (arguments.file,)
-    if [*files, *named_files.values()].count("-") > 1:
-        arguments.refuse("standard input can be only one of the two files")
-    with progress() as meter:
+    sides = sides or (arguments.files,)
+    files = [*chain(*sides), *filter(None, named_files.values())]
+    source.check_standard_input(arguments, files)
+    with progress() as meter, jobs.executor(arguments, files) as executor:
         how = arguments.type, arguments.source_format, arguments.salvage, meter
         for name, file in named_files.items():  # another kind of file, so with no --type
             options[name] = (
                 None if file is None else Request(source.origin(file), None, None, *how[2:])
             )
+        requests = [Request(list(map(source.origin, side)), *how) for side in sides]
         try:
-            return function(*(Request(source.origin(f), *how) for f in files), **options)
+            return function(*requests, executor=executor, **options)
         except OSError as error:
-            raise source.FileError(error.filename, error.strerror or str(error)) from None
+            raise source.unreadable(error) from None
         except SideError as error:
-            raise source.FileError(files[0 if error.is_before else 1], error.reason) from None
+            raise source.FileError(sides[0 if error.is_before else 1], error.reason) from None
 
 
 def show(

@@ -37,12 +37,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=("binary", "text", "json", "delimited", "events", "trace", "pprof"),
         help="binary holds one message; trace is a timeline for Perfetto, and pprof a profile",
     )
+    answer.add_jobs(parser, ", for pprof")
     output.add_argument(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     to, path = arguments.to, arguments.output
-    output.check(path, arguments.file)
+    output.check(path, *arguments.files)
     if path == "-" and to not in ("text", "json", "trace") and sys.stdout.isatty():
         arguments.refuse("binary data would garble the terminal; give -o a file, or redirect it")
     convert = {"trace": _to_trace, "pprof": _to_pprof}.get(to, _to_messages)
@@ -52,7 +53,10 @@ def run(arguments: argparse.Namespace) -> None:
 def _to_trace(arguments: argparse.Namespace) -> list[str]:
     from ..export._chrome_trace import chrome_trace
 
-    events, notes = answer.analyse(chrome_trace, arguments)
+    # The events go out in order, so there is no work for an executor.
+    events, notes = answer.analyse(
+        lambda *files, executor, **how: chrome_trace(*files, **how), arguments
+    )
     with events, output.opened(arguments.output) as out:
         shutil.copyfileobj(events, out)
     return notes
@@ -73,7 +77,7 @@ def _to_messages(arguments: argparse.Namespace) -> list[str]:
     with progress(writes_to_stdout=path == "-") as meter:
         reader = source.reader(arguments, meter)
         lost: list[str] = []
-        rest = source.reading(reader)
+        rest = source.entries(arguments, reader)
         # Reading starts before the output exists, so that a search does not come upon that.
         first_two = list(islice(rest, 2))
         entries, is_list = chain(first_two, rest), len(first_two) > 1

@@ -14,13 +14,14 @@ from functools import partial
 from .. import Error
 from ..analysis._diff import Change, Diff, OpChange, diff, shapes_differ
 from ..analysis._inert import printable
-from . import answer
+from . import answer, source
 from .table import Column, table_lines, text_column
 from .units import format_bytes, format_time, signed
 
 EXAMPLES = """\
   costwire diff old.pb new.pb                           what got slower, faster or bigger
   costwire diff old_logs/ new_logs/ --by type           medians over all steps, by op type
+  costwire diff old/*.pb --vs new/*.pb                  several files on each side
   costwire diff old_logs/ new_logs/ --fail-above 10%    status 1 if a step is 10% slower
   costwire diff a.log b.log --fail-memory-above 5%      status 1 if a peak is 5% higher
 """
@@ -30,7 +31,7 @@ _UNCHANGED = ("same", "noise")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("after", metavar="AFTER", help="the recording to compare with FILE")
+    source.add_other_side(parser)
     answer.add_selection(parser)
     answer.add_output(parser)
     add = parser.add_argument_group("thresholds, for exit status 1").add_argument
@@ -53,7 +54,10 @@ def _percentage(text: str) -> Fraction:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    result = answer.analyse(diff, arguments, arguments.file, arguments.after)
+    sides = source.sides(arguments)
+    if len(sides) != 2:
+        arguments.refuse("give two files or directories, or put --vs between the two sides")
+    result = answer.analyse(diff, arguments, *sides)
     gates = list(_gates(result, arguments))
     # A reader that leaves early must not turn a failure into success.
     with suppress(BrokenPipeError):

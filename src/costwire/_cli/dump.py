@@ -39,10 +39,10 @@ def run(arguments: argparse.Namespace) -> None:
         return
     with progress(writes_to_stdout=True) as meter:
         reader = source.reader(arguments, meter)
-        records = map(Entry.record, source.reading(reader))
+        records = map(Entry.record, source.entries(arguments, reader))
         first = next(records)  # now the reader knows what kind of file it has
         is_json = arguments.format == "json"
-        lost = write_textual(out, chain([first], records), is_json, as_list=reader.is_stream)
+        lost = write_textual(out, chain([first], records), is_json, as_list=reader.tally.is_stream)
     source.print_notes([*reader.notes, *lost], sys.stderr)
 
 
@@ -51,7 +51,9 @@ def _raw(arguments: argparse.Namespace) -> Iterator[str]:
         arguments.refuse(
             "--raw shows the file's bytes, and takes no --type, --from, --step or --tag"
         )
-    origin: Any = source.origin(arguments.file)
+    if len(arguments.files) > 1:
+        arguments.refuse("--raw shows one file")
+    origin: Any = source.origin(arguments.files[0])
     with open_input(origin) if isinstance(origin, str) else nullcontext(Input(origin)) as data:
         content = data.read_one_message()
     if not content and not data.gzip_is_cut_off:

@@ -10,8 +10,10 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from .. import Error, __version__
+from .. import Error, __version__, limits
 from ..analysis._inert import printable
+from ..readers._wording import listed
+from . import limits as limit_options
 from . import source
 
 _BAD_INPUT = 2
@@ -94,12 +96,19 @@ def _parse(words: list[str]) -> argparse.Namespace:
             allow_abbrev=False,
         )
         if words[:1] == [name]:
-            module = import_module(f".{name}", __package__)
+            module = import_module(f".{name}", __spec__.parent)
             command.epilog = f"examples:\n{module.EXAMPLES}"
             command.set_defaults(run=module.run, refuse=command.error)
             source.add_arguments(command)
             module.add_arguments(command)
-    return parser.parse_args(words)
+            limit_options.add_arguments(command)
+    arguments, rest = parser.parse_known_args(words)
+    # Options may stand between files, and argparse takes only the first run of those.
+    end = rest.index("--") if "--" in rest else len(rest)
+    if unknown := [word for word in rest[:end] if word.startswith("-") and word != "-"]:
+        arguments.refuse(f"unrecognized arguments: {' '.join(unknown)}")
+    arguments.files += rest[:end] + rest[end + 1 :]
+    return arguments
 
 
 def _starts_with_summary_arguments(words: list[str]) -> bool:
@@ -114,16 +123,23 @@ def _starts_with_summary_arguments(words: list[str]) -> bool:
 
 
 def _run(arguments: argparse.Namespace) -> int:
+    files: Sequence[str] = [*arguments.files, *(vars(arguments).get("vs") or ())]
+    limit_options.make_room(arguments.max_depth or 0)
     try:
-        return int(arguments.run(arguments) or 0)
+        with limits(**limit_options.chosen(arguments)):
+            return int(arguments.run(arguments) or 0)
     except Error as error:
         sys.stdout.flush()
-        file = error.file if isinstance(error, source.FileError) else None
+        files = error.files if isinstance(error, source.FileError) else files
         reason = str(error)
     except MemoryError:
-        file, reason = None, "not enough memory"
-    files = [file] if file else [arguments.file, *filter(None, [vars(arguments).get("after")])]
-    return _fail(f"{' and '.join('standard input' if f == '-' else f for f in files)}: {reason}")
+        reason = "not enough memory"
+    if files[1:] and any(
+        reason.startswith((f"{file}: ", os.path.join(file, ""))) for file in files
+    ):
+        return _fail(reason)  # it names one of several files already
+    names = ["standard input" if file == "-" else file for file in files]
+    return _fail(f"{listed(names, 'and')}: {reason}")
 
 
 def _fail(reason: str) -> int:

@@ -17,6 +17,7 @@ EXAMPLES = """\
   costwire ops step.pb --by scope --depth 2   time by layer
   costwire ops step.pb --name '^gradients/'   the backward pass
   costwire ops logs/ --step 3                 one step in a TensorBoard log directory
+  costwire ops hosts/* --jobs 8               one answer for many files, in 8 processes
   costwire ops host.xplane.pb --kind copy     transfers to and from the GPUs
   costwire ops - --format csv < step.pb       every op, for a spreadsheet
 """

@@ -4,30 +4,36 @@ from __future__ import annotations
 
 import argparse
 import os
+from itertools import chain
 
 from ..export.report._data import report_data
 from ..export.report._page import page
-from . import answer, output
+from . import answer, output, source
 
 EXAMPLES = """\
   costwire report step.pb -o report.html          timeline, memory, scopes and ops
   costwire report logs/ --step 3 -o step3.html    one step of a log directory
   costwire report old.pb new.pb -o diff.html      both, and what changed
+  costwire report runs/*.pb --merge -o all.html   many files as one recording
 """
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "after", nargs="?", metavar="AFTER", help="a recording to compare with FILE"
-    )
+    choice = parser.add_mutually_exclusive_group()
+    source.add_other_side(choice)
+    choice.add_argument("--merge", action="store_true", help="merge two files, and do not compare")
+    answer.add_jobs(parser)
     output.add_argument(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    files = [file for file in (arguments.file, arguments.after) if file is not None]
-    output.check(arguments.output, *files)
-    data = answer.analyse(report_data, arguments, *files)
-    names = _short_names(files)
+    sides = [arguments.files] if arguments.merge else source.sides(arguments)
+    output.check(arguments.output, *chain(*sides))
+    data = answer.analyse(report_data, arguments, *sides)
+    names = [
+        f"{first} and {len(side) - 1:,} more" if side[1:] else first
+        for first, side in zip(_short_names([side[0] for side in sides]), sides)
+    ]
     for recording, name in zip(data["recordings"], names):
         recording["name"] = name
     with output.opened(arguments.output) as out:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO, TypeVar
 
 from .. import Error, Message
@@ -12,23 +12,30 @@ from ..analysis._inert import printable
 from ..protos import by_name
 from ..readers._identify import FORMATS
 from ..readers._meter import Meter
-from ..readers._reader import Origin, Reader
+from ..readers._parts import Origin
+from ..readers._reader import Reader
+from ..readers._record import Entry
 from .terminal import terminal
 
 T = TypeVar("T")
 
 
 class FileError(Error):
-    """Trouble with one file, which need not be the command's first."""
+    """Trouble with some of the command's files."""
 
-    def __init__(self, file: str | None, reason: str) -> None:
+    def __init__(self, files: Sequence[str], reason: str) -> None:
         super().__init__(reason)
-        self.file = file
+        self.files = files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("input").add_argument
-    add("file", metavar="FILE", help="a trace, event file, log or directory; - is standard input")
+    add(
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help="traces, event files, logs or directories; - is standard input",
+    )
     add("--step", type=int, metavar="N", help="only this step")
     add("--tag", help="only the run metadata with this tag in an event file")
     add("--salvage", action="store_true", help="read what is sound in a damaged file")
@@ -41,9 +48,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_other_side(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--vs", nargs="+", metavar="AFTER", help="compare all of FILE ... with all of these"
+    )
+
+
+def sides(arguments: argparse.Namespace) -> list[list[str]]:
+    """The files of each side of a comparison, if the arguments ask for one."""
+    files = arguments.files
+    if arguments.vs:
+        return [files, arguments.vs]
+    return [files[:1], files[1:]] if len(files) == 2 else [files]
+
+
+def check_standard_input(arguments: argparse.Namespace, files: Sequence[str]) -> None:
+    if files.count("-") > 1:
+        arguments.refuse("standard input can be only one of the files")
+
+
+def entries(arguments: argparse.Namespace, reader: Reader) -> Iterator[Entry]:
+    check_standard_input(arguments, arguments.files)
+    return reading(reader.entries(map(origin, arguments.files)))
+
+
 def reader(arguments: argparse.Namespace, meter: Meter | None) -> Reader:
     return Reader(
-        origin(arguments.file),
         type=arguments.type,
         format=arguments.source_format,
         step=arguments.step,
@@ -57,7 +87,7 @@ def origin(file: str) -> Origin:
     if file != "-":
         return file
     if sys.stdin is None:
-        raise FileError(file, "it is closed")
+        raise FileError([file], "it is closed")
     return sys.stdin.buffer
 
 
@@ -66,7 +96,12 @@ def reading(items: Iterable[T]) -> Iterator[T]:
     try:
         yield from items
     except OSError as error:
-        raise Error(error.strerror or str(error)) from None
+        raise unreadable(error) from None
+
+
+def unreadable(error: OSError) -> Error:
+    reason = error.strerror or str(error)
+    return FileError([error.filename], reason) if error.filename else Error(reason)
 
 
 def print_notes(notes: Iterable[str], out: TextIO) -> None:

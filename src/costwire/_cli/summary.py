@@ -10,7 +10,7 @@ from ..analysis._inert import printable
 from ..analysis._model import Content
 from ..analysis._summary import Summary, summary
 from ..readers._wording import counted
-from . import answer
+from . import answer, limits
 from .sections import (
     coverage_line,
     device_lines,
@@ -30,6 +30,7 @@ EXAMPLES = """\
 """
 
 _ROWS = 5
+_MOST_FILES_REPEATED = 8
 _FORMATS = {
     "binary": "binary {}",
     "delimited": "a stream of {}",
@@ -38,6 +39,7 @@ _FORMATS = {
     "tfrecord": "{} in TFRecords",
     "events": "{} in an event file",
     "directory": "{} in a directory",
+    "several": "{} in several files",
     "log": "__LOG_MEMORY__ lines",
 }
 
@@ -93,14 +95,17 @@ def _next_step(result: Summary) -> tuple[str, str]:
 
 def _input_of(arguments: argparse.Namespace) -> list[str]:
     """The arguments that make another command read the same."""
-    file = arguments.file
-    words = [f"./{file}" if file.startswith("-") and file != "-" else file]
+    words = [f"./{f}" if f.startswith("-") and f != "-" else f for f in arguments.files]
+    if len(words) > _MOST_FILES_REPEATED:
+        words = ["FILE..."]
     cls = arguments.type and arguments.type.__qualname__
     options = {
         "step": arguments.step,
         "tag": arguments.tag,
         "type": cls,
+        "jobs": arguments.jobs if arguments.jobs > 1 else None,
         "from": arguments.source_format,
     }
+    options.update((name.replace("_", "-"), n) for name, n in limits.chosen(arguments).items())
     words += [f"--{name}={value}" for name, value in options.items() if value is not None]
     return words + ["--salvage"] * arguments.salvage

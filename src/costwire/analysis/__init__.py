@@ -1,6 +1,7 @@
 """From a recording to answers. docs/commands.md describes the functions and their results.
 
-Each function takes a path, bytes, a binary stream, a message, or what `load` returned.
+Each function takes a path, bytes, a binary stream, a message, what `load` returned, or a list of
+those for one merged answer. With an `executor`, files are read on that.
 """
 
 from importlib import import_module

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from math import isfinite
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import Error
 from ..readers._wording import counted
+from ._goal import RECORD_COST_GRAPH, RECORD_STEP_STATS, Goal
 from ._model import HOST_KINDS, PS_PER_US, Content, Cost, Kind, Op, Trace, micros, types_by_name
-from ._reading import RECORD_COST_GRAPH, RECORD_STEP_STATS, Goal, Source, gather
+from ._reading import Source, gather
 from ._result import Result, Row, frozen
 from ._sample import MOST_SAMPLED
 from ._sources.naming import BOOKKEEPING
 from ._totals import Totals
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 _COSTS = Goal(
     "costs",
@@ -77,13 +81,14 @@ def costs(
     estimates: Source | None = None,
     step: int | None = None,
     tag: str | None = None,
+    executor: Executor | None = None,
 ) -> Costs:
     """List a cost graph or op performance list. `estimates` is another, joined by op name."""
-    found = gather(source, step, tag, _COSTS, CostTable)
+    found = gather(source, step, tag, _COSTS, CostTable, executor)
     if estimates is None:
         return found.collector.result(found.notes)
     try:
-        other = gather(estimates, None, None, _COSTS, CostTable)
+        other = gather(estimates, None, None, _COSTS, CostTable, executor)
     except Error as error:
         raise Error(f"the estimates: {error}") from error
     notes = [*found.notes, *(f"Estimates: {note}" for note in other.notes)]
@@ -111,9 +116,20 @@ class CostTable:
         for cost in model.costs:
             key = cost.op, repeats.setdefault(cost.op, 0)
             repeats[cost.op] += 1
-            if cost.op.name not in BOOKKEEPING and cost.cost >= self._costs.get(key, cost).cost:
-                self._costs[key] = cost
+            if cost.op.name not in BOOKKEEPING:
+                self._keep_highest(key, cost)
         return True
+
+    def merge(self, other: CostTable) -> None:
+        self._is_graph |= other._is_graph
+        self._totals.update(other._totals)
+        self._measured.merge(other._measured)
+        for key, cost in other._costs.items():
+            self._keep_highest(key, cost)
+
+    def _keep_highest(self, key: tuple[Op, int], cost: Cost) -> None:
+        if cost.cost >= self._costs.get(key, cost).cost:
+            self._costs[key] = cost
 
     def result(self, notes: Iterable[str], estimates: CostTable | None = None) -> Costs:
         notes, own = list(notes), list(self._costs.values())

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import Error
 from ..readers._wording import counted
+from ._findings import Gathered
 from ._measures import Measures
 from ._model import Op, Shapes, micros
-from ._reading import Gathered, Source, gather_sides
+from ._reading import Source, gather_sides
 from ._result import Result, Row, frozen
 from ._sample import Sample, noise
 from ._selection import Selection
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 # How a figure is given in each unit, and the words for more and for less.
 _UNITS: dict[str, tuple[Callable[[float], float], tuple[str, str]]] = {
@@ -100,10 +104,11 @@ def diff(
     device: str | None = None,
     step: int | None = None,
     tag: str | None = None,
+    executor: Executor | None = None,
 ) -> Diff:
     """Compare the median step of two recordings. The options are those of `ops`."""
     selection = Selection(by, depth, kind, name, device)
-    old, new = gather_sides((before, after), step, tag, Measures)
+    old, new = gather_sides((before, after), step, tag, Measures, executor)
     return compare(old, new, selection)
 
 

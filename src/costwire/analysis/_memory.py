@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from ._goal import RECORD_MEMORY_LOG, RECORD_STEP_STATS, Goal
 from ._memory_totals import LogCoverage, MemoryTotals
 from ._model import Allocator, Block, Content, Footprint, Needs, micros
-from ._reading import RECORD_MEMORY_LOG, RECORD_STEP_STATS, Goal, Source, gather
+from ._reading import Source, gather
 from ._result import Result, Row, frozen
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 _MEMORY = Goal(
     "memory records",
@@ -95,9 +99,15 @@ class Memory(Result):
         return OpBytes, self.ops
 
 
-def memory(source: Source, *, step: int | None = None, tag: str | None = None) -> Memory:
+def memory(
+    source: Source,
+    *,
+    step: int | None = None,
+    tag: str | None = None,
+    executor: Executor | None = None,
+) -> Memory:
     """Find each allocator's highest peak, what was live then, and what each op takes."""
-    found = gather(source, step, tag, _MEMORY, MemoryTotals)
+    found = gather(source, step, tag, _MEMORY, MemoryTotals, executor)
     return account(found.collector, found.notes)
 
 

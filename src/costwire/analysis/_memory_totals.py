@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 
+from ..readers._wording import worded
 from ._model import Allocator, Content, Footprint, LogAccount, Outcome, Trace
-from ._reading import worded
 from ._result import Row, frozen
 from ._sample import Reservoir
 
@@ -40,18 +40,27 @@ class MemoryTotals:
         self.content, self.tick_ps = trace.content, trace.tick_ps
         self._caveats.update(trace.memory_caveats)
         self.logs += [trace.log] if trace.log else []
-        for key, used in footprints.items():
-            self.footprints[key] = self.footprints.get(key, used).highest(used)
+        self._add_footprints(footprints)
         for allocator in trace.allocators:
-            name = allocator.name
-            known = self._highest.setdefault(name, allocator)
+            self._add_allocator(allocator)
             if allocator.peak is not None:
-                self.peaks.setdefault(name, Reservoir()).add(allocator.peak)
-                if known.peak is None or allocator.peak > known.peak:
-                    self._highest[name] = allocator
-            _keep_highest(self.in_use, name, allocator.peak_in_use)
-            _keep_highest(self.requested, name, allocator.peak_requested)
+                self.peaks.setdefault(allocator.name, Reservoir()).add(allocator.peak)
+            _keep_highest(self.in_use, allocator.name, allocator.peak_in_use)
+            _keep_highest(self.requested, allocator.name, allocator.peak_requested)
         return True
+
+    def merge(self, other: MemoryTotals) -> None:
+        if other._highest or other.footprints or other.logs:
+            self.content, self.tick_ps = other.content, other.tick_ps
+        self._caveats.update(other._caveats)
+        self.logs += other.logs
+        self._add_footprints(other.footprints)
+        for name, allocator in other._highest.items():
+            self._add_allocator(allocator)
+            _keep_highest(self.in_use, name, other.in_use.get(name))
+            _keep_highest(self.requested, name, other.requested.get(name))
+        for name, peaks in other.peaks.items():
+            self.peaks.setdefault(name, Reservoir()).merge(peaks.items, peaks.seen)
 
     def allocators(self) -> list[Allocator]:
         """Each as it was in the trace with its highest peak."""
@@ -73,6 +82,15 @@ class MemoryTotals:
 
     def notes(self) -> list[str]:
         return worded(self._caveats)
+
+    def _add_footprints(self, footprints: dict[tuple[str, str], Footprint]) -> None:
+        for key, used in footprints.items():
+            self.footprints[key] = self.footprints.get(key, used).highest(used)
+
+    def _add_allocator(self, allocator: Allocator) -> None:
+        known = self._highest.setdefault(allocator.name, allocator)
+        if allocator.peak is not None and (known.peak is None or allocator.peak > known.peak):
+            self._highest[allocator.name] = allocator
 
 
 def _keep_highest(highest: dict[str, int], name: str, value: int | None) -> None:

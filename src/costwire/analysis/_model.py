@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from array import array
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import Enum, Flag, auto
@@ -12,6 +13,8 @@ from typing import NamedTuple
 PS_PER_NS, PS_PER_US = 10**3, 10**6
 DAY_US = 86_400 * 10**6
 DAY_PS = DAY_US * PS_PER_US
+
+_BATCH, _SAMPLE_STRIDE = 10_000, 101
 
 Interval = tuple[int, int]
 
@@ -200,6 +203,10 @@ class LogAccount:
         self.counts: Counter[Outcome] = Counter()
 
 
+def _none(*_: object) -> None:
+    """Unlike a lambda, this pickles."""
+
+
 class Trace:
     """One recording. Each execution is one event, kept in columns at 24 to 32 bytes.
 
@@ -208,7 +215,7 @@ class Trace:
 
     def __init__(self, content: Content, tick_ps: int = PS_PER_US) -> None:
         self.content, self.tick_ps = content, tick_ps
-        self.files: list[str] = []  # below the directory that was searched
+        self.files: list[str] = []  # as in `Record.file`
         self.origin_ps = self.span = 0  # when it began by its own clock, and how long it lasted
         self.ops: list[Op] = []
         self.threads: list[str] = []
@@ -227,8 +234,8 @@ class Trace:
         self.shapes: dict[str, Shapes] = {}
         self.log: LogAccount | None = None
         # Decoded when called: a path needs the graph of one step among many.
-        self.read_graph: Callable[[Trace], Graph | None] = lambda trace: None
-        self.read_cost_model: Callable[[], CostModel | None] = lambda: None
+        self.read_graph: Callable[[Trace], Graph | None] = _none
+        self.read_cost_model: Callable[[], CostModel | None] = _none
         # Each note as (sentence, noun), with the count that its "{}" stands for.
         self.time_caveats: Counter[tuple[str, str]] = Counter()
         self.memory_caveats: Counter[tuple[str, str]] = Counter()
@@ -255,6 +262,18 @@ class Trace:
         known = self.footprints.setdefault((name, device), footprint)
         if known != footprint:
             self.footprints[name, device] = known.highest(footprint)
+
+    def in_batches(self, events: Sequence[int]) -> Sequence[Sequence[int]]:
+        """Split events by their starts, such that each batch takes little room to sort."""
+        if len(events) <= _BATCH:
+            return [events]
+        starts = self.starts
+        sampled = sorted(map(starts.__getitem__, events[::_SAMPLE_STRIDE]))
+        bounds = sampled[:: _BATCH // _SAMPLE_STRIDE]
+        batches = [array("I") for _ in range(len(bounds) + 1)]
+        for event in events:
+            batches[bisect_right(bounds, starts[event])].append(event)
+        return batches
 
     def events(self) -> Iterator[int]:
         """The events of the chosen steps, and those outside any."""

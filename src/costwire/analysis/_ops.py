@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from ._goal import TIMES
 from ._model import Kind, Op, micros
-from ._reading import TIMES, Source, gather
+from ._reading import Source, gather
 from ._result import Result, Row, frozen
 from ._sample import Sample
 from ._selection import Selection
 from ._totals import Totals
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 
 @frozen
@@ -72,6 +76,7 @@ def ops(
     device: str | None = None,
     step: int | None = None,
     tag: str | None = None,
+    executor: Executor | None = None,
 ) -> Ops:
     """Rank ops by self time, with each execution counted once.
 
@@ -80,7 +85,7 @@ def ops(
     for, in any case.
     """
     selection = Selection(by, depth, kind, name, device)
-    found = gather(source, step, tag, TIMES, Totals)
+    found = gather(source, step, tag, TIMES, Totals, executor)
     return rank(found.collector, selection, found.notes)
 
 

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import Error
+from ..readers._wording import worded
+from ._goal import RECORD_COST_GRAPH, RECORD_STEP_STATS, Goal
 from ._model import Content, micros
-from ._reading import RECORD_COST_GRAPH, RECORD_STEP_STATS, Goal, Source, gather, worded
+from ._reading import Source, gather
 from ._result import Result, Row, frozen
 from ._schedule import PathNode, Schedule
 from ._typical import TypicalStep
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 _ADVICE = (
     f"a path needs the edges between ops, so record step stats with {RECORD_STEP_STATS} "
@@ -45,9 +50,15 @@ class CriticalPath(Result):
         return OpSlack, self.ops
 
 
-def path(source: Source, *, step: int | None = None, tag: str | None = None) -> CriticalPath:
+def path(
+    source: Source,
+    *,
+    step: int | None = None,
+    tag: str | None = None,
+    executor: Executor | None = None,
+) -> CriticalPath:
     """Find the critical path of a step, and each op's slack. Of several, a typical one is used."""
-    found = gather(source, step, tag, _PATH, TypicalStep)
+    found = gather(source, step, tag, _PATH, TypicalStep, executor)
     trace = found.collector.trace()
     graph = trace.read_graph(trace)
     if graph is None:

@@ -34,6 +34,19 @@ class Reservoir(Generic[T]):
         if place < MOST_SAMPLED:
             self.items[place] = item
 
+    def merge(self, items: list[T], seen: int) -> None:
+        """Take in the `items` that another reservoir kept of the `seen` that it was given."""
+        if seen == len(items):
+            for item in items:
+                self.add(item)
+            return
+        from random import Random
+
+        own, self.seen = self.seen, self.seen + seen
+        draw = Random(self.seen).sample
+        kept = sum(place < own for place in draw(range(self.seen), MOST_SAMPLED))
+        self.items = draw(self.items, kept) + draw(items, MOST_SAMPLED - kept)
+
 
 class Sample:
     """`size` values that are not negative. Those not given are 0."""

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+from ..readers._wording import worded
 from ._executions import Executions
 from ._model import HOST_KINDS, Graph, Kind, Node, Role, Trace, micros
-from ._reading import worded
 from ._result import Row, frozen
 
 _OVERLAPS = "Ops overlap those that they depend on, so the path counts only the time after those."

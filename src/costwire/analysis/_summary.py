@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ._executions import TooManyLinksError
+from ._findings import Gathered
+from ._goal import ANYTHING
 from ._measures import Measures
 from ._memory_totals import LogCoverage
 from ._model import Content, Trace
 from ._ops import DeviceTime, OpTime, TimeByKind, rank
-from ._reading import ANYTHING, Gathered, Source, gather
+from ._reading import Source, gather
 from ._result import Result, Row, frozen
 from ._schedule import PathNode, Schedule
 from ._selection import Selection
 from ._typical import TypicalStep
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 _TOP_OPS, _TOP_NODES = 5, 3
 
@@ -80,9 +85,15 @@ class Summary(Result):
         yield from (Figure("peak", row.name, row.peak_bytes, "bytes") for row in self.allocators)
 
 
-def summary(source: Source, *, step: int | None = None, tag: str | None = None) -> Summary:
+def summary(
+    source: Source,
+    *,
+    step: int | None = None,
+    tag: str | None = None,
+    executor: Executor | None = None,
+) -> Summary:
     """Say what a file is and where its time and memory went, in one pass over it."""
-    found = gather(source, step, tag, ANYTHING, Overview)
+    found = gather(source, step, tag, ANYTHING, Overview, executor)
     return summarize(found, found.collector.schedule())
 
 
@@ -99,6 +110,12 @@ class Overview(Measures):
             self._may_have_graph |= self.typical.add(trace)
         self.log_steps += trace.log.steps if trace.log else 0
         return super().add(trace)
+
+    def merge(self, other: Overview) -> None:
+        self.typical.merge(other.typical)
+        self.log_steps += other.log_steps
+        self._may_have_graph |= other._may_have_graph
+        super().merge(other)
 
     def schedule(self) -> Schedule | None:
         if not self._may_have_graph:

@@ -7,15 +7,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple, TypeVar
 
-from ..readers._wording import counted
-from ._intervals import length, overlap, union
+from ..readers._wording import counted, worded
+from ._intervals import after, length, overlap, union
 from ._model import Interval, Op, Step, Trace
-from ._reading import worded
 from ._sample import MOST_SAMPLED, Reservoir, Sample
 
 K = TypeVar("K", bound=Hashable)
-
-_BATCH = 10_000
 
 
 class _StepTimes(NamedTuple):
@@ -60,6 +57,24 @@ class Totals:
             self.available.update(dict.fromkeys(trace.devices, shared))
         self.outside_steps += sum(self._add_events(trace, trace.events_outside_steps).values())
         return True
+
+    def merge(self, other: Totals) -> None:
+        indexes = [
+            self._add_op(op, other.executions[index], other.times[index])
+            for op, index in other.ops.items()
+        ]
+        steps = [
+            step._replace(op_indexes=array("I", map(indexes.__getitem__, step.op_indexes)))
+            for step in other._steps.items
+        ]
+        self._steps.merge(steps, other.steps)
+        if other.wall is not None:
+            self.wall = (self.wall or 0) + other.wall
+        self.resolution = max(self.resolution, other.resolution)
+        self.outside_steps += other.outside_steps
+        self.busy.update(other.busy)
+        self.available.update(other.available)
+        self._caveats.update(other._caveats)
 
     def wall_sample(self) -> Sample | None:
         walls = [step.wall for step in self._steps.items if step.wall is not None]
@@ -106,14 +121,18 @@ class Totals:
             found[1] += self_times[event]
         times: dict[int, int] = {}
         for op_index, (executions, ticks) in sums.items():
-            index = self.ops.setdefault(trace.ops[op_index], len(self.ops))
-            if index == len(self.times):
-                self.executions.append(0)
-                self.times.append(0)
-            self.executions[index] += executions
-            self.times[index] += ticks * trace.tick_ps
+            index = self._add_op(trace.ops[op_index], executions, ticks * trace.tick_ps)
             times[index] = times.get(index, 0) + ticks * trace.tick_ps
         return times
+
+    def _add_op(self, op: Op, executions: int, time: int) -> int:
+        index = self.ops.setdefault(op, len(self.ops))
+        if index == len(self.times):
+            self.executions.append(0)
+            self.times.append(0)
+        self.executions[index] += executions
+        self.times[index] += time
+        return index
 
     def _add_busy_time(self, trace: Trace, step: Step) -> None:
         ops, op_indexes, starts, durations = (
@@ -122,17 +141,20 @@ class Totals:
             trace.starts,
             trace.durations,
         )
-        running: defaultdict[str, list[Interval]] = defaultdict(list)
-        for first in range(0, len(step.events), _BATCH):  # joined as they come, to take little room
-            batch: defaultdict[str, list[Interval]] = defaultdict(list)
-            for event in step.events[first : first + _BATCH]:
+        counted_until: dict[str, int] = {}
+        for batch in trace.in_batches(step.events):
+            running: defaultdict[str, list[Interval]] = defaultdict(list)
+            for event in batch:
                 start = starts[event]
-                batch[ops[op_indexes[event]].device].append((start, start + durations[event]))
-            for device, intervals in batch.items():
-                running[device] += union(intervals)
-        for device, intervals in running.items():
-            windows = step.windows.get(device) or step.windows[None]
-            self.busy[device] += overlap(union(intervals), windows) * trace.tick_ps
+                running[ops[op_indexes[event]].device].append((start, start + durations[event]))
+            for device, intervals in running.items():
+                busy = union(intervals)
+                if device in counted_until:
+                    busy = after(counted_until[device], busy)
+                if busy:
+                    counted_until[device] = busy[-1][1]
+                    windows = step.windows.get(device) or step.windows[None]
+                    self.busy[device] += overlap(busy, windows) * trace.tick_ps
         # A device with windows of its own has those in place of the ones that all get.
         shared = length(step.windows[None])
         for name, windows in step.windows.items():

@@ -17,26 +17,39 @@ class TypicalStep:
     def __init__(self) -> None:
         self._walls = array("d")
         self._candidates: list[Trace] = []
+        self._has_several_files = False
 
     def add(self, trace: Trace) -> bool:
         if not trace.steps:
             return False
         insort(self._walls, _wall(trace))
-        self._candidates.append(trace)
-        if len(self._candidates) > _MOST_CANDIDATES:
-            self._candidates.remove(self._least_missed())
+        self._consider(trace)
         return True
+
+    def merge(self, other: TypicalStep) -> None:
+        for wall in other._walls:
+            insort(self._walls, wall)
+        for trace in other._candidates:
+            self._consider(trace)
+        self._has_several_files |= bool(other._walls) and len(self._walls) > len(other._walls)
 
     def trace(self) -> Trace:
         # Of equals the last, since a cost graph grows more complete with every run.
         return min(reversed(self._candidates), key=self._distance)
 
     def notes(self) -> list[str]:
-        number, steps = self.trace().steps[0].number, len(self._walls)
+        trace, steps = self.trace(), len(self._walls)
+        number = trace.steps[0].number
         which = "one step" if number is None else f"step {number}"
-        return [f"The path is of {which}, which is typical of the {counted(steps, 'step')}."] * (
-            steps > 1
-        )
+        if self._has_several_files and trace.files:
+            which += f" in {trace.files[0]}"
+        note = f"The path is of {which}, which is typical of the {counted(steps, 'step')}."
+        return [note] * (steps > 1)
+
+    def _consider(self, trace: Trace) -> None:
+        self._candidates.append(trace)
+        if len(self._candidates) > _MOST_CANDIDATES:
+            self._candidates.remove(self._least_missed())
 
     def _least_missed(self) -> Trace:
         """The one that leaves the smallest gap in rank, for its distance from the median."""

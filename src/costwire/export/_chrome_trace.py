@@ -10,10 +10,12 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, NamedTuple
 
 from ..analysis._executions import TooManyLinksError
+from ..analysis._goal import TIMES
 from ..analysis._model import DAY_PS, PS_PER_US, Content, Interval, Needs, Op, Trace
-from ..analysis._reading import TIMES, Source, gather, worded
+from ..analysis._reading import Source, gather_in_turn
 from ..analysis._schedule import Schedule
 from ..analysis._timeline import Lanes, Placed, extent, in_lanes, numbered_steps, owner_of, threads
+from ..readers._wording import worded
 from ._trace_events import TraceEvents, members
 
 _TIMELINE = TIMES._replace(
@@ -36,7 +38,7 @@ def chrome_trace(source: Source, step: int | None, tag: str | None) -> tuple[IO[
     """
     with ExitStack() as on_failure:
         spool = on_failure.enter_context(SpooledTemporaryFile(_KEPT_IN_MEMORY))
-        found = gather(source, step, tag, _TIMELINE, lambda: _Writer(spool))
+        found = gather_in_turn(source, step, tag, _TIMELINE, lambda: _Writer(spool))
         notes = [*found.notes, *worded(found.collector.caveats)]
         found.collector.events.close(notes)
         spool.seek(0)

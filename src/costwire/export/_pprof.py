@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from .. import INT64, STRING, UINT64, Error, Message, encode, field, message, repeated
+from ..analysis._goal import EVERYTHING
 from ..analysis._inert import printable
 from ..analysis._measures import Measures
 from ..analysis._model import PS_PER_NS, Kind
-from ..analysis._reading import EVERYTHING, Source, gather
+from ..analysis._reading import Source, gather
 from ..analysis._selection import Selection, scopes
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 _LARGEST = 2**63 - 1
 _BYTES = ("output", "temp", "persistent")
@@ -67,9 +72,11 @@ class Profile(Message):
 _Leaf = tuple[tuple[str, ...], str, str, str]  # scopes, name, type, device
 
 
-def pprof_profile(source: Source, step: int | None, tag: str | None) -> tuple[bytes, list[str]]:
+def pprof_profile(
+    source: Source, step: int | None, tag: str | None, executor: Executor | None
+) -> tuple[bytes, list[str]]:
     """Return the encoded profile, not yet gzipped, and the notes."""
-    found = gather(source, step, tag, EVERYTHING, Measures)
+    found = gather(source, step, tag, EVERYTHING, Measures, executor)
     totals = found.collector.totals
     ranked, notes = Selection().kinds(totals.ops, totals.wall is not None)
     values: defaultdict[_Leaf, Counter[tuple[str, str]]] = defaultdict(Counter)

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from .._errors import CutOffError, DecodeError
+from .._limits import current_limits
 from ..text._write import bytes_literal, string_literal
 from ..wire import (
     I32,
     LEN,
-    MAX_DEPTH,
     SGROUP,
     VARINT,
     RawField,
@@ -48,7 +48,7 @@ def _fields(data: bytes, start: int, end: int, depth: int) -> Iterator[_Line]:
 def _field(data: bytes, field: RawField, depth: int) -> Iterator[_Line]:
     number, wire_type, offset, start, end = field
     is_group = wire_type == SGROUP
-    if depth < MAX_DEPTH and (is_group or (wire_type == LEN and _is_message(data, start, end))):
+    if _may_nest(depth) and (is_group or (wire_type == LEN and _is_message(data, start, end))):
         yield offset, depth, f"{number} {{  # {'group' if is_group else f'{end - start} bytes'}"
         yield from _fields(data, start, end, depth + 1)
         yield None, depth, "}"
@@ -66,11 +66,15 @@ def _cut_off_field(data: bytes, error: DecodeError, depth: int) -> Iterator[_Lin
     if tag & 7 != LEN:
         return
     comment = f"# cut off after {len(data) - start} of {size} bytes"
-    if depth < MAX_DEPTH and _is_message(data, start, len(data), may_be_cut_off=True):
+    if _may_nest(depth) and _is_message(data, start, len(data), may_be_cut_off=True):
         yield error.offset, depth, f"{tag >> 3} {{  {comment}"
         yield from _fields(data, start, len(data), depth + 1)
     else:
         yield error.offset, depth, f"{tag >> 3}: {_value(LEN, data[start:])}  {comment}"
+
+
+def _may_nest(depth: int) -> bool:
+    return depth < current_limits().max_depth
 
 
 def _is_message(data: bytes, start: int, end: int, may_be_cut_off: bool = False) -> bool:

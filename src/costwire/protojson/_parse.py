@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 from .._errors import ParseError, quoted
 from .._frozen_map import FrozenMap
 from .._kinds import BOOL
+from .._limits import current_limits, too_deep
 from .._message import M
 from .._plan import Plan, plan_for
 from ..text._common import (
@@ -24,7 +25,6 @@ from ..text._common import (
     set_twice,
     steps_of,
 )
-from ..wire import MAX_DEPTH, TOO_DEEP
 from ._names import json_name
 from ._scalars import Number, expected, reader
 
@@ -52,7 +52,7 @@ def read_tree(text: str) -> Any:
 
 def from_tree(cls: type[M], tree: Any, skipped: set[str] | None = None) -> M:
     """If `skipped` is a set, unknown names are no error and are added to it."""
-    message: M = _message(plan_for(cls), tree, 0, skipped)
+    message: M = _message(plan_for(cls), tree, current_limits().max_depth, skipped)
     return message
 
 
@@ -73,7 +73,7 @@ def _read_json(text: str) -> Any:
             reason = "more follows the end of the JSON, and a file holds one value"
         raise located(ParseError(reason), text, error.pos) from None
     except RecursionError:
-        raise ParseError(TOO_DEEP) from None
+        raise ParseError(too_deep()) from None
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -95,11 +95,11 @@ def _steps(plan: Plan) -> dict[str, Step]:
     return {**by_name, **{json_name(step.field.name): step for step in steps}}
 
 
-def _message(plan: Plan, members: Any, depth: int, skipped: set[str] | None) -> Any:
+def _message(plan: Plan, members: Any, room: int, skipped: set[str] | None) -> Any:
     if type(members) is not dict:
         raise expected("an object", members)
-    if depth > MAX_DEPTH:
-        raise ParseError(TOO_DEEP)
+    if room < 0:
+        raise ParseError(too_deep())
     steps, values, seen = _steps(plan), plan.defaults.copy(), 0
     for name, value in members.items():
         try:
@@ -114,12 +114,12 @@ def _message(plan: Plan, members: Any, depth: int, skipped: set[str] | None) -> 
         if seen & bit:
             _raise_inside(ParseError(set_twice(plan, values, field)), name, None)
         if field.repeated:
-            values[slot] = _items(step, name, value, depth, skipped)
+            values[slot] = _items(step, name, value, room, skipped)
         elif field.key:
-            values[slot] = _entries(step, name, value, depth, skipped)
+            values[slot] = _entries(step, name, value, room, skipped)
         else:
             try:
-                values[slot] = read(value) if read else _message(inner, value, depth + 1, skipped)
+                values[slot] = read(value) if read else _message(inner, value, room - 1, skipped)
             except ParseError as error:
                 _skip_or_raise(error, name, None, value, skipped)
                 continue
@@ -129,23 +129,23 @@ def _message(plan: Plan, members: Any, depth: int, skipped: set[str] | None) -> 
     return message
 
 
-def _items(step: Step, name: str, array: Any, depth: int, skipped: set[str] | None) -> Any:
+def _items(step: Step, name: str, array: Any, room: int, skipped: set[str] | None) -> Any:
     if type(array) is not list:
         _raise_inside(expected("an array", array), name, None)
     items, read, inner = [], step.read, step.plan
     for index, value in enumerate(array):
         try:
-            items.append(read(value) if read else _message(inner, value, depth + 1, skipped))
+            items.append(read(value) if read else _message(inner, value, room - 1, skipped))
         except ParseError as error:
             _skip_or_raise(error, name, index, value, skipped)
     return tuple(items)
 
 
-def _entries(step: Step, name: str, members: Any, depth: int, skipped: set[str] | None) -> Any:
+def _entries(step: Step, name: str, members: Any, room: int, skipped: set[str] | None) -> Any:
     if type(members) is not dict:
         _raise_inside(expected("an object", members), name, None)
-    if members and depth + step.levels > MAX_DEPTH:
-        _raise_inside(ParseError(TOO_DEEP), name, None)
+    if members and step.levels > room:
+        _raise_inside(ParseError(too_deep()), name, None)
     parts, entries = _steps(step.plan), {}
     read_key, read, inner = parts["key"].read, parts["value"].read, parts["value"].plan
     for text, value in members.items():
@@ -153,7 +153,7 @@ def _entries(step: Step, name: str, members: Any, depth: int, skipped: set[str] 
             key = read_key(_BOOL_KEYS.get(text, text) if step.field.key is BOOL else text)
             if key in entries:
                 raise ParseError("the key is set twice")
-            entries[key] = read(value) if read else _message(inner, value, depth + 2, skipped)
+            entries[key] = read(value) if read else _message(inner, value, room - 2, skipped)
         except ParseError as error:
             _skip_or_raise(error, name, text[:80], value, skipped)
     return FrozenMap(entries)

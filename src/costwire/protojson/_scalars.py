@@ -12,7 +12,7 @@ from typing import Any
 from .._decode import NOT_UTF8
 from .._errors import ParseError, quoted
 from .._kinds import BOOL, BYTES, FLOAT, STRING, EnumKind, Float, Scalar
-from ..text._common import UnknownEnumName, in_range, rounded_to_float32
+from ..text._common import UnknownEnumName, check_number_length, in_range, rounded_to_float32
 
 _NUMBER = re.compile(r"(-?)([0-9]+)(?:\.([0-9]+))?(?:[eE]([+-]?)([0-9]+))?")
 _BASE64 = re.compile(r"([A-Za-z0-9+/_-]*)={0,2}")
@@ -86,6 +86,7 @@ def _integer(kind: Any, value: Any) -> int:
     found = _NUMBER.fullmatch(value) if isinstance(value, str) else None
     if not found:
         raise expected("an integer", value)
+    check_number_length(value)
     # By its digits: a float would round, and a huge exponent must not be carried out.
     sign, whole, fraction, exponent_sign, exponent = found.groups("")
     unpadded = (whole + fraction).rstrip("0")
@@ -105,6 +106,7 @@ def _float(kind: Scalar, value: Any) -> float:
         return float(value)
     if not isinstance(value, str) or not _NUMBER.fullmatch(value):
         raise expected("a number", value)
+    check_number_length(value)
     try:
         number = rounded_to_float32(float(value)) if kind is FLOAT else float(value)
         if not isinf(number):

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from itertools import count
 
-from .._decode import read_message
+from .._decode import read_whole
 from .._encode import encode
 from .._errors import DecodeError
 from .._kinds import checked_length
+from .._limits import check_size
 from .._message import M, Message
 from .._plan import plan_for, select
-from ..wire import MAX_LENGTH_SIZE, append_varint, check_available, scan_length
+from ..wire import MAX_LENGTH_SIZE, append_varint, check_available, scan_varint
 from ._streams import Frame, Readable, Writable, read_up_to
 
 
@@ -40,7 +41,7 @@ def read_delimited(
             if frame is None:
                 return
             start = frame.offset
-            message = read_message(plan, frame.body, 0, len(frame.body), 0, {})
+            message = read_whole(plan, frame.body)
         except DecodeError as error:
             error.offset += start
             error._inside("", index)
@@ -52,7 +53,8 @@ def delimited_frames(stream: Readable) -> Iterator[Frame]:
     """A frame's offset is that of its body."""
     offset = 0
     while prefix := _read_prefix(stream):
-        size, _ = scan_length(prefix, 0, len(prefix), offset)
+        size, _ = scan_varint(prefix, 0, len(prefix), offset, "length", MAX_LENGTH_SIZE)
+        check_size(size, "the record", offset)
         body = read_up_to(stream, size)
         check_available(len(body), size, offset)
         yield Frame(offset + len(prefix), body)

@@ -27,6 +27,12 @@ _JSON_OPENING = re.compile(r'\s*(?:\{|"(?:\s|\\[nrt])*\{)')
 _FIRST_KEY = re.compile(r'\{(?:\s|\\[nrt])*\\?"(\w+)\\?"')
 
 
+def opens_as_message(head: str) -> bool:
+    """Tell whether a message starts here, with no log around it."""
+    opens = first_field_name(head) or opens_json_listing(head) or _JSON_OPENING.match(head)
+    return bool(opens) and not LOG_LINE.search(head)
+
+
 def may_be_document(head: str) -> bool:
     """False only for a text that starts with something else, and need not be kept."""
     text = _cleaned(head)[0]

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .. import protos
-from .._decode import read_message
+from .._decode import read_whole
 from .._encode import encode
 from .._errors import DecodeError, Error
 from .._plan import plan_for, select
@@ -79,7 +79,7 @@ def all_events(frames: SoundFrames) -> Iterator[Entry]:
         if frames.check(frame):
             entry = Entry(protos.Event, frame.body, offset=frame.offset)
             try:
-                event = read_message(labels_plan, frame.body, 0, len(frame.body), 0, {})
+                event = read_whole(labels_plan, frame.body)
             except DecodeError:  # reported, or salvaged, where the entry is decoded
                 yield entry
             else:
@@ -92,7 +92,7 @@ def run_metadata_entries(frames: SoundFrames, options: Options) -> Iterator[Entr
     found = 0
     for frame in frames:
         try:
-            outline = read_message(outline_plan, frame.body, 0, len(frame.body), 0, {})
+            outline = read_whole(outline_plan, frame.body)
         except DecodeError:
             outline = None
         values = outline.summary.value if outline and outline.summary else ()

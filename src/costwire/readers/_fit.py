@@ -17,9 +17,9 @@ from .._field import Field
 from .._kinds import STRING
 from .._message import Message
 from .._plan import Plan, plan_for
-from ..wire import LEN, MAX_DEPTH, iter_fields, scan_field, scan_length, scan_tag
+from ..wire import LEN, iter_fields, scan_field, scan_length, scan_tag
 
-_SAMPLE_FIELDS = 400
+_SAMPLE_FIELDS, _SAMPLE_DEPTH = 400, 100
 _CONTROL = re.compile(rb"[\0-\x1f]")
 
 # The weight of each kind of doubt, in explained fields.
@@ -63,7 +63,7 @@ class Fit:
     def _walk(self, plan: Plan, pos: int, end: int, depth: int) -> None:
         data, seen = self._data, Counter[int]()
         stop = min(end, len(data))
-        while pos < stop and self._budget > 0 and depth < MAX_DEPTH:
+        while pos < stop and self._budget > 0 and depth < _SAMPLE_DEPTH:
             self._budget -= 1
             try:
                 tag, start = scan_tag(data, pos, stop)
@@ -71,7 +71,7 @@ class Fit:
                     size, start = scan_length(data, start, stop, pos)
                     after = start + size
                 else:
-                    after = scan_field(data, pos, stop, depth)[3]
+                    after = scan_field(data, pos, stop)[3]
             except CutOffError:
                 if end <= len(data):
                     raise

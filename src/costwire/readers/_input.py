@@ -8,16 +8,17 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 from .._errors import Error
-from ..wire import MAX_LENGTH
+from .._limits import current_limits, raised_by
 from ._streams import Readable, read_up_to
 from ._tfrecord import starts_with_record
 
 HEAD_SIZE = 1 << 16
-_TOO_LARGE = "larger than 2 GiB, the most that a protobuf message can be"
 _GZIP_MAGIC = b"\x1f\x8b\x08"
+# Recordings shrink 5 to 50 times, and a run of one byte 1,000 times.
+_ALWAYS_UNZIPPED, _HIGHEST_RATIO = 1 << 26, 200
 
 
 class Input:
@@ -25,11 +26,11 @@ class Input:
 
     def __init__(self, file: Readable, size: int = 0) -> None:
         self.head = read_up_to(file, HEAD_SIZE)
-        self._size = size  # 0 if unknown
+        self.size = size  # 0 if unknown
         self._unzipped = None
         if self.head.startswith(_GZIP_MAGIC) and not starts_with_record(self.head):
             file = self._unzipped = _Unzipped(_rejoined(self.head, file))
-            self.head, self._size = read_up_to(file, HEAD_SIZE), 0
+            self.head, self.size = read_up_to(file, HEAD_SIZE), 0
         self.stream = _rejoined(self.head, file)
 
     @property
@@ -37,15 +38,17 @@ class Input:
         """Known once the stream has ended."""
         return self._unzipped is not None and self._unzipped.is_cut_off
 
-    def check_fits_one_message(self, size_read: int = 0) -> None:
-        if max(self._size, size_read) > MAX_LENGTH:
-            raise Error(_TOO_LARGE)
-
     def read_one_message(self) -> bytes:
-        self.check_fits_one_message()
-        data = read_up_to(self.stream, MAX_LENGTH + 1)
-        self.check_fits_one_message(len(data))
+        check_fits_one_message(self.size)
+        data = read_up_to(self.stream, current_limits().max_message_size + 1)
+        check_fits_one_message(len(data))
         return data
+
+
+def check_fits_one_message(size: int) -> None:
+    most = current_limits().max_message_size
+    if size > most:
+        raise Error(f"the message is over {most:,} bytes {raised_by('max_message_size')}")
 
 
 @contextmanager
@@ -57,18 +60,40 @@ def open_input(path: str | os.PathLike[str]) -> Iterator[Input]:
 class _Unzipped:
     """Ends quietly where the gzip data is cut off, so that what came before can be used."""
 
-    def __init__(self, file: Any) -> None:
-        self._gzip = gzip.GzipFile(fileobj=file, mode="rb")
+    def __init__(self, file: Readable) -> None:
+        self._zipped = _Counted(file)
+        self._gzip = gzip.GzipFile(fileobj=cast(Any, self._zipped), mode="rb")
+        self._size = 0
         self.is_cut_off = False
 
     def read(self, size: int, /) -> bytes:
         try:
-            return b"" if self.is_cut_off else self._gzip.read1(size)
+            chunk = b"" if self.is_cut_off else self._gzip.read1(size)
         except EOFError:
             self.is_cut_off = True
             return b""
         except (gzip.BadGzipFile, zlib.error) as error:
             raise Error(f"damaged gzip data: {error}") from None
+        self._size += len(chunk)
+        self._check_size()
+        return chunk
+
+    def _check_size(self) -> None:
+        most = current_limits().max_unzipped_size
+        if self._size > (most or max(_ALWAYS_UNZIPPED, _HIGHEST_RATIO * self._zipped.size)):
+            limit = f"{most:,} bytes" if most else f"{_HIGHEST_RATIO} times its size"
+            raise Error(f"the gzip data unzips to over {limit} {raised_by('max_unzipped_size')}")
+
+
+class _Counted:
+    def __init__(self, file: Readable) -> None:
+        self._file = file
+        self.size = 0
+
+    def read(self, size: int, /) -> bytes:
+        chunk = self._file.read(size)
+        self.size += len(chunk)
+        return chunk
 
 
 class _Rejoined(io.RawIOBase):

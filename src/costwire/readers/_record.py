@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._decode import decode
-from .._errors import DecodeError, Error
+from .._errors import DecodeError, Error, LimitError
 from .._message import Message
 from ._meter import Meter
 from ._wording import counted
@@ -21,7 +21,7 @@ class Record:
     step: int | None = None
     tag: str | None = None
     time: float | None = None  # seconds since the Unix epoch
-    file: str | None = None  # below the directory that was searched
+    file: str | None = None  # below the directory searched, or as named among several
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,10 @@ class Entry(NamedTuple):
 
     def corrupt(self, error: DecodeError) -> DamageError:
         file = f"{self.file}: " if self.file else ""
-        reason = f"{file}corrupt {self.describe()}: {error}; --salvage reads what comes before"
-        return DamageError(reason, error.offset, error.path)
+        reason = f"corrupt {self.describe()}: {error}; --salvage reads what comes before"
+        if isinstance(error, LimitError):
+            reason = f"{self.describe()}: {error}"
+        return DamageError(file + reason, error.offset, error.path)
 
     def describe(self) -> str:
         place = "" if self.offset is None else f" in the record at byte {self.offset}"

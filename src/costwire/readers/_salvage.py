@@ -39,7 +39,7 @@ def check_not_cut_off(cls: type[Message], data: bytes) -> None:
     pos = 0
     try:
         while pos < len(data):
-            pos = scan_field(data, pos, len(data), 0)[3]
+            pos = scan_field(data, pos, len(data))[3]
     except DecodeError as error:
         if not isinstance(error, CutOffError) and data[pos:] != b"\r\n":
             raise Entry(cls, data).corrupt(error) from None
@@ -81,7 +81,7 @@ def _cut(cls: type[Message], data: bytes, start: int) -> _Cut:
     pos, counts = start, dict[int, int]()
     try:
         while pos < len(data):
-            tag, _, _, pos = scan_field(data, pos, len(data), 0)
+            tag, _, _, pos = scan_field(data, pos, len(data))
             counts[tag] = counts.get(tag, 0) + 1
     except DecodeError:
         pass

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from .._errors import CutOffError, DecodeError
 from .._kinds import checked_length
-from ..wire import MAX_LENGTH
+from .._limits import check_size
 from ._crc32c import crc32c
 from ._streams import Frame, Readable, Writable, read_up_to
 
@@ -41,8 +41,7 @@ def tfrecord_frames(stream: Readable) -> Iterator[Frame]:
         size = HEADER.unpack(header)[0]
         if header != _header(size):
             raise DecodeError("bad CRC on the length of the record", offset)
-        if size > MAX_LENGTH:
-            raise DecodeError("record is over protobuf's 2 GiB limit", offset)
+        check_size(size, "the record", offset)
         body, footer = read_up_to(stream, size), read_up_to(stream, FOOTER.size)
         if len(footer) < FOOTER.size:
             raise CutOffError("record is cut off", offset)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from .._errors import quoted
 
@@ -11,6 +11,15 @@ _MOST_LISTED = 12
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def worded(caveats: Mapping[tuple[str, str], int]) -> list[str]:
+    """Turn (sentence, noun) and its count into a note. A sentence without a noun is whole."""
+    return [
+        sentence.replace("{}", counted(count, noun)) if noun else sentence
+        for (sentence, noun), count in sorted(caveats.items())
+        if count
+    ]
 
 
 def skipped_notes(skipped: set[str] | None) -> list[str]:

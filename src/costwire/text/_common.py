@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 from math import isfinite
 from typing import Any, NamedTuple
 
-from .._errors import ParseError, quoted
+from .._errors import LimitError, ParseError, quoted
 from .._field import Field
 from .._kinds import FLOAT, Scalar
+from .._limits import SHORT_NUMBER, check_size, current_limits, raised_by
 from .._plan import Plan, entry_plan, plan_for
 
 
@@ -61,6 +62,11 @@ def in_range(kind: Any, number: int | None) -> int:
     return number
 
 
+def check_number_length(number: str) -> None:
+    if len(number) > SHORT_NUMBER and len(number) > (most := current_limits().max_number_length):
+        raise ParseError(f"a number has over {most:,} characters {raised_by('max_number_length')}")
+
+
 def rounded_to_float32(number: float) -> float:
     """Raise OverflowError if no finite float32 is near."""
     layout = FLOAT._struct  # type: ignore[attr-defined]
@@ -83,6 +89,10 @@ def shortest(kind: Scalar, value: Any) -> float:
 
 def as_text(source: str | bytes) -> str:
     """Return `source` as a string without a byte order mark."""
+    try:
+        check_size(len(source), "the text")
+    except LimitError as error:
+        raise ParseError(error.reason) from None
     if isinstance(source, str):
         return source.removeprefix("\ufeff")
     # A bad byte becomes a surrogate, which the parsers refuse with its place.

@@ -11,7 +11,7 @@ from typing import Any
 from .._decode import NOT_UTF8
 from .._errors import ParseError, quoted
 from .._kinds import BOOL, BYTES, FLOAT, STRING, EnumKind, Float, Scalar
-from ._common import UnknownEnumName, in_range, rounded_to_float32
+from ._common import UnknownEnumName, check_number_length, in_range, rounded_to_float32
 
 _INTEGER = re.compile(r"(-?)(?:0[xX]([0-9a-fA-F]+)|(0[0-7]*)|([1-9][0-9]*))")
 _FLOAT = re.compile(r"(-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)[fF]?")
@@ -72,9 +72,10 @@ def _integer(kind: Any, word: str) -> int:
     if not found:
         raise expected("an integer", word)
     sign, hexadecimal, _, decimal = found.groups()
-    if decimal:
-        return in_range(kind, int(word) if len(decimal) <= 20 else None)
-    if sign and not kind._min:  # the specification refuses even -0
+    if decimal and len(decimal) <= 20:
+        return in_range(kind, int(word))
+    check_number_length(word)
+    if decimal or (sign and not kind._min):  # the specification refuses even -0
         return in_range(kind, None)
     return in_range(kind, int(word, 16 if hexadecimal else 8))
 
@@ -83,6 +84,7 @@ def _float(kind: Scalar, word: str) -> float:
     found = _FLOAT.fullmatch(word)
     if not found and word.removeprefix("-").lower() not in _SPECIAL_FLOATS:
         raise expected("a decimal number", word)
+    check_number_length(word)
     number = float(found[1] if found else word)
     try:
         return rounded_to_float32(number) if kind is FLOAT else number
@@ -95,6 +97,7 @@ def _bool(word: str) -> bool:
         return _BOOLS[word]
     if not re.fullmatch(r"(?:0[xX])?0*[01]", word):
         raise expected("true or false", word)
+    check_number_length(word)
     return word[-1] == "1"
 
 

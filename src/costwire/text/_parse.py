@@ -15,9 +15,9 @@ from typing import Any
 from .._decode import NOT_UTF8, finish
 from .._errors import ParseError
 from .._kinds import STRING
+from .._limits import current_limits, too_deep
 from .._message import M
 from .._plan import Plan, plan_for
-from ..wire import MAX_DEPTH, TOO_DEEP
 from ._common import Step, UnknownEnumName, as_text, located, no_such_field, set_twice, steps_of
 from ._literals import expected, reader, unescape
 
@@ -80,7 +80,7 @@ class _Parser:
     def root(self, cls: type[M], closer: str) -> M:
         plan = plan_for(cls)
         try:
-            message: M = finish(plan, self.fields(plan, closer, 0))
+            message: M = finish(plan, self.fields(plan, closer, current_limits().max_depth))
         except ParseError as error:
             raise located(error, self.text, self.start) from None
         return message
@@ -90,7 +90,7 @@ class _Parser:
         self.start, self.pos = found.span(1)
         return found[1]  # type: ignore[no-any-return]
 
-    def fields(self, plan: Plan, closer: str, depth: int) -> list[Any]:
+    def fields(self, plan: Plan, closer: str, room: int) -> list[Any]:
         """Read fields up to `closer`, and return their values in slot order."""
         steps, values, text = _steps(plan), plan.defaults.copy(), self.text
         seen, may_separate = 0, False
@@ -113,7 +113,7 @@ class _Parser:
                 if plan is not _NO_FIELDS:
                     self.skipped.add(name)
                 for item in self.items(token):
-                    self.skip(item, depth)
+                    self.skip(item, room)
                 continue
 
             step = steps[name]
@@ -124,14 +124,14 @@ class _Parser:
                 if field.repeated or field.key:
                     if not seen & bit:
                         values[slot] = {} if field.key else []
-                    self.add(step, values[slot], token, depth)
+                    self.add(step, values[slot], token, room)
                 elif seen & bit:
                     self.start = found.start(1)
                     raise ParseError(set_twice(plan, values, field))
                 elif read and token != "-":
                     values[slot] = read(token)
                 else:
-                    values[slot] = self.value(step, token, depth)
+                    values[slot] = self.value(step, token, room)
             except ParseError as error:
                 if self.skips(error, token):
                     continue
@@ -139,16 +139,16 @@ class _Parser:
                 raise
             seen |= bit
 
-    def add(self, step: Step, container: Any, token: str, depth: int) -> None:
+    def add(self, step: Step, container: Any, token: str, room: int) -> None:
         for item in self.items(token) if token == "[" else (token,):
             if step.field.key:
                 skipped_before = self.values_skipped
-                key, value, _ = self.block(step.plan, item, depth, step.levels)
+                key, value, _ = self.block(step.plan, item, room, step.levels)
                 if self.values_skipped == skipped_before or not step.field._scalar:
                     container[key] = step.field.kind() if value is None else value
                 continue
             try:
-                container.append(self.value(step, item, depth))
+                container.append(self.value(step, item, room))
             except ParseError as error:
                 if not self.skips(error, item):
                     raise
@@ -177,9 +177,9 @@ class _Parser:
                 raise expected("',' or ']'", token)
             token = self.token()
 
-    def value(self, step: Step, token: str, depth: int) -> Any:
+    def value(self, step: Step, token: str, room: int) -> Any:
         if step.plan:
-            return finish(step.plan, self.block(step.plan, token, depth, 1))
+            return finish(step.plan, self.block(step.plan, token, room, 1))
         if step.read:
             return step.read(token + self.token() if token == "-" else token)
         if step.field.kind is not STRING:
@@ -193,12 +193,12 @@ class _Parser:
             self.start = start
             raise ParseError(NOT_UTF8) from None
 
-    def block(self, plan: Plan, token: str, depth: int, levels: int) -> list[Any]:
+    def block(self, plan: Plan, token: str, room: int, levels: int) -> list[Any]:
         if token not in _CLOSERS:
             raise expected("'{'", token)
-        if depth + levels > MAX_DEPTH:
-            raise ParseError(TOO_DEEP)
-        return self.fields(plan, _CLOSERS[token], depth + 1)
+        if levels > room:
+            raise ParseError(too_deep())
+        return self.fields(plan, _CLOSERS[token], room - 1)
 
     def string(self, token: str) -> bytes:
         """Read the quoted strings that start with `token`, and join them."""
@@ -217,9 +217,9 @@ class _Parser:
         self.pos = self.start
         return b"".join(parts)
 
-    def skip(self, token: str, depth: int) -> None:
+    def skip(self, token: str, room: int) -> None:
         if token in _CLOSERS:
-            self.block(_NO_FIELDS, token, depth, 1)
+            self.block(_NO_FIELDS, token, room, 1)
         elif token[:1] in _STRING_RUNS:
             self.string(token)
         elif not re.fullmatch(_WORD, token + self.token() if token == "-" else token, _FLAGS):

@@ -11,6 +11,8 @@ from .._model import DAY_US, PS_PER_US, Trace
 LONGEST_US = 30 * DAY_US  # an unset start time makes the duration a date
 DATES_US = range(10**15, 4 * 10**15)  # the years 2001 to 2096
 
+_SLICE = 1 << 16
+
 IMPOSSIBLE = ("Left out {} with a negative duration or one over 30 days.", "record")
 _OTHER_CLOCK = (
     "The wall time leaves out {} on another clock, over a day from the rest.",
@@ -59,7 +61,9 @@ class WallClock:
             since_own_clock = (s - firsts[bisect_right(firsts, s) - 1] for s in trace.starts)
             trace.starts = array("q", (min(start, end - origin) for start in since_own_clock))
         else:
-            trace.starts = array("q", map(origin.__rsub__, trace.starts))
+            for first in range(0, len(trace.starts), _SLICE):  # a copy would double the column
+                part = slice(first, first + _SLICE)
+                trace.starts[part] = array("q", map(origin.__rsub__, trace.starts[part]))
         trace.origin_ps, trace.span = origin * trace.tick_ps, end - origin
         return origin, trace.span
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from ...readers._record import Entry
@@ -13,6 +14,7 @@ from .._model import (
     Cost,
     CostModel,
     Footprint,
+    Graph,
     Kind,
     Op,
     Shapes,
@@ -49,8 +51,12 @@ _TENSORS_FROM_COSTS = ("The memory of each op is from the cost graph.", "")
 def cost_graph_trace(entry: Entry) -> Trace:
     trace = _trace(Content.COST_GRAPH, PS_PER_US, cost_graph_model(entry), entry.step)
     trace.time_caveats[_HIGHEST_OF_ALL_RUNS] = 1
-    trace.read_graph = lambda trace: graphs.cost_graph(entry)
+    trace.read_graph = partial(_graph, entry)
     return trace
+
+
+def _graph(entry: Entry, _: Trace) -> Graph | None:
+    return graphs.cost_graph(entry)
 
 
 def op_performance_traces(entries: Iterable[Entry]) -> Iterator[Trace]:
@@ -106,7 +112,7 @@ def _trace(content: Content, tick_ps: int, model: CostModel | None, step: int | 
     trace = Trace(content, tick_ps)
     if not model or not model.costs:
         return trace
-    trace.read_cost_model = lambda: model
+    trace.read_cost_model = partial(CostModel, *model)
     _add_tensors(trace, model)
     if any(cost.cost for cost in model.costs):  # else none is recorded
         for cost in model.costs:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from .._model import Trace
 
 
-def subtract_nested(trace: Trace, threads: Iterable[Iterable[int]]) -> None:
+def subtract_nested(trace: Trace, threads: Iterable[Sequence[int]]) -> None:
     """Give the finished trace its self times. Each thread is the indexes of its events."""
     starts, durations, ops, op_indexes = trace.starts, trace.durations, trace.ops, trace.op_indexes
     trace.self_times = own = durations[:]
@@ -22,7 +23,8 @@ def subtract_nested(trace: Trace, threads: Iterable[Iterable[int]]) -> None:
 
     for events in threads:
         around: list[tuple[int, int]] = []  # (end, event)
-        for event in sorted(events, key=outermost_first):
+        batches = (sorted(batch, key=outermost_first) for batch in trace.in_batches(events))
+        for event in chain.from_iterable(batches):
             end = starts[event] + durations[event]
             while around and around[-1][0] < end:
                 around.pop()

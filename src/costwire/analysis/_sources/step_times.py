@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from sys import intern
 from typing import Any
 
 from .._model import Kind, Op, Step, Trace, types_by_name
@@ -19,6 +18,7 @@ from .naming import (
     type_in_label,
 )
 from .nesting import subtract_nested
+from .repeats import Repeats
 
 TIME_FIELDS = (
     "node_name",
@@ -55,8 +55,7 @@ class TimeBuilder:
         self.transferred: dict[int, str] = {}  # the tensor of each event between workers
         self._clock = WallClock(trace)
         self._caveats = trace.time_caveats
-        # For each GPU, how often each (name, start, duration) has been counted.
-        self._counted: dict[str, Counter[tuple[str, int, int]]] = {}
+        self._repeats: defaultdict[str, Repeats] = defaultdict(Repeats)  # by GPU
         self._has_executor_lanes = False
         self._host_threads: dict[int, list[int]] = {}
         self._threads: dict[int, int] = {}  # of the current lane, by id
@@ -113,18 +112,13 @@ class TimeBuilder:
             self._add(op, node, start, duration)
 
     def _add_stream(self, lane: Lane, timed: _Timed) -> None:
-        counted = self._counted.setdefault(lane.device, Counter())
-        # Counts, not a set: two short kernels of one op can agree to the microsecond.
-        in_this_view: Counter[tuple[str, int, int]] = Counter()
+        repeats = self._repeats[lane.device]
+        repeats.begin_lane(is_view=lane.holds is not Holds.STREAM)
         for node, start, duration in timed:
-            key = (intern(node.node_name), start, duration)
-            if lane.holds is not Holds.STREAM:
-                in_this_view[key] += 1
-                if in_this_view[key] <= counted[key]:
-                    self._caveats[_LEFT_OUT_REPEATS] += 1
-                    continue
-            counted[key] += 1
-            self._add(_stream_op(lane, node), node, start, duration)
+            if repeats.is_repeat(node.node_name, start, duration):
+                self._caveats[_LEFT_OUT_REPEATS] += 1
+            else:
+                self._add(_stream_op(lane, node), node, start, duration)
 
     def _add_host_threads(self, lane: Lane, timed: _Timed) -> None:
         threads = self.trace.thread_indexes

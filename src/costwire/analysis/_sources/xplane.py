@@ -9,16 +9,15 @@ from typing import Any, NamedTuple
 from .._model import Kind, Op, Shapes
 from .naming import copy_type
 
+CLOCK_FIELDS = ("stats", "stat_metadata.name", "lines.timestamp_ns")
 PLANE_FIELDS = (
+    *CLOCK_FIELDS,
     "name",
-    "stats",
     "lines.name",
     "lines.display_name",
-    "lines.timestamp_ns",
     "event_metadata.name",
     "event_metadata.display_name",
     "event_metadata.stats",
-    "stat_metadata.name",
 )
 
 Stats = dict[str, Any]

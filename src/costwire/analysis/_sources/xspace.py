@@ -14,7 +14,16 @@ from .naming import BOOKKEEPING
 from .nesting import subtract_nested
 from .partial import groups, items
 from .step_times import LEFT_OUT_BOOKKEEPING
-from .xplane import PLANE_FIELDS, XLA_LAUNCHERS, Plane, Program, Stats, is_eager_call, shapes_of
+from .xplane import (
+    CLOCK_FIELDS,
+    PLANE_FIELDS,
+    XLA_LAUNCHERS,
+    Plane,
+    Program,
+    Stats,
+    is_eager_call,
+    shapes_of,
+)
 from .xspace_context import Context
 from .xspace_memory import MEMORY_EVENTS, MemoryEvents
 from .xspace_steps import StepFinder, keep_only
@@ -40,10 +49,10 @@ _Line = tuple[Any, Iterable[Any]]  # an XLine, and its events
 
 
 def profile_trace(entry: Entry, needs: Needs, only_step: int | None) -> Trace:
-    planes = [Plane(plane) for plane in items(entry, "planes", PLANE_FIELDS)]
-    builder = _Builder(needs, _start_ns(planes))
+    builder = _Builder(needs, _start_ns(map(Plane, items(entry, "planes", CLOCK_FIELDS))))
     events = groups(entry, "planes.lines.events")
-    for plane in planes:
+    # One at a time, as the names in a plane can take more room than its events.
+    for plane in map(Plane, items(entry, "planes", PLANE_FIELDS)):
         lines = list(zip(plane.lines, events))
         if plane.name.startswith("/device:"):
             builder.add_device(plane, lines)
@@ -56,10 +65,13 @@ def profile_trace(entry: Entry, needs: Needs, only_step: int | None) -> Trace:
     return trace
 
 
-def _start_ns(planes: Sequence[Plane]) -> int:
+def _start_ns(planes: Iterable[Plane]) -> int:
     """The date from which lines with a relative timestamp count, as far as it is known."""
-    declared = [plane.stats.get("profile_start_time", 0) for plane in planes]
-    stamps = [line.timestamp_ns for plane in planes for line in plane.lines]
+    declared: list[int] = []
+    stamps: list[int] = []
+    for plane in planes:
+        declared.append(plane.stats.get("profile_start_time", 0))
+        stamps += (line.timestamp_ns for line in plane.lines)
     dates = sorted(stamp for stamp in stamps if stamp // 1000 in DATES_US)
     if not dates:
         return 0

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
 
 from ...readers._record import Entry
 from .._intervals import union
@@ -20,20 +19,11 @@ _JOINED = (
 )
 
 
-def profile_traces(entries: Iterable[Entry], needs: Needs, step: int | None) -> Iterator[Trace]:
-    """The entries are of one folder. A host that comes again starts another run."""
-    run: dict[str, Trace] = {}
-    for entry in entries:
-        host = next(items(entry, "hostnames"), "") or _host_in_name(entry.file)
-        if run and (not host or host in run):
-            yield _joined(run)
-            run = {}
-        run[host] = profile_trace(entry, needs, step)
-        run[host].files = [entry.file] if entry.file else []
-        if not host:
-            yield run.pop(host)
-    if run:
-        yield _joined(run)
+def host_profile(entry: Entry, needs: Needs, step: int | None) -> tuple[str, Trace]:
+    """Return the name of the host, which may be empty, and its trace."""
+    trace = profile_trace(entry, needs, step)
+    trace.files = [entry.file] if entry.file else []
+    return next(items(entry, "hostnames"), "") or _host_in_name(entry.file), trace
 
 
 def _host_in_name(file: str | None) -> str:
@@ -41,7 +31,7 @@ def _host_in_name(file: str | None) -> str:
     return host if suffix else ""
 
 
-def _joined(run: dict[str, Trace]) -> Trace:
+def joined(run: dict[str, Trace]) -> Trace:
     if len(run) == 1:
         return next(iter(run.values()))
     whole = Trace(Content.PROFILE, tick_ps=1)

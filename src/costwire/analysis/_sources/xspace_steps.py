@@ -6,7 +6,8 @@ import re
 from array import array
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, repeat
 from math import inf
 from typing import NamedTuple
 
@@ -65,6 +66,30 @@ class Timetable:
             self._steps.append(self._open[-1][1] if self._open else None)
 
 
+class _Ids:
+    """An id, or none, for each event. A column without any takes no room."""
+
+    def __init__(self) -> None:
+        self._ids = array("i")
+        self._first = 0  # the event of the first id
+
+    def __getitem__(self, event: int) -> int:
+        return self._ids[event - self._first] if event >= self._first else _NONE
+
+    def __iter__(self) -> Iterator[int]:
+        return chain(repeat(_NONE, self._first), self._ids)
+
+    def append(self, number: int) -> None:
+        if number == _NONE and not self._ids:
+            self._first += 1
+            return
+        try:
+            self._ids.append(number)
+        except OverflowError:
+            self._ids = array("q", self._ids)
+            self._ids.append(number)
+
+
 class StepFinder:
     """Collects marks and hints while the events are read, and then sorts those into steps."""
 
@@ -72,7 +97,7 @@ class StepFinder:
         self._host_marks: list[Mark] = []
         self._device_marks: list[Mark] = []
         # For each event of the trace: the profiler's group, and the id of a kernel's launch.
-        self._groups, self.correlations = array("q"), array("q")
+        self._groups, self.correlations = _Ids(), _Ids()
         self._launch_times, self._launch_ids = array("q"), array("q")
 
     def see_host_event(
@@ -156,11 +181,13 @@ class StepFinder:
         timetables = {place: Timetable(intervals) for place, intervals in own.items()}
         launches = self._launches(anywhere, origin)
         members = [array("I") for _ in range(len(steps) + 1)]
-        for event, start in enumerate(trace.starts):
+        for event, (start, group, launch) in enumerate(
+            zip(trace.starts, self._groups, self.correlations)
+        ):
             device = trace.ops[trace.op_indexes[event]].device
-            step = by_group.get(self._groups[event])
-            if step is None and device not in timetables and self.correlations[event] != _NONE:
-                step = launches.step_at(self.correlations[event])
+            step = by_group.get(group)
+            if step is None and device not in timetables and launch != _NONE:
+                step = launches.step_at(launch)
             if step is None and trace.thread_indexes[event] in timetables:
                 step = timetables[trace.thread_indexes[event]].step_at(start)
             if step is None:
@@ -188,7 +215,7 @@ class StepFinder:
         kernels: dict[str, Interval] = {}
         for event in events:
             device = trace.ops[trace.op_indexes[event]].device
-            if self.correlations[event] != _NONE and device not in windows:
+            if device not in windows and self.correlations[event] != _NONE:
                 start, end = trace.starts[event], trace.starts[event] + trace.durations[event]
                 first, last = kernels.get(device, (start, end))
                 kernels[device] = (min(first, start), max(last, end))

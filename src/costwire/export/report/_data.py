@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...analysis._costs import CostTable
 from ...analysis._diff import compare
+from ...analysis._findings import Gathered
 from ...analysis._memory import account
 from ...analysis._model import Content, Trace
 from ...analysis._ops import rank
-from ...analysis._reading import Gathered, Source, gather_sides
+from ...analysis._reading import Source, gather_sides
 from ...analysis._result import plain
 from ...analysis._schedule import Schedule
 from ...analysis._selection import Selection, scopes
 from ...analysis._summary import Overview, summarize
 from . import _charts
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 _MOST_GROWTH_ROWS = 1000
 
@@ -35,10 +39,18 @@ class Recording(Overview):
         self.costs.add(trace)
         return super().add(trace)
 
+    def merge(self, other: Any) -> None:
+        self.first_profile = self.first_profile or other.first_profile
+        self.profiles += other.profiles
+        self.costs.merge(other.costs)
+        super().merge(other)
 
-def report_data(*sources: Source, step: int | None, tag: str | None) -> dict[str, Any]:
+
+def report_data(
+    *sources: Source, step: int | None, tag: str | None, executor: Executor | None
+) -> dict[str, Any]:
     """With two sources, the second is compared with the first."""
-    found = gather_sides(sources, step, tag, Recording)
+    found = gather_sides(sources, step, tag, Recording, executor)
     comparison = plain(compare(found[0], found[1], Selection())) if len(found) > 1 else None
     return {"recordings": list(map(_recording, found)), "comparison": comparison}
 

@@ -48,7 +48,7 @@ def page(title: str, data: Any) -> bytes:
 
 
 def _asset(name: str) -> str:
-    content = pkgutil.get_data(__package__, f"assets/{name}")  # also from a zip
+    content = pkgutil.get_data(__name__, f"assets/{name}")  # also from a zip
     assert content is not None
     return content.decode().replace("\r\n", "\n")  # as a browser does before it checks the hash
 
