@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 from hypothesis import given
-from plausible import profiles, runs
+from odd_traces import profiles, runs
 from profiles import host, plane, profile, span
 from reference import corpus
 from traces import (

@@ -9,13 +9,13 @@ import sys
 import pytest
 from hypothesis import given, settings
 from reference import ROOT
-from strategies import mutated_encodings
 from traces import CPU, HOSTILE, op, step
 
 import costwire as cw
 from costwire import protos
 from costwire._cli.main import _COMMANDS
 from costwire._cli.units import format_time
+from costwire.testing import mutated_encodings
 
 EXAMPLE = ROOT / "examples/mlp.runmeta.pb"
 COMMAND = [sys.executable, "-m", "costwire"]

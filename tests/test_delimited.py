@@ -4,11 +4,12 @@ import pytest
 from demo import Node
 
 import costwire as cw
-from costwire._limits import raised_by
 from costwire.readers import read_delimited, write_delimited
 
 NODES = [Node(name="a"), Node(), Node(name="x" * 200, micros=1)]
 DATA = b"\x03\x0a\x01a" + b"\x00" + b"\xcd\x01\x0a\xc8\x01" + b"x" * 200 + b"\x10\x01"
+
+_OPTION = "(--max-message-size or limits(max_message_size=) raises this limit)"
 
 
 class Trickle(BytesIO):
@@ -44,7 +45,7 @@ def test_reads_no_further_than_the_message():
         ("ffffffff07", "value is cut off after 0 of 2147483647 bytes at byte 4 in [1]"),
         (
             "ffffffff0f",
-            f"the record is over 2,147,483,647 bytes {raised_by('max_message_size')} at byte 4 in [1]",
+            f"the record is over {2**31 - 1:,} bytes {_OPTION} at byte 4 in [1]",
         ),
         ("808080808000", "length is longer than 5 bytes at byte 4 in [1]"),
         ("0510010a01ff", "string is not valid UTF-8 at byte 7 in [1].name"),

@@ -9,11 +9,11 @@ import sys
 import pytest
 from demo import nested
 from hypothesis import given, settings
-from strategies import mutated_encodings
 from traces import CPU, event_file, op, run_of, step, tagged
 
 import costwire as cw
 from costwire import protojson, protos, text
+from costwire.testing import mutated_encodings
 
 RUN = run_of(5)
 

@@ -9,14 +9,14 @@ from dataclasses import FrozenInstanceError
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from plausible import profiles, runs
+from odd_traces import profiles, runs
 from profiles import profile
 from reference import EXAMPLE
-from strategies import messages
 from traces import step
 
 import costwire as cw
 from costwire import analysis, protos
+from costwire.testing import messages
 
 
 def shuffled(trace, random):

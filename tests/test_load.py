@@ -14,12 +14,13 @@ from google.protobuf import json_format, text_format
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import ROOT, google_class, shared
-from strategies import messages, mutated_encodings, mutated_text
+from strategies import mutated_text
 from traces import CPU, event_file, op, run_of, step, tagged, written
 
 import costwire as cw
 from costwire import protojson, protos, text
 from costwire.readers import write_delimited, write_tfrecords
+from costwire.testing import messages, mutated_encodings
 
 DATA = (ROOT / "examples/mlp.runmeta.pb").read_bytes()
 RUN = cw.decode(protos.RunMetadata, DATA)

@@ -9,7 +9,17 @@ from pathlib import Path
 import costwire as cw
 
 PACKAGE = Path(cw.__file__).parent
-LAYERS = ["protos", "text", "protojson", "readers", "analysis", "export", "_cli", "__main__.py"]
+LAYERS = [
+    "protos",
+    "text",
+    "protojson",
+    "testing",
+    "readers",
+    "analysis",
+    "export",
+    "_cli",
+    "__main__.py",
+]
 
 
 def layer(path):

@@ -6,10 +6,11 @@ import pytest
 from demo import EveryKind, Node, is_message, record
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from strategies import merged_encodings, mutated_encodings, paths
+from strategies import paths
 
 import costwire as cw
 from costwire.protos import AttrValue, RunMetadata, XSpace
+from costwire.testing import encodings, mutated_encodings
 
 some_classes = pytest.mark.parametrize("cls", [Node, EveryKind, AttrValue, RunMetadata, XSpace])
 
@@ -46,7 +47,7 @@ def flattened(message, path):
 @settings(max_examples=150)
 @given(data=st.data())
 def test_partial_decoding_agrees_with_a_full_decode(cls, data):
-    encoded = data.draw(merged_encodings(cls))
+    encoded = data.draw(encodings(cls))
     only = data.draw(st.lists(paths(cls), max_size=5))
     full = cw.decode(cls, encoded)
     assert cw.decode(cls, encoded, only=only) == pruned(full, [path.split(".") for path in only])

@@ -9,10 +9,11 @@ from google.protobuf import json_format
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import contents, fill, google_class
-from strategies import messages, mutated_text
+from strategies import mutated_text
 
 import costwire as cw
 from costwire import protojson
+from costwire.testing import messages
 
 
 @pytest.mark.parametrize(
@@ -139,7 +140,7 @@ def test_round_trip(message):
 @settings(max_examples=8)
 @given(data=st.data())
 def test_agrees_with_google(cls, data):
-    theirs = fill(google_class(full_name(cls))(), data.draw(messages(cls, 2)))
+    theirs = fill(google_class(full_name(cls))(), data.draw(messages(cls, depth=2)))
     ours = cw.decode(cls, theirs.SerializeToString())
     assert json.loads(protojson.dumps(ours)) == json_format.MessageToDict(theirs)
     options = ("preserving_proto_field_name", "use_integers_for_enums")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import given
-from plausible import profiles, runs
+from odd_traces import profiles, runs
 from reference import EXAMPLE
 from traces import CPU, HOSTILE, event, op, step, used
 

@@ -8,10 +8,11 @@ from google.protobuf import text_format
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import contents, fill, google_class
-from strategies import messages, mutated_text
+from strategies import mutated_text
 
 import costwire as cw
 from costwire import text
+from costwire.testing import messages
 
 
 @pytest.mark.parametrize(
@@ -162,7 +163,7 @@ def test_round_trip(message):
 @settings(max_examples=8)
 @given(data=st.data())
 def test_agrees_with_google(cls, data):
-    ours, google = data.draw(messages(cls, 2)), google_class(full_name(cls))
+    ours, google = data.draw(messages(cls, depth=2)), google_class(full_name(cls))
     theirs = fill(google(), ours)
     ours = cw.decode(cls, theirs.SerializeToString())  # proto2 fields record their presence
     assert contents(text_format.Parse(text.dumps(ours), google())) == contents(theirs)

@@ -1,0 +1,183 @@
+"""Strategies for plausible recordings: made-up steps, written down as TensorFlow would."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hypothesis import strategies as st
+from hypothesis.strategies import SearchStrategy
+
+from .. import Message, protos, text
+from ._steps import Execution, length, steps
+
+_TASK = "/job:localhost/replica:0/task:0"
+_DATES_US = st.integers(1_500_000_000 * 10**6, 1_900_000_000 * 10**6)
+_PS_PER_US = 10**6
+_STEP_NUMBER = 1  # the id of that stat
+_MOST_STEPS = 3
+
+
+def runs(*, max_ops: int = 12) -> SearchStrategy[protos.RunMetadata]:
+    """One step on a CPU, or a CPU and a GPU: step stats with memory, and a cost graph."""
+    return st.builds(_run, steps(max_ops, may_use_gpu=True), _DATES_US)
+
+
+def profiles(*, max_ops: int = 12) -> SearchStrategy[protos.XSpace]:
+    """A profile of up to three marked steps on a CPU, or a CPU and a GPU."""
+    several = st.lists(steps(max_ops, may_use_gpu=True), min_size=1, max_size=_MOST_STEPS)
+    return st.builds(_profile, several, _DATES_US)
+
+
+def memory_logs(*, max_ops: int = 12) -> SearchStrategy[str]:
+    """The text of a log of up to three steps, in which every tensor is freed."""
+    several = st.lists(steps(max_ops, may_use_gpu=False), min_size=1, max_size=_MOST_STEPS)
+    return st.builds(_log, several, _DATES_US)
+
+
+def _run(step: list[Execution], date: int) -> protos.RunMetadata:
+    lanes: dict[str, list[protos.NodeExecStats]] = {}
+    for number, op in enumerate(step, 1):
+        lanes.setdefault(_device(op), []).append(_on_host(op, number, step, date))
+        if op.is_on_gpu:
+            kernel = protos.NodeExecStats(
+                node_name=f"{op.name}:{op.type}",
+                all_start_micros=date + op.launched,
+                op_end_rel_micros=op.end - op.launched,
+                all_end_rel_micros=op.end - op.launched,
+            )
+            for stream in ("7", "all"):
+                lanes.setdefault(f"/device:GPU:0/stream:{stream}", []).append(kernel)
+    stats = [protos.DeviceStepStats(device=k, node_stats=tuple(v)) for k, v in lanes.items()]
+    return protos.RunMetadata(
+        step_stats=protos.StepStats(dev_stats=tuple(stats)),
+        cost_graph=protos.CostGraphDef(node=tuple(map(_cost_node, step, range(len(step))))),
+    )
+
+
+def _on_host(op: Execution, number: int, step: list[Execution], date: int) -> protos.NodeExecStats:
+    records = (
+        protos.AllocationRecord(alloc_micros=date + op.start, alloc_bytes=op.size),
+        protos.AllocationRecord(alloc_micros=date + op.freed, alloc_bytes=-op.size),
+    )
+    used = protos.AllocatorMemoryUsed(
+        allocator_name=_allocator(op),
+        total_bytes=op.size,
+        peak_bytes=op.size,
+        allocation_records=records,
+    )
+    return protos.NodeExecStats(
+        node_name=op.name,
+        timeline_label=f"{op.name} = {op.type}({', '.join(step[i].name for i in op.inputs)})",
+        thread_id=op.thread + 1,
+        all_start_micros=date + op.start,
+        op_end_rel_micros=op.launched - op.start,
+        all_end_rel_micros=op.launched - op.start,
+        memory=(used,),
+        output=(protos.NodeOutput(tensor_description=_tensor(op, number)),),
+    )
+
+
+def _cost_node(op: Execution, number: int) -> protos.CostGraphDef.Node:
+    node = protos.CostGraphDef.Node
+    return node(
+        name=op.name,
+        device=_device(op),
+        id=number,
+        input_info=tuple(node.InputInfo(preceding_node=source) for source in op.inputs),
+        output_info=(
+            node.OutputInfo(size=op.size, dtype=protos.DataType.DT_FLOAT, shape=_shape(op)),
+        ),
+        compute_cost=op.end - (op.launched if op.is_on_gpu else op.start),
+    )
+
+
+def _profile(several: list[list[Execution]], date: int) -> protos.XSpace:
+    ids: dict[str, int] = {}
+    host: dict[str, list[protos.XEvent]] = {"python": []}
+    kernels: list[protos.XEvent] = []
+
+    def event(name: str, start: int, end: int, *stats: protos.XStat) -> protos.XEvent:
+        return protos.XEvent(
+            metadata_id=ids.setdefault(name, len(ids) + 1),
+            offset_ps=start * _PS_PER_US,
+            duration_ps=(end - start) * _PS_PER_US,
+            stats=stats,
+        )
+
+    def plane(name: str, lines: dict[str, list[protos.XEvent]]) -> protos.XPlane:
+        return protos.XPlane(
+            name=name,
+            lines=tuple(
+                protos.XLine(id=number, name=line, timestamp_ns=date * 1000, events=tuple(events))
+                for number, (line, events) in enumerate(lines.items())
+            ),
+            event_metadata={i: protos.XEventMetadata(id=i, name=n) for n, i in ids.items()},
+            stat_metadata={_STEP_NUMBER: protos.XStatMetadata(id=_STEP_NUMBER, name="step_num")},
+        )
+
+    for number, now, step in _in_turn(several):
+        mark = protos.XStat(metadata_id=_STEP_NUMBER, int64_value=number)
+        host["python"].append(event("train", now, now + length(step), mark))
+        for op in step:
+            name = f"{op.name}:{op.type}"
+            events = host.setdefault(f"tf_Compute/{op.thread}", [])
+            events.append(event(name, now + op.start, now + op.launched))
+            if op.is_on_gpu:
+                kernels.append(event(op.name, now + op.launched, now + op.end))
+    gpu = [plane("/device:GPU:0", {"Stream #7(Compute)": kernels})] if kernels else []
+    return protos.XSpace(planes=(plane("/host:CPU", host), *gpu))
+
+
+def _log(several: list[list[Execution]], date: int) -> str:
+    records: list[tuple[int, Message]] = []
+    for number, now, step in _in_turn(several):
+        records.append((now, protos.MemoryLogStep(step_id=number, handle="->loss")))
+        for op in step:
+            key = len(records)
+            made = protos.MemoryLogTensorAllocation(
+                step_id=number, kernel_name=op.name, tensor=_tensor(op, key)
+            )
+            freed = protos.MemoryLogTensorDeallocation(
+                allocation_id=key, allocator_name=_allocator(op)
+            )
+            records += [(now + op.start, made), (now + op.freed, freed)]
+    lines = []
+    for time, record in sorted(records, key=lambda pair: pair[0]):
+        seconds, micros = divmod(date + time, 10**6)
+        body = f"{type(record).__name__} {{ {' '.join(text.dumps(record).split())} }}"
+        lines.append(
+            f"I0000 00:00:{seconds}.{micros:06} 1 log_memory.cc:35] __LOG_MEMORY__ {body}\n"
+        )
+    return "".join(lines)
+
+
+def _in_turn(several: list[list[Execution]]) -> Iterator[tuple[int, int, list[Execution]]]:
+    """Yield each step after its number and its start."""
+    now = 0
+    for number, step in enumerate(several, 1):
+        yield number, now, step
+        now += length(step) + 100
+
+
+def _tensor(op: Execution, allocation_id: int) -> protos.TensorDescription:
+    buffer = protos.AllocationDescription(
+        requested_bytes=op.size,
+        allocated_bytes=op.size,
+        allocator_name=_allocator(op),
+        allocation_id=allocation_id,
+    )
+    return protos.TensorDescription(
+        dtype=protos.DataType.DT_FLOAT, shape=_shape(op), allocation_description=buffer
+    )
+
+
+def _shape(op: Execution) -> protos.TensorShapeProto:
+    return protos.TensorShapeProto(dim=tuple(protos.TensorShapeProto.Dim(size=n) for n in op.shape))
+
+
+def _device(op: Execution) -> str:
+    return f"{_TASK}/device:{'GPU' if op.is_on_gpu else 'CPU'}:0"
+
+
+def _allocator(op: Execution) -> str:
+    return "GPU_0_bfc" if op.is_on_gpu else "cpu"
