@@ -4,6 +4,7 @@ import json
 import math
 import os
 import shutil
+import subprocess
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -55,6 +56,18 @@ def program(*names):
     if not path:
         _lacks(f"{names[0]} on the PATH")
     return path
+
+
+def read_only(folder):
+    """The start of a command that sees `folder` and the root file system as read-only."""
+    script = (
+        'mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && mount -o remount,bind,ro / '
+        '&& cd "$0" && exec "$@"'
+    )
+    start = [program("unshare"), "--map-root-user", "--mount", "sh", "-c", script, folder]
+    if subprocess.run([*start, "true"], capture_output=True).returncode:
+        _lacks("a mount namespace of its own")
+    return start
 
 
 def _lacks(what):

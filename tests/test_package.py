@@ -1,9 +1,6 @@
-"""The rules that keep the package light and fit to vendor."""
+"""The rules on imports that keep the package fit to vendor."""
 
 import ast
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import costwire as cw
@@ -49,17 +46,3 @@ def test_attr_is_imported_once_and_costwire_never():
         (p.name, name) for p, level, name in imports() if not level and name.startswith(watched)
     ]
     assert found == [("_declare.py", "attr")]
-
-
-def test_core_and_schema_work_alone_under_another_name(tmp_path):
-    shutil.copytree(PACKAGE, tmp_path / "vendored", ignore=shutil.ignore_patterns(*LAYERS[1:]))
-    program = (
-        "import sys, vendored\n"
-        "assert 'vendored.protos' not in sys.modules\n"
-        "from vendored import *\n"
-        "from vendored.protos import StepStats\n"
-        "print(vendored.decode(StepStats, bytes([10, 0])))\n"
-        "assert not {'costwire', 'vendored.protos.graph'} & set(sys.modules)\n"
-    )
-    out = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
-    assert out == "StepStats(dev_stats=(DeviceStepStats(),))\n"
