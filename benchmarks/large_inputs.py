@@ -10,11 +10,14 @@ from costwire.protos import DeviceStepStats, RunMetadata, StepStats, XLine, XPla
 from costwire.wire import LEN, append_varint
 
 
+def varint(value: int) -> bytes:
+    out = bytearray()
+    append_varint(out, value)
+    return bytes(out)
+
+
 def record(number: int, body: bytes) -> bytes:
-    prefix = bytearray()
-    append_varint(prefix, number << 3 | LEN)
-    append_varint(prefix, len(body))
-    return bytes(prefix) + body
+    return varint(number << 3 | LEN) + varint(len(body)) + body
 
 
 def longer_step(run: Any, times: int) -> bytes:

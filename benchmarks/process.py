@@ -23,11 +23,14 @@ class Usage(NamedTuple):
     output: bytes
 
 
-def measure(*command: object) -> Usage:
+def measure(*command: object, keeps_output: bool = True) -> Usage:
     # An installed package has its bytecode, so a checkout may write its own.
     environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
     arguments = [sys.executable, "-c", _MEASURE, *map(str, command)]
-    done = subprocess.run(arguments, capture_output=True, check=True, env=environment)
+    output = subprocess.PIPE if keeps_output else subprocess.DEVNULL
+    done = subprocess.run(
+        arguments, stdout=output, stderr=subprocess.PIPE, check=True, env=environment
+    )
     seconds, peak = done.stderr.split()
     unit = 1 if sys.platform == "darwin" else 1024
     return Usage(float(seconds), int(peak) * unit / 1e6, done.stdout)

@@ -160,6 +160,13 @@ def test_bad_limit(given, reason):
         pass
 
 
+def test_the_highest_limits_work():
+    highest = dict.fromkeys(["max_message_size", "max_unzipped_size", "max_line_length"], 2**63 - 1)
+    with cw.limits(**highest):
+        for content in (RUN, LOG_LINE, text.dumps(run_of(5)).encode()):
+            assert len(cw.load(gzip.compress(content)).records) == 1
+
+
 def test_depth_that_the_stack_cannot_take(monkeypatch):
     monkeypatch.setattr(sys, "getrecursionlimit", lambda: 1400)
     with cw.limits(max_depth=200):

@@ -21,15 +21,15 @@ class Limits(NamedTuple):
 
 # A level of nesting is a few Python calls, and the deepest must fit the C stack of a thread.
 _FRAMES_PER_LEVEL, _SPARE_FRAMES = 6, 200
-DEEPEST = 300
+_DEEPEST, ENDLESS = 300, 2**63
 SHORT_NUMBER = 32  # no limit is below this, so parsers need not look for one
 
 ALLOWED = {
-    "max_depth": range(1, DEEPEST + 1),
-    "max_message_size": range(1, sys.maxsize),
-    "max_unzipped_size": range(1, sys.maxsize),
-    "max_line_length": range(1, sys.maxsize),
-    "max_number_length": range(SHORT_NUMBER, sys.maxsize),
+    "max_depth": range(1, _DEEPEST + 1),
+    "max_message_size": range(1, ENDLESS),
+    "max_unzipped_size": range(1, ENDLESS),
+    "max_line_length": range(1, ENDLESS),
+    "max_number_length": range(SHORT_NUMBER, ENDLESS),
 }
 
 _IN_FORCE = ContextVar("costwire.limits", default=Limits())  # noqa: B039 - a tuple

@@ -7,7 +7,7 @@ import re
 import sys
 from functools import partial
 
-from .._limits import ALLOWED, frames_for
+from .._limits import ALLOWED, ENDLESS, frames_for
 
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 _HELP = {
@@ -38,6 +38,6 @@ def _amount(name: str, text: str) -> int:
     found, allowed = re.fullmatch(r"([0-9]{1,19})([KMGT]?)", text.upper()), ALLOWED[name]
     amount = int(found[1]) * _UNITS[found[2]] if found else 0
     if amount not in allowed:
-        end = "up" if allowed.stop == sys.maxsize else f"to {allowed[-1]}"
+        end = "up" if allowed.stop == ENDLESS else f"to {allowed[-1]}"
         raise argparse.ArgumentTypeError(f"expected a number from {allowed[0]} {end}, got {text!r}")
     return amount

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 import re
+import sys
 from collections.abc import Iterator
 from itertools import chain
 from typing import IO
@@ -67,7 +68,7 @@ def _blocks(text: IO[str], line: int = 1, may_be_one_line: bool = False) -> Iter
     while block := text.read(min(HEAD_SIZE, longest)):
         line += block.count("\n")
         room = longest - (len(block) - block.rfind("\n") - 1)
-        rest = text.readline(room + 1)
+        rest = text.readline(min(room + 1, sys.maxsize))
         line_ends = rest.endswith("\n")
         if len(rest) - line_ends > room:
             if may_be_one_line:

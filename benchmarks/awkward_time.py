@@ -1,4 +1,4 @@
-"""Show that time is linear on awkward input: python benchmarks/scaling.py"""
+"""Show that time is linear on awkward input: python benchmarks/awkward_time.py"""
 
 from __future__ import annotations
 
@@ -7,21 +7,12 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 
+from large_inputs import record, varint
+
 import costwire as cw
 from costwire.protos import AttrValue, DeviceStepStats, FullTypeDef, NodeExecStats, StepStats
-from costwire.wire import LEN, append_varint
 
 SMALL, LARGE = 10_000, 100_000
-
-
-def varint(value: int) -> bytes:
-    out = bytearray()
-    append_varint(out, value)
-    return bytes(out)
-
-
-def record(number: int, body: bytes) -> bytes:
-    return varint(number << 3 | LEN) + varint(len(body)) + body
 
 
 def at_depth_100(body: bytes) -> bytes:
