@@ -9,8 +9,9 @@ from demo import is_message
 from fuzz_targets import CLASSES, SEPARATOR, TRACES
 from hypothesis import HealthCheck, Phase, given, settings
 from odd_traces import profiles, runs
+from profiles import host, plane, profile, span
 from reference import DATA
-from traces import event_file, run_of, tagged, written
+from traces import CPU, EPOCH, GPU, event, event_file, op, run_of, step, tagged, written
 
 import costwire as cw
 from costwire import protojson, protos, testing, text
@@ -70,7 +71,7 @@ def seeds(target, count):
     if target == "tfrecord":
         events = [protos.Event(file_version="brain.Event:2"), tagged(1, run_of(5)), _summary()]
         events += examples(testing.messages(protos.Event), count)
-        records = [cw.encode(event) for event in events]
+        records = list(map(cw.encode, events))
         framed = [b"\2" + SEPARATOR.join([records[0], record]) for record in records]
         return [*framed, b"\0" + event_file(*events[1:3]), b"\2" + cw.encode(run_of(5))]
     traces = _traces(count)
@@ -95,7 +96,56 @@ def _traces(count):
     plausible = testing.runs(max_ops=4), testing.profiles(max_ops=3)
     found = [t for kind in (*plausible, runs(), profiles()) for t in examples(kind, count)]
     costs = cw.load(gzip.decompress((DATA / "estimated.opperf.pb.gz").read_bytes())).message
+    found += [*_rich_profiles(), _rich_run()]
     return [*found, found[0].cost_graph, cw.replace(costs, op_performance=costs.op_performance[:3])]
+
+
+def _rich_profiles():
+    """Small ones that between them have every stat that is read."""
+    block = {"allocator_name": "gpu", "addr": 1, "bytes_allocated": 8, "bytes_reserved": 2}
+    tensor = {"allocation_bytes": 8, "tf_op": "a", "shape": "[2]", "region_type": "output"}
+    mark = span("train", 0, 20, step_num=1, group_id=1)
+    on_host = host(
+        mark,
+        span("a:A", 1, 5, shape="(half[4];int32[])", group_id=1),
+        span("launch", 2, 1, correlation_id=7),
+        span("MemoryAllocation", 2, 0, data_type=1, **block, **tensor),
+        span("MemoryDeallocation", 9, 0, **block),
+        span("EagerLocalExecute: B", 10, 2),
+    )
+    kernels = [span("k", 4, 3, correlation_id=7, tf_op="a:A"), span("MemcpyH2D", 8, 1)]
+    kernels.append(span("k", 9, 3, hlo_op="fusion", hlo_module="m", program_id=1))
+    own_clock = {"device_offset_ps": 5, "device_duration_ps": 9, "program_id": 1}
+    tpu = {
+        "XLA Ops": [span("%a = f32[2] add(f32[2] b)", 1, 4, tf_op="s/a:", **own_clock)],
+        "XLA Modules": [span("jit_f(1)", 1, 4)],
+        "Steps": [span("1", 0, 9, group_id=1)],
+    }
+    dated = {"timestamp_ns": EPOCH * 1000, "profile_start_time": EPOCH * 1000}
+    return [
+        profile(on_host, plane("/device:GPU:0", {"Stream #1": kernels}), hostnames=["h"]),
+        profile(host(mark), plane("/device:TPU:0", tpu, **dated), warnings=["full"]),
+    ]
+
+
+def _rich_run():
+    """With partition graphs, a transfer and a loop."""
+
+    def node(name, op_type, *inputs):
+        attr = {"tensor_name": protos.AttrValue(s=b"edge_1_a")} if op_type[0] == "_" else {}
+        return protos.NodeDef(name=name, op=op_type, input=inputs, attr=attr)
+
+    nodes = [node("a", "Merge", "n"), node("n", "NextIteration", "a"), node("x", "Exit", "a")]
+    nodes += [node("a/_0", "_Send", "x"), node("a/_1", "_Recv"), node("b", "Op", "a/_1")]
+    scratch = protos.MemoryStats(temp_memory_size=4)
+    lanes = {
+        CPU: [event("a", 0, 1), event("n", 1, 1), event("a", 2, 1), event("RecvTensor", 3, 1)],
+        GPU: [op("b", 6, 1, memory_stats=scratch)],
+        "/device:GPU:0/memcpy": [event("edge_1_a:MEMCPYHtoD", 4, 1)],
+        "/host:CPU": [event("b:Op", 6, 1)],
+    }
+    graphs = [protos.GraphDef(node=nodes)]
+    return protos.RunMetadata(step_stats=step(lanes), partition_graphs=graphs)
 
 
 def _summary():
