@@ -230,7 +230,7 @@ _HOSTILE = {
     "large message": (lambda: cw.encode(run_of(5, 2000)), 3 * _GIB, [], "--max-message-size"),
     "large text": (lambda: b"dev_stats {}\n" * 10**4, 3 * _GIB, [], "--max-message-size"),
     "large record": (lambda: _EVENTS + _header(2**40), 3 * _GIB, [], "--max-message-size"),
-    "binary bomb": (lambda: _bomb(RUN, b"\n\0"), 0, [], "--max-unzipped-size"),
+    "binary bomb": (lambda: _bomb(RUN, b"\n\0"), 0, ["--type=RunMetadata"], "--max-unzipped-size"),
     "text bomb": (lambda: _bomb(b"dev_stats {}", b" "), 0, [], "--max-unzipped-size"),
     "record bomb": (lambda: _bomb(_EVENTS + _header(_GIB), b"\0"), 0, [], "--max-unzipped-size"),
     "log bomb": (lambda: _bomb(LOG_LINE, b"x" * 999 + b"\n"), 0, [], "--max-unzipped-size"),
@@ -249,7 +249,12 @@ _HOSTILE = {
         "--max-number-length",
     ),
     # A length within the limit, whose bytes never come.
-    "field length": (lambda: RUN + b"\n" + varint(2 * _GIB - 1), 0, [], "cut off"),
+    "field length": (
+        lambda: RUN + b"\n" + varint(2 * _GIB - 1),
+        0,
+        ["--type=RunMetadata"],
+        "cut off",
+    ),
     "stream length": (
         lambda: varint(len(RUN)) + RUN + varint(2 * _GIB - 1) + b"\n",
         0,

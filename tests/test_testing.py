@@ -2,7 +2,7 @@
 
 import pytest
 from demo import EveryKind, Node
-from hypothesis import find, given, settings
+from hypothesis import Phase, find, given, settings
 
 import costwire as cw
 from costwire import analysis, testing
@@ -40,7 +40,7 @@ def _is_refused(data):
     ids=["nesting", "unnamed enum", "unknown fields", "damage", "GPU run", "GPU profile"],
 )
 def test_strategies_reach_the_awkward_cases(strategy, condition):
-    only_find = settings(max_examples=1000, phases=["generate"])
+    only_find = settings(max_examples=1000, phases=[Phase.generate])
     assert condition(find(strategy, condition, settings=only_find))
 
 

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import pytest
 from reference import DATA, EXAMPLE
 
 _RACE = """
@@ -69,6 +70,24 @@ importing.wait()
 print(cw.decode(Outer, bytes([10, 2, 8, 7])).inner.n == 7)
 """
 
+# Python locks a module, then its package if that is not loaded yet. A package that imports its
+# modules locks the other way round, so two threads can deadlock unless the package comes first.
+_MODULE_BEFORE_PACKAGE = """
+import sys
+import costwire as cw
+
+packages, early = ["costwire.text", "costwire.protojson", "costwire.readers"], []
+
+def watch(event, arguments):
+    package = event == "import" and arguments[0].rpartition(".")[0]
+    if package in packages and package not in sys.modules:
+        early.append(arguments[0])
+
+sys.addaudithook(watch)
+{use}
+print(early)
+"""
+
 
 def _printed(program, *arguments):
     command = [sys.executable, "-c", program, *arguments]
@@ -82,3 +101,15 @@ def test_first_use_from_many_threads():
 
 def test_a_deferred_kind_does_not_deadlock_with_an_import():
     assert _printed(_CROSSED) == "True\n"
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "cw.protojson",
+        "cw.load(b'dev_stats { node_stats { node_name: \"a\" } }')",
+        "cw.analysis.summary(sys.argv[1])",
+    ],
+)
+def test_a_package_is_imported_before_its_modules(use):
+    assert _printed(_MODULE_BEFORE_PACKAGE.format(use=use), EXAMPLE) == "[]\n"

@@ -7,6 +7,8 @@ those for one merged answer. With an `executor`, files are read on that.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from .. import readers as _readers  # noqa: F401 - before its modules, or two threads can deadlock
+
 __all__ = [
     "Costs",
     "CriticalPath",

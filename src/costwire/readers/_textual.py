@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import IO
 
+from .. import protojson  # noqa: F401 - before its modules, or two threads can deadlock
 from .._errors import DecodeError, Error
 from .._limits import current_limits, raised_by
 from ..text._parse import first_field_name
