@@ -1,6 +1,5 @@
 import mmap
 import pickle
-import tracemalloc
 from array import array
 
 import pytest
@@ -98,6 +97,7 @@ def test_map_entry_with_an_unknown_field_is_kept():
 
 
 def test_length_prefix_allocates_nothing():
+    tracemalloc = pytest.importorskip("tracemalloc", reason="needs CPython")
     tracemalloc.start()
     try:
         with pytest.raises(cw.DecodeError):

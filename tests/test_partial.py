@@ -1,7 +1,5 @@
 """`only=` and `iter_decode`, held against a full decode."""
 
-import tracemalloc
-
 import pytest
 from demo import EveryKind, Node, is_message, record
 from hypothesis import given, settings
@@ -127,6 +125,7 @@ def test_iter_decode_yields_up_to_the_damage_and_locates_it(damage):
 
 def test_iter_decode_holds_few_items_at_a_time():
     data = cw.encode(Node(children=[Node(parent=Node(micros=n)) for n in range(30_000)]))
+    tracemalloc = pytest.importorskip("tracemalloc", reason="needs CPython")
     tracemalloc.start()
     try:
         total = sum(child.parent.micros for child in cw.iter_decode(Node, data, "children"))

@@ -59,7 +59,9 @@ def _bytes(value: Any) -> bytes:
     found = _BASE64.fullmatch(value) if type(value) is str else None
     if not found or len(found[1]) % 4 == 1:
         raise expected("a string of base64", value)
-    return b64decode(found[1] + "=" * (-len(found[1]) % 4), "-_")
+    # Either alphabet is valid, and Python 3.15 deprecates reading both with `altchars`.
+    digits = found[1].replace("-", "+").replace("_", "/")
+    return b64decode(digits + "=" * (-len(digits) % 4))
 
 
 def _bool(value: Any) -> bool:
