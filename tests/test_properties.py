@@ -5,6 +5,7 @@ import pickle
 import pytest
 from agreement import NAMES, assert_agreement, both_classes
 from demo import TENSORFLOW_MESSAGES, EveryKind, Node, full_name
+from google.protobuf.internal import api_implementation
 from hypothesis import given
 from hypothesis import strategies as st
 from reference import contents, fill
@@ -68,6 +69,7 @@ def test_merge_agrees_with_google(name):
     check()
 
 
+@pytest.mark.skipif(api_implementation.Type() != "upb", reason="needs protobuf on upb")
 @every_name
 def test_mutated_bytes_agree_with_google(name):
     ours, theirs = both_classes(name)
