@@ -27,6 +27,18 @@ SCALAR_KINDS = {
     for name, number in vars(FieldDescriptor).items()
     if name.startswith("TYPE_") and name not in ("TYPE_ENUM", "TYPE_GROUP", "TYPE_MESSAGE")
 }
+# What stands on the core, each needing only those before it.
+LAYERS = [
+    "protos",
+    "text",
+    "protojson",
+    "testing",
+    "readers",
+    "analysis",
+    "export",
+    "_cli",
+    "__main__.py",
+]
 
 
 def shared(name):

@@ -3,20 +3,11 @@
 import ast
 from pathlib import Path
 
+from reference import LAYERS
+
 import costwire as cw
 
 PACKAGE = Path(cw.__file__).parent
-LAYERS = [
-    "protos",
-    "text",
-    "protojson",
-    "testing",
-    "readers",
-    "analysis",
-    "export",
-    "_cli",
-    "__main__.py",
-]
 
 
 def layer(path):

@@ -9,21 +9,12 @@ from pathlib import Path
 
 import attr
 import pytest
-from reference import EXAMPLE, ROOT, installed, program, read_only
+from reference import EXAMPLE, LAYERS, ROOT, installed, program, read_only
 
 import costwire as cw
 
 PACKAGE, ATTR = Path(cw.__file__).parent, Path(attr.__file__).parent
-LATER_LAYERS = [
-    "text",
-    "protojson",
-    "testing",
-    "readers",
-    "analysis",
-    "export",
-    "_cli",
-    "__main__.py",
-]
+LATER_LAYERS = LAYERS[LAYERS.index("protos") + 1 :]
 STEP_STATS = ["step_stats", "allocation_description", "tensor_description", "tensor_shape", "types"]
 ANSWER = "critical path 4.19 ms"
 DECODE = "print(cw.decode(cw.protos.StepStats, bytes([10, 0])))"
