@@ -25,6 +25,7 @@ SUITE = [
     "encode",
     "wire",
     "values",
+    "errors",
     "declare",
     "known_cases",
     "limits",

@@ -16,6 +16,7 @@ def declare(**fields):
         (cw.field(2**29, cw.INT32), "field numbers run from 1"),
         (cw.field("2", cw.INT32), "field numbers run from 1"),
         (cw.field(19000, cw.INT32), "reserves"),
+        (cw.field(19999, cw.INT32), "reserves"),
         (cw.field(1, cw.INT32), "already belongs to first"),
         (cw.field(2, int), "not a scalar kind"),
         (cw.field(2, "int32"), "not a scalar kind"),
@@ -94,3 +95,17 @@ def test_keywords_only_and_no_public_attributes():
     with pytest.raises(TypeError):
         Node("a")
     assert [name for name in dir(cw.Message) if not name.startswith("_")] == []
+
+
+def test_numbers_beside_the_reserved_ones():
+    cls = declare(below=cw.field(18999, cw.BOOL), above=cw.field(20000, cw.BOOL))
+    assert cw.encode(cls(below=True, above=True)).hex() == "b8a3090180e20901"
+
+
+def test_fields_are_not_deprecated_unless_declared_so():
+    assert [field.name for field in cw.fields(Node) if field.deprecated] == ["ratio"]
+    assert not cw.Field(1, cw.INT32).deprecated
+
+
+def test_a_message_has_room_for_its_values_alone():
+    assert set(Node.__slots__) == {*(field.name for field in cw.fields(Node)), "_unknown"}

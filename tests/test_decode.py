@@ -3,7 +3,7 @@ import pickle
 from array import array
 
 import pytest
-from demo import Node, nested, record, varint
+from demo import EveryKind, Node, nested, record, varint
 
 import costwire as cw
 
@@ -16,6 +16,7 @@ SAMPLE = Node(name="é", parent=Node(micros=300), children=[Node(), Node()], thr
         bytearray,
         memoryview,
         lambda data: array("b", data),
+        lambda data: memoryview(data).cast("B", (1, len(data))),
         lambda data: memoryview(bytes(byte for byte in data for _ in range(2)))[::2],
     ],
 )
@@ -45,6 +46,8 @@ def test_other_input_is_a_type_error(data):
         ("1001 10", 2, "micros", "varint is cut off"),
         ("10" + "80" * 10 + "01", 0, "micros", "varint is longer than 10 bytes"),
         ("0a 8080808008", 0, "name", "length 2147483648 is over protobuf's 2 GiB limit"),
+        ("0a ffffffff07", 0, "name", "value is cut off after 0 of 2147483647 bytes"),
+        ("908080808000 01", 0, "", "tag is longer than 5 bytes"),
         ("0a 808080808000", 0, "name", "length is longer than 5 bytes"),
         ("4200 4204 1a02 1080 01", 6, "children[1].parent.micros", "varint is cut off"),
         ("1a00 1a01 07", 4, "parent", "invalid field number 0"),
@@ -74,9 +77,10 @@ def test_error_gives_offset_path_and_reason(hex_, offset, path, reason):
         (record(5, b""), 1),
         (record(9, b""), 2),
         (record(3, b"") * 2, 1),
+        (record(3, b"") + nested(3, 2), 2),
         (nested(3, 16), 16),
     ],
-    ids=["message", "group", "map", "map of messages", "merge", "small enough to share"],
+    ids=["message", "group", "map", "map of messages", "merge", "in a merge", "shared"],
 )
 def test_nesting_limit(innermost, levels):
     seen_before = record(8, innermost)
@@ -107,7 +111,7 @@ def test_length_prefix_allocates_nothing():
         tracemalloc.stop()
 
 
-# benchmarks/scaling.py shows that the time for inputs like these is linear.
+# benchmarks/awkward_time.py shows that the time for inputs like these is linear.
 def test_sub_message_merged_many_times():
     piece = nested(3, 2, b"\x20\x01" + record(8, b"") + b"\x98\x06\x01")
     inner = cw.decode(Node, piece * 100_000).parent.parent
@@ -118,3 +122,36 @@ def test_sub_message_merged_many_times():
 def test_many_unknown_fields():
     data = b"".join(varint(number << 3) + b"\x01" for number in range(100, 100_100))
     assert cw.encode(cw.decode(Node, data)) == data
+
+
+def test_mmap_is_read_in_place():
+    with mmap.mmap(-1, 2) as mapped:
+        mapped.write(b"\x10\x01")
+        items = cw.iter_decode(Node, mapped, "micros")
+        mapped[1] = 2
+        assert list(items) == [2]
+
+
+def test_tag_with_an_empty_middle_byte():
+    cls = cw.message("demo.One")(type("One", (cw.Message,), {"n": cw.field(2048, cw.INT32)}))
+    assert cw.decode(cls, bytes.fromhex("808001 07")).n == 7
+    assert cw.decode(Node, bytes.fromhex("908000 07")) == Node(micros=7)
+
+
+@pytest.mark.parametrize("before", range(4))
+def test_packed_values_must_fill_their_field(before):
+    field = next(field for field in cw.fields(EveryKind) if field.name == "packed_fixed32")
+    start = cw.encode(EveryKind(plain_bytes=bytes(before)))
+    assert cw.decode(EveryKind, start + record(field.number, bytes(4))).packed_fixed32 == (0,)
+    with pytest.raises(cw.DecodeError, match="6 packed bytes are no multiple of 4"):
+        cw.decode(EveryKind, start + record(field.number, bytes(6)))
+
+
+def test_equal_small_messages_are_shared_while_few_lie_between():
+    def ends_are_one_object(between):
+        children = [Node(), *(Node(micros=n + 1) for n in range(between)), Node()]
+        first, *_, last = cw.decode(Node, cw.encode(Node(children=children))).children
+        return first is last
+
+    assert ends_are_one_object(100)
+    assert not ends_are_one_object(5000)

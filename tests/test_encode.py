@@ -18,6 +18,7 @@ from costwire.protos import DataType
         (cw.SINT64, 2**63 - 1, "08feffffffffffffffff01"),
         (cw.FIXED32, 256, "0d00010000"),
         (cw.FIXED64, 2**56, "090000000000000001"),
+        (cw.FIXED64, 2**64 - 1, "09ffffffffffffffff"),
         (cw.SFIXED32, -2, "0dfeffffff"),
         (cw.SFIXED64, -2, "09feffffffffffffff"),
         (cw.BOOL, True, "0801"),
@@ -64,6 +65,7 @@ def test_integer_like_objects_are_accepted():
         ("sint32", 2**31),
         ("sint64", -(2**63) - 1),
         ("fixed32", -1),
+        ("fixed64", 2**64),
         ("sfixed64", 2**63),
         ("float", 1e39),
         ("double", 10**400),
@@ -97,6 +99,7 @@ def test_bad_value_names_its_field(shape, name, value):
 @pytest.mark.parametrize(
     ("bad", "text"),
     [
+        (Node(ratio=1e39), "ratio: out of range for float"),
         (Node(name=None), "name: expected string, got NoneType"),
         (Node(parent=EveryKind()), "parent: expected Node, got EveryKind"),
         (Node(children=[Node(), None]), "children[1]: expected Node, got NoneType"),
@@ -120,3 +123,34 @@ def test_nesting_limit_is_the_decoders():
         node = Node(parent=node)
     with pytest.raises(cw.EncodeError, match="deeper than 100"):
         cw.encode(node)
+
+
+@pytest.mark.parametrize(
+    ("wrap", "levels"),
+    [(lambda node: Node(children=[node]), 1), (lambda node: Node(named={"k": node}), 2)],
+    ids=["repeated", "map"],
+)
+def test_every_way_to_nest_counts(wrap, levels):
+    with cw.limits(max_depth=2 * levels):
+        assert cw.decode(Node, cw.encode(wrap(wrap(Node())))) == wrap(wrap(Node()))
+        with pytest.raises(cw.EncodeError, match="deeper than"):
+            cw.encode(Node(parent=wrap(wrap(Node()))))
+
+
+def test_empty_message_as_a_map_value():
+    assert cw.encode(Node(named={"": Node()})).hex() == "4a040a001200"
+
+
+def test_zero_of_a_field_with_presence_is_written():
+    message = EveryKind(optional_int32=0, optional_string="", optional_enum=Color.NONE)
+    assert cw.decode(EveryKind, cw.encode(message)) == message
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda text: Node(name=text), lambda text: Node(parent=Node(name=text[3:]))]
+)
+def test_a_length_past_the_formats_limit(monkeypatch, wrap):
+    monkeypatch.setattr("costwire._kinds.MAX_LENGTH", 200)
+    assert len(cw.encode(wrap("x" * 200))) == 203
+    with pytest.raises(cw.EncodeError, match="201 bytes is over protobuf's 2 GiB limit"):
+        cw.encode(wrap("x" * 201))

@@ -14,6 +14,7 @@ from traces import event_file, run_of, tagged, written
 
 import costwire as cw
 from costwire import analysis, protojson, text, wire
+from costwire._limits import current_limits
 from costwire.readers import read_delimited, read_tfrecords, write_delimited, write_tfrecords
 from costwire.readers._tfrecord import _header
 
@@ -150,6 +151,7 @@ def test_number_length(format, layout, start, longest):
         ({"max_depth": 301}, "from 1 to 300"),
         ({"max_depth": True}, "whole number"),
         ({"max_message_size": 0}, "from 1 to"),
+        ({"max_message_size": 2**63}, "from 1 to"),
         ({"max_unzipped_size": 0}, "from 1 to"),
         ({"max_line_length": 1e6}, "whole number"),
         ({"max_number_length": 31}, "from 32 to"),
@@ -285,3 +287,12 @@ def test_the_deepest_allowed_fits_the_stack(save, tmp_path, to):
     assert _capped("convert", save(data), "--from=binary", "--to", to, *options, out).stderr == ""
     assert _capped("convert", out, "--to=binary", *options, tmp_path / "back").stderr == ""
     assert (tmp_path / "back").read_bytes() == data
+
+
+def test_the_defaults_are_those_of_the_manual():
+    assert current_limits() == (100, 2_147_483_647, None, 33_554_432, 4096)
+
+
+def test_a_message_that_is_too_large_is_refused_at_its_start():
+    with cw.limits(max_message_size=1), pytest.raises(cw.DecodeError, match="at byte 0"):
+        cw.decode(Node, b"\x10\x01")

@@ -1,13 +1,13 @@
 """`only=` and `iter_decode`, held against a full decode."""
 
 import pytest
-from demo import EveryKind, Node, is_message, record
+from demo import EveryKind, Node, is_message, nested, record
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from strategies import paths
 
 import costwire as cw
-from costwire.protos import AttrValue, RunMetadata, XSpace
+from costwire.protos import AttrValue, RunMetadata, XPlane, XSpace
 from costwire.testing import encodings, mutated_encodings
 
 some_classes = pytest.mark.parametrize("cls", [Node, EveryKind, AttrValue, RunMetadata, XSpace])
@@ -135,3 +135,62 @@ def test_iter_decode_holds_few_items_at_a_time():
     finally:
         tracemalloc.stop()
     assert total == sum(range(30_000))
+
+
+def test_iter_decode_takes_items_of_another_class():
+    data = cw.encode(XSpace(planes=[XPlane(id=3, name="a")]))
+    assert list(cw.iter_decode(XSpace, data, "planes")) == [XPlane(id=3, name="a")]
+
+
+def test_iter_decode_of_a_path_as_deep_as_the_limit():
+    with cw.limits(max_depth=2):
+        assert list(cw.iter_decode(Node, nested(8, 2), "children.children")) == [Node()]
+        with pytest.raises(cw.Error, match="the path's nesting is deeper than 2"):
+            cw.iter_decode(Node, b"", "children.children.children")
+
+
+@pytest.mark.parametrize("path", ["tags", "name", "children.tags"])
+def test_iter_decode_names_a_bad_scalar_once(path):
+    data = record(1, b"\xff") + record(13, b"\xff") + record(8, record(13, b"\xff"))
+    with pytest.raises(cw.DecodeError) as streamed:
+        list(cw.iter_decode(Node, data, path))
+    with pytest.raises(cw.DecodeError) as whole:
+        cw.decode(Node, data, only=[path])
+    assert str(streamed.value) == str(whole.value)
+
+
+def _outcome(read):
+    try:
+        return tuple(read())
+    except cw.DecodeError as error:
+        return str(error)
+
+
+@pytest.mark.parametrize("size", [0, 1, 127, 128, 129, 255, 256, 16383, 16384, 16512])
+@pytest.mark.parametrize("filler", ["a", "é"])
+def test_iter_decode_reads_every_width_of_length(size, filler):
+    tag = (filler * size).encode()[:size].decode(errors="ignore").ljust(size)
+    data = b"\x10\x01" + cw.encode(Node(tags=["a", tag, "b", tag, "c"]))
+    for end in (len(data), *range(len(data) - 8, len(data)), len(data) // 2 + 6):
+        streamed = _outcome(lambda end=end: cw.iter_decode(Node, data[:end], "tags"))
+        assert streamed == _outcome(lambda end=end: cw.decode(Node, data[:end]).tags)
+
+
+@pytest.mark.parametrize(
+    ("path", "data"),
+    [
+        ("children", b"\xc2\0\0" * 2 + b"\x42\x05"),
+        ("parent.children", record(3, b"") + b"\x1a\x05"),
+        ("children.children", record(8, b"\x7b" * 100 + b"\x7c" * 100)),
+    ],
+    ids=["after long tags", "in a single field", "groups past the limit"],
+)
+def test_iter_decode_refuses_bad_framing_as_decode_does(path, data):
+    with pytest.raises(cw.DecodeError) as whole:
+        cw.decode(Node, data)
+    assert _outcome(lambda: cw.iter_decode(Node, data, path)) == str(whole.value)
+
+
+def test_iter_decode_takes_packed_and_unpacked_items():
+    data = b"\x20\x01" + record(4, b"\x02\x03") + b"\x20\x04"
+    assert list(cw.iter_decode(Node, data, "sizes")) == [1, 2, 3, 4]

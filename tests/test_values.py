@@ -96,6 +96,7 @@ def test_repr_leaves_out_defaults():
     node = Node(name="a", micros=0, parent=Node(), gpu=0, color=Color.RED, threads={1: "t"})
     assert repr(node) == "Node(name='a', parent=Node(), threads={1: 't'}, gpu=0, color=Color.RED)"
     assert repr(cw.decode(Node, UNKNOWN)) == r"Node(_unknown=b'\x98\x06\x01')"
+    assert repr(Node(color=0, ratio=1e-60)) == "Node()"  # both are stored as zero
     assert repr(AttrValue.ListValue()) == "AttrValue.ListValue()"
 
 
@@ -141,3 +142,16 @@ def test_enums_are_open():
 def test_other_objects_are_refused(call):
     with pytest.raises(TypeError, match="expected a"):
         call(b"bytes")
+
+
+def test_every_nan_is_equal():
+    assert Node(ratio=-math.nan) in {Node(ratio=math.nan)}
+
+
+def test_a_pickle_names_nothing_private():
+    assert b"costwire._" not in pickle.dumps(DeviceStepStats(thread_names={1: "t"}))
+
+
+def test_a_class_in_place_of_a_message():
+    with pytest.raises(TypeError, match="expected a message, got type"):
+        cw.encode(Node)
