@@ -167,7 +167,7 @@ def _outcome(read):
 
 
 @pytest.mark.parametrize("size", [0, 1, 127, 128, 129, 255, 256, 16383, 16384, 16512])
-@pytest.mark.parametrize("filler", ["a", "é"])
+@pytest.mark.parametrize("filler", ["\0", "a", "é"])
 def test_iter_decode_reads_every_width_of_length(size, filler):
     tag = (filler * size).encode()[:size].decode(errors="ignore").ljust(size)
     data = b"\x10\x01" + cw.encode(Node(tags=["a", tag, "b", tag, "c"]))

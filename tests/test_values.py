@@ -107,6 +107,12 @@ def test_pickle(protocol):
         assert pickle.loads(pickle.dumps(value, protocol)) == value
 
 
+def test_an_unpickled_map_is_read_only():
+    restored = pickle.loads(pickle.dumps(DeviceStepStats(thread_names={1: "t"})))
+    with pytest.raises(TypeError):
+        restored.thread_names[2] = "u"
+
+
 def test_stored_pickle_still_opens():
     stored = (
         b"(ccostwire.protos.step_stats\nDeviceStepStats\n(tR(dVdevice\nVcpu\nsVthread_names\n"
