@@ -137,6 +137,7 @@ def test_enums_are_open():
     unnamed = cw.decode(Node, b"\x50\x09").color
     assert (type(unnamed), unnamed, unnamed.name, unnamed.value) == (Color, 9, None, 9)
     assert (repr(unnamed), str(unnamed), f"{Color.RED}") == ("Color(9)", "9", "1")
+    assert f"{unnamed:03d} {Color.RED:#x}" == "009 0x1"
     assert unnamed in {9}
     assert Color(9) is not unnamed
     assert list(Color) == [0, 1, -1]

@@ -27,8 +27,9 @@ class Enum(enum.IntEnum):
         cls = type(self).__qualname__
         return f"{cls}.{self._name_}" if self._name_ else f"{cls}({self._value_})"
 
-    # Python versions differ on these three, and some rely on a name.
+    # Python versions differ on these four, and some rely on a name.
     __str__ = int.__repr__
+    __format__ = int.__format__  # type: ignore[assignment]
     __hash__ = int.__hash__
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
