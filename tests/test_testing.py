@@ -39,6 +39,7 @@ def _is_refused(data):
     ],
     ids=["nesting", "unnamed enum", "unknown fields", "damage", "GPU run", "GPU profile"],
 )
+@pytest.mark.filterwarnings("ignore:Generating overly large repr")  # `find` reprs what it finds.
 def test_strategies_reach_the_awkward_cases(strategy, condition):
     only_find = settings(max_examples=1000, phases=[Phase.generate])
     assert condition(find(strategy, condition, settings=only_find))
