@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import tracemalloc
 
 import pytest
 from demo import nested
@@ -39,6 +40,30 @@ def test_stream_is_a_list_whatever_its_length(run, save):
             "message": json.loads(protojson.dumps(RUN)),
         }
     ]
+
+
+@pytest.mark.parametrize("to", ["text", "json"])
+def test_output_is_written_as_it_is_made(run, save, tmp_path, to):
+    nodes = (protos.NodeExecStats(node_name="n", all_start_micros=n) for n in range(20_000))
+    lane = protos.DeviceStepStats(device=CPU, node_stats=list(nodes))
+    path, out = save(protos.StepStats(dev_stats=[lane])), tmp_path / "out"
+
+    def peak(to):
+        tracemalloc.start()
+        try:
+            assert run("convert", path, "--type=StepStats", "--to", to, "-o", out)[0] == 0
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert min(peak("binary"), peak("binary")) * 1.25 > peak(to)  # the first also imports
+    assert cw.load(out, type=protos.StepStats).message.dev_stats[0] == lane
+
+
+def test_a_long_list_is_laid_out_like_a_short_one(run, save):
+    long_run = cw.decode(protos.RunMetadata, cw.encode(RUN) * 1000)
+    out = run("dump", save(event_file(tagged(3, long_run), tagged(4, RUN))), "--format=json")[1]
+    assert out == json.dumps(json.loads(out), indent=2) + "\n"
 
 
 def test_notes_go_to_standard_error(run, save):

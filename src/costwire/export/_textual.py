@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from math import isfinite
 
-from .. import Message, protojson, text, unknown_fields
-from ..protojson._write import as_json
+from .. import Message, unknown_fields
+from ..protojson._write import as_json, json_pieces
 from ..readers._listing import LABELS, TYPE_COMMENT
 from ..readers._record import Record
 from ..readers._streams import Writable
 from ..readers._wording import counted
+from ..text._write import text_pieces
 from ..wire import iter_fields
+
+_PIECES_PER_WRITE = 4096
 
 
 def write_textual(
@@ -21,15 +25,15 @@ def write_textual(
     """Write UTF-8, and return a note if something could not be written."""
     unknown = 0
     for position, record in enumerate(records):
-        if not as_list:
-            piece = (
-                f"{protojson.dumps(record.message)}\n" if is_json else text.dumps(record.message)
-            )
+        if is_json and as_list:
+            pieces = chain([",\n  " if position else "[\n  "], _json_item(record))
         elif is_json:
-            piece = f"{',' if position else '['}\n{_json_item(record)}"
+            pieces = chain(_batched(json_pieces(as_json(record.message))), ["\n"])
         else:
-            piece = "\n" * bool(position) + _text_item(record)
-        out.write(piece.encode())
+            heading = "\n" * bool(position) + _text_labels(record) if as_list else ""
+            pieces = chain([heading], _batched(text_pieces(record.message)))
+        for piece in pieces:
+            out.write(piece.encode())
         unknown += _count_unknown(record.message)
     if as_list and is_json:
         out.write(b"\n]\n")
@@ -39,17 +43,22 @@ def write_textual(
     return [f"Left out {counted(unknown, 'unknown field')}, which {name} cannot carry; binary can."]
 
 
-def _text_item(record: Record) -> str:
+def _batched(pieces: Iterator[str]) -> Iterator[str]:
+    """The whole text is several times the message's size, and a write for each piece is slow."""
+    while batch := list(islice(pieces, _PIECES_PER_WRITE)):
+        yield "".join(batch)
+
+
+def _text_labels(record: Record) -> str:
     labels = _labels(record).items()
     comments = [f"# {name}: {json.dumps(value)}\n" for name, value in labels if value is not None]
-    header = f"{TYPE_COMMENT}{record.message._schema.full_name}\n"
-    return "".join([header, *comments, text.dumps(record.message)])
+    return "".join([f"{TYPE_COMMENT}{record.message._schema.full_name}\n", *comments])
 
 
-def _json_item(record: Record) -> str:
+def _json_item(record: Record) -> Iterator[str]:
     name, message = record.message._schema.full_name, as_json(record.message)
-    item = {"type": name, **_labels(record), "message": message}
-    return json.dumps([item], indent=2)[2:-2]  # indented as a member of the array
+    batches = _batched(json_pieces({"type": name, **_labels(record), "message": message}))
+    return (batch.replace("\n", "\n  ") for batch in batches)  # indented within the array
 
 
 def _labels(record: Record) -> dict[str, object]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from base64 import b64encode
+from collections.abc import Iterator
 from math import isfinite
 from operator import index
 from typing import Any
@@ -17,12 +18,17 @@ from ._names import json_name
 
 def dumps(message: Message) -> str:
     """Return the message as JSON, or raise `EncodeError`. Unknown fields are left out."""
-    return json.dumps(as_json(message), indent=2)
+    return _ENCODER.encode(as_json(message))
 
 
 def as_json(message: Message) -> dict[str, Any]:
+    """The members for `json_pieces`. Repeated messages stay as they are until their turn."""
     size(message)  # the encoder checks every type and range, and the nesting
     return _object(message)
+
+
+def json_pieces(members: dict[str, Any]) -> Iterator[str]:
+    return _ENCODER.iterencode(members)
 
 
 def _object(message: Message) -> dict[str, Any]:
@@ -33,7 +39,7 @@ def _object(message: Message) -> dict[str, Any]:
             # json.dumps turns the keys that are numbers or booleans into strings.
             members[name] = {_value(field.key, k): _value(kind, value[k]) for k in sorted(value)}
         elif field.repeated:
-            members[name] = [_value(kind, item) for item in value]
+            members[name] = [_value(kind, item) for item in value] if kind else list(value)
         else:
             members[name] = _value(kind, value)
     return members
@@ -55,3 +61,6 @@ def _value(kind: Any, value: Any) -> Any:
     if isinstance(kind, EnumKind) and number in kind._members:
         return kind._members[number].name
     return str(number) if kind._mask >> 32 else number
+
+
+_ENCODER = json.JSONEncoder(indent=2, default=_object, check_circular=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from operator import index
 from typing import Any
 
@@ -19,10 +20,12 @@ _ASCII_ESCAPES = {byte: escape for byte, escape in _BYTE_ESCAPES.items() if byte
 
 def dumps(message: Message) -> str:
     """Return the message as text, or raise `EncodeError`. Unknown fields are left out."""
+    return "".join(text_pieces(message))
+
+
+def text_pieces(message: Message) -> Iterator[str]:
     size(message)  # the encoder checks every type and range, and the nesting
-    lines: list[str] = []
-    _write_fields(lines, message, "")
-    return "".join(lines)
+    return _lines(message, "")
 
 
 def bytes_literal(raw: bytes) -> str:
@@ -40,28 +43,27 @@ def _escaped(raw: bytes) -> str:
     return raw.decode("latin-1").translate(_BYTE_ESCAPES)
 
 
-def _write_fields(lines: list[str], message: Message, indent: str) -> None:
+def _lines(message: Message, indent: str) -> Iterator[str]:
     for field, value in present_fields(message):
-        label = indent + field.name
+        label, kind = indent + field.name, field._scalar
         if field.key:
             for key in sorted(value):
-                lines.append(f"{label} {{\n{indent}  key: {_literal(field.key, key)}\n")
-                _write_value(lines, f"{indent}  value", field._scalar, value[key], f"{indent}  ")
-                lines.append(f"{indent}}}\n")
-        else:
-            for item in value if field.repeated else (value,):
-                _write_value(lines, label, field._scalar, item, indent)
-
-
-def _write_value(
-    lines: list[str], label: str, kind: Scalar | None, value: Any, indent: str
-) -> None:
-    if kind:
-        lines.append(f"{label}: {_literal(kind, value)}\n")
-    else:
-        lines.append(f"{label} {{\n")
-        _write_fields(lines, value, f"{indent}  ")
-        lines.append(f"{indent}}}\n")
+                yield f"{label} {{\n{indent}  key: {_literal(field.key, key)}\n"
+                if kind:
+                    yield f"{indent}  value: {_literal(kind, value[key])}\n"
+                else:
+                    yield f"{indent}  value {{\n"
+                    yield from _lines(value[key], f"{indent}    ")
+                    yield f"{indent}  }}\n"
+                yield f"{indent}}}\n"
+            continue
+        for item in value if field.repeated else (value,):
+            if kind:
+                yield f"{label}: {_literal(kind, item)}\n"
+            else:
+                yield f"{label} {{\n"
+                yield from _lines(item, f"{indent}  ")
+                yield f"{indent}}}\n"
 
 
 def _literal(kind: Scalar, value: Any) -> str:
