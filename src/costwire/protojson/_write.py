@@ -15,6 +15,8 @@ from .._message import Message, present_fields
 from ..text._common import shortest
 from ._names import json_name
 
+_MOST_MESSAGES_AT_ONCE = 16
+
 
 def dumps(message: Message) -> str:
     """Return the message as JSON, or raise `EncodeError`. Unknown fields are left out."""
@@ -22,7 +24,7 @@ def dumps(message: Message) -> str:
 
 
 def as_json(message: Message) -> dict[str, Any]:
-    """The members for `json_pieces`. Repeated messages stay as they are until their turn."""
+    """The members for `json_pieces`. The messages of a long list are expanded in their turn."""
     size(message)  # the encoder checks every type and range, and the nesting
     return _object(message)
 
@@ -39,7 +41,8 @@ def _object(message: Message) -> dict[str, Any]:
             # json.dumps turns the keys that are numbers or booleans into strings.
             members[name] = {_value(field.key, k): _value(kind, value[k]) for k in sorted(value)}
         elif field.repeated:
-            members[name] = [_value(kind, item) for item in value] if kind else list(value)
+            waits = kind is None and len(value) > _MOST_MESSAGES_AT_ONCE
+            members[name] = list(value) if waits else [_value(kind, item) for item in value]
         else:
             members[name] = _value(kind, value)
     return members
