@@ -15,6 +15,7 @@ from .._message import Message, present_fields
 from ..text._common import shortest
 from ._names import json_name
 
+# Leaving a message to the encoder saves memory but costs time, so only long lists wait.
 _MOST_MESSAGES_AT_ONCE = 16
 
 
@@ -38,7 +39,7 @@ def _object(message: Message) -> dict[str, Any]:
     for field, value in present_fields(message):
         name, kind = json_name(field.name), field._scalar
         if field.key:
-            # json.dumps turns the keys that are numbers or booleans into strings.
+            # The JSON encoder turns the keys that are numbers or booleans into strings.
             members[name] = {_value(field.key, k): _value(kind, value[k]) for k in sorted(value)}
         elif field.repeated:
             waits = kind is None and len(value) > _MOST_MESSAGES_AT_ONCE
