@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import costwire as cw
-from support.reference import ROOT, installed
+from support.reference import ROOT, installed, program
 
 _WITH_EXAMPLES = ["commands", "codec", "formats", "fuzzing", "limits", "many-files", "messages"]
 
@@ -19,9 +19,9 @@ def blocks(page, language):
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in _WITH_EXAMPLES)])
 def test_python_examples(page):
-    program = "\n".join(blocks(page, "python"))
-    assert "assert" in program
-    subprocess.run([sys.executable, "-"], input=program.encode(), cwd=ROOT, check=True)
+    source = "\n".join(blocks(page, "python"))
+    assert "assert" in source
+    subprocess.run([sys.executable, "-"], input=source.encode(), cwd=ROOT, check=True)
 
 
 TYPED_USE = """
@@ -80,18 +80,31 @@ def test_readme_output(run, monkeypatch):
     assert run(*shlex.split(command)) == (0, blocks("README.md", "text")[0], "")
 
 
-def test_why_output(run):
-    _, out, _ = run("why", ROOT / "examples/two_causes.xplane.pb.gz")
-    assert out == blocks("docs/why.md", "text")[0]
-    assert out.startswith(blocks("README.md", "text")[1])
+_WITH_COMMANDS = [
+    "README.md",
+    *(f"docs/{name}.md" for name in ["commands", "why", "ops", "events", "memory", "path"]),
+    *(f"docs/{name}.md" for name in ["diff", "costs", "formats", "exports", "sharing"]),
+]
+# A command follows "$ ", and goes on in the next line after a backslash.
+_COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n", re.M)
 
 
-def test_costs_output(run, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    command = re.search("That is `costwire (.*?)`", (ROOT / "docs/costs.md").read_text("utf-8"))[1]
-    assert run(*shlex.split(command))[1] == blocks("docs/costs.md", "text")[0]
+@pytest.mark.parametrize("page", _WITH_COMMANDS)
+def test_console_examples(page, tmp_path):
+    """A `console` block shows exactly what its commands print, standard error included."""
+    examples = blocks(page, "console")
+    assert examples, "the page has no example of a command"
+    for folder in ("examples", "tests"):  # so that the files that an example writes go elsewhere
+        (tmp_path / folder).symlink_to(ROOT / folder)
+    for example in examples:
+        commands = _COMMAND.findall(example)
+        assert example == "".join(f"$ {each}\n{shell_output(each, tmp_path)}" for each in commands)
 
 
-def test_raw_output(run, save):
-    path = save((ROOT / "examples/mlp.runmeta.pb").read_bytes()[:61])
-    assert run("dump", path, "--raw")[1] == blocks("docs/formats.md", "text")[0]
+def shell_output(command, folder):
+    if command.startswith("go "):
+        program("go")
+    costwire = f'costwire() {{ {shlex.quote(sys.executable)} -u -m costwire "$@"; }}'
+    script = f"{costwire}\nexec 2>&1\n{command}"
+    result = subprocess.run([program("sh"), "-c", script], cwd=folder, stdout=subprocess.PIPE)
+    return result.stdout.decode()
