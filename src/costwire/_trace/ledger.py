@@ -35,7 +35,7 @@ class Ledger:
         allocator = self.allocator
         if time is not None:
             allocator.times.append(time)
-            allocator.levels.append(level)
+        allocator.levels.append(level)
         if allocator.peak is not None and level <= allocator.peak:
             return False
         allocator.peak, allocator.peak_at, allocator.peak_step = level, time, step

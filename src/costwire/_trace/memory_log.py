@@ -8,7 +8,7 @@ from typing import Any
 from ..readers._record import Entry
 from ..readers._wording import Note, detail, listed
 from .ledger import Ledger
-from .model import Block, Content, Footprint, LogAccount, Outcome, StepLevel, Trace
+from .model import Block, Content, Footprint, LogAccount, Outcome, Shapes, StepLevel, Tensor, Trace
 from .requirements import Requirements
 from .tensors import tensor_of
 
@@ -62,6 +62,7 @@ class _Replay:
         self.only_step = only_step
         self.pools: dict[str, _Pool] = {}
         self.levels: dict[tuple[int, str], list[int]] = {}  # by step and pool: peak, growth, end
+        self.outputs: dict[str, dict[int, Tensor]] = {}  # the first of each op, by index
         self.lacking_ids: set[str] = set()
         self.steps: dict[int, None] = {}
         self.step: int | None = None
@@ -149,6 +150,9 @@ class _Replay:
                 size = 0
         if self.only_step in (None, self.step):
             self.trace.add_footprint(record.kernel_name, "", Footprint(output=size))
+            outputs = self.outputs.setdefault(record.kernel_name, {})
+            if record.index not in outputs:
+                outputs[record.index] = tensor_of(record.tensor)
 
     def finish(self) -> Trace:
         trace, notes = self.trace, self.trace.memory_notes
@@ -160,6 +164,8 @@ class _Replay:
             StepLevel(step, name, peak, end - growth, end)
             for (step, name), (peak, growth, end) in self.levels.items()
         ]
+        for name, outputs in self.outputs.items():
+            trace.shapes[name] = Shapes(None, tuple(outputs[index] for index in sorted(outputs)))
         for name, pool in self.pools.items():
             if pool.allocator.peak is not None:
                 trace.allocators.append(pool.close())

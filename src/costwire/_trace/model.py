@@ -135,6 +135,7 @@ class Op(NamedTuple):
     # These are set if `Requirements.work` asks for them, and the recording allows.
     work: Work | None = None
     launch: Launch | None = None
+    copied_bytes: int | None = None  # if `Requirements.copy_sizes` asks for it
 
 
 def types_by_name(ops: Iterable[Op]) -> dict[str, str]:
@@ -205,7 +206,7 @@ class Allocator:
         self.capacity: int | None = None
         self.live_at_peak: list[Block] = []
         self.never_freed: list[Block] = []  # in a profile
-        self.times = array("d")
+        self.times = array("d")  # fewer than the levels if records of a log have no time
         self.levels = array("d")
 
 

@@ -42,6 +42,7 @@ _NAME_AND_TYPE = re.compile(r"([^\s:#]+):(?::(?=(?i:memcpy)))?([\w>]+)(?:[:#@]|\
 _KERNEL = re.compile(r"(?:#[^#]*#)?(?:::|@@)(.+)", re.DOTALL)
 _COPY_NAME = re.compile(r":memcpy", re.IGNORECASE)
 _COPY_DIRECTION = re.compile(r"memcpy[a-z](?:to|2)[a-z]\b", re.IGNORECASE)
+_COPY_SIZE = re.compile(r"\bsize:([0-9]{1,18})\b|\b([0-9]{1,18}) bytes")
 
 
 def parse_lane(name: str) -> Lane:
@@ -144,3 +145,9 @@ def copy_type(event_name: str, label: str) -> str | None:
     if found:
         return found[0]
     return "Memcpy" if _COPY_NAME.search(event_name) else None
+
+
+def copied_bytes(details: str) -> int | None:
+    """Read a copy's size from `8 bytes` in its label, or from `size:8` in its details."""
+    found = _COPY_SIZE.search(details)
+    return int(found[1] or found[2]) if found else None

@@ -32,6 +32,7 @@ class Requirements(NamedTuple):
     tensors: bool = False  # what was live at each peak, `Trace.footprints` and `Trace.shapes`
     runtime_events: bool = False  # events of `Kind.RUNTIME`, and `Trace.launches`
     kernel_names: bool = False  # `Op.kernel`
+    copy_sizes: bool = False  # `Op.copied_bytes`
     causes: bool = False  # `Trace.tracks` and `Allocator.never_freed`
     work: bool = False  # `Op.work` and `Op.launch`, `Trace.peak_rates` and `Trace.late_ends`
     stats: tuple[str, ...] = ()  # the numeric stats for `Trace.stats`

@@ -14,6 +14,7 @@ from ..names import (
     LEFT_OUT_BOOKKEEPING,
     Lane,
     LaneType,
+    copied_bytes,
     copy_type,
     kernel_name,
     split_event_name,
@@ -57,6 +58,7 @@ class TimeBuilder:
         self.trace = trace
         self._wants_kernel_names = requirements.kernel_names
         self._wants_launches = requirements.work
+        self._wants_copy_sizes = requirements.copy_sizes
         self.records = 0  # all that were seen, including those left out
         self.transferred: dict[int, str] = {}  # the tensor of each event between workers
         self._clock = WallClock(trace)
@@ -148,6 +150,8 @@ class TimeBuilder:
         if op.name in BOOKKEEPING:
             self._notes[LEFT_OUT_BOOKKEEPING] += 1
             return
+        if self._wants_copy_sizes and op.kind is Kind.COPY:
+            op = op._replace(copied_bytes=_size_of_copy(node))
         trace, thread = self.trace, 0 if self._stream else node.thread_id
         if thread not in self._threads:
             self._threads[thread] = len(trace.threads)
@@ -171,6 +175,14 @@ def _stream_op(lane: Lane, node: Any) -> Op:
     if copy or lane.type is LaneType.ALL_COPIES:
         return Op(name, copy or "Memcpy", lane.device, Kind.COPY)
     return Op(name, op_type, lane.device, Kind.KERNEL)
+
+
+def _size_of_copy(node: Any) -> int | None:
+    """A transfer between workers has its size in its output, as its label rounds it."""
+    for output in node.output:
+        if buffer := output.tensor_description and output.tensor_description.allocation_description:
+            return int(buffer.requested_bytes)
+    return copied_bytes(node.timeline_label)
 
 
 class _Repeats:

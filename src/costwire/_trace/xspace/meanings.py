@@ -13,6 +13,7 @@ from ..names import (
     BOOKKEEPING,
     COLLECTIVE_KERNELS,
     LEFT_OUT_BOOKKEEPING,
+    copied_bytes,
     copy_type,
     is_function_call,
 )
@@ -155,7 +156,8 @@ class Classifier:
         else:
             op = Op(annotation.partition("#")[0].rstrip(":") or name, None, device, Kind.KERNEL)
         if copy := _copy_type(name, stats):
-            op = op._replace(type=copy, kind=Kind.COPY)
+            size = copied_bytes(stats.get("memcpy_details", ""))
+            op = op._replace(type=copy, kind=Kind.COPY, copied_bytes=size)
         elif name.startswith(COLLECTIVE_KERNELS):
             op = op._replace(activity=Activity.COLLECTIVE)
         if self._requirements.kernel_names:

@@ -55,6 +55,8 @@ def stat_names(requirements: Requirements, with_links: bool) -> StatNames:
     if requirements.tensors:
         texts |= {"shape", "region_type"}
         constants.add("data_type")
+    if requirements.copy_sizes:
+        texts.add("memcpy_details")
     if requirements.causes:
         constants.add("tracing_count")
         counters.add("id")

@@ -137,6 +137,13 @@ class CauseTotals:
         return sorted(own, key=lambda subject: (-round(self.subject_times[subject]), subject.name))
 
 
+def layers_by_worker(trace: Trace) -> Iterator[tuple[Worker, Iterator[Layer]]]:
+    """The instants that the breakdown gives to each cause. The busiest worker comes first."""
+    split = _TraceSplit(CauseTotals(), trace)
+    for worker in split.workers:
+        yield worker, worker.split(split.windows_of(worker)[1], split.lacks_work)
+
+
 class _TraceSplit:
     """Adds one trace to the totals."""
 
@@ -181,15 +188,20 @@ class _TraceSplit:
         means[ticks.index(max(ticks))] += sum(ticks) * tick_ps // workers - sum(means)
         return means
 
-    def _add_worker(self, worker: Worker) -> None:
-        totals, steps = self.totals, self.trace.steps
+    def windows_of(self, worker: Worker) -> tuple[list[tuple[int, int, int]], TimeSet]:
+        """The time to explain, as (index of the step, start, end) and as one set."""
+        steps = self.trace.steps
         windows = [
             (index, *window)
             for index, step in enumerate(steps)
             for window in _within_wall_time(step, worker.device)
         ]
         windows += ((len(steps), *gap) for gap in self.gaps)
-        covered = TimeSet.of_intervals(window[1:] for window in windows)
+        return windows, TimeSet.of_intervals(window[1:] for window in windows)
+
+    def _add_worker(self, worker: Worker) -> None:
+        totals, steps = self.totals, self.trace.steps
+        windows, covered = self.windows_of(worker)
         for layer in worker.split(covered, self.lacks_work):
             if layer.times:
                 ticks = self.ticks[layer.cause]
