@@ -79,7 +79,7 @@ def test_without_the_python_tracer_it_says_what_to_record():
 def test_a_leak_and_the_op_that_allocates_it():
     leak = alarms(why(recording("tf_leak")))["leak"]
     assert (leak.subject, leak.count) == ("history/matmul", 10)
-    assert "4.0 MiB in each of 10 steps" in leak.evidence
+    assert "4.0 MiB a step over 10 steps" in leak.evidence
 
 
 def test_the_stages_are_a_tree_with_own_times():

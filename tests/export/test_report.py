@@ -1,4 +1,4 @@
-"""The report as a file. test_browser.py looks at it."""
+"""The report as a file. The test_page files look at it in a browser."""
 
 import json
 import re
@@ -11,13 +11,45 @@ import pytest
 from hypothesis import given
 
 import costwire as cw
-from costwire.analysis import _report_charts as _charts
+from costwire.analysis._report import timeline as _timeline
 from costwire.export.report import _page
 from support.odd_traces import profiles, runs
-from support.reference import EXAMPLE
-from support.traces import CPU, HOSTILE, event, op, step, used
+from support.page import TWO_CAUSES
+from support.profiles import host, plane, profile, span
+from support.reference import DATA, EXAMPLE, case
+from support.traces import (
+    CPU,
+    GPU,
+    HOSTILE,
+    event,
+    event_file,
+    op,
+    outputs,
+    run_of,
+    step,
+    tagged,
+    tensor,
+    used,
+)
 
 PACKAGE = Path(cw.__file__).parent
+
+
+def data_of(page):
+    (data,) = re.findall(r'type="application/json">(.*?)</script>', page)
+    return json.loads(data)
+
+
+def notes_of(page):
+    data = data_of(page)
+    sections = [data["comparison"], *(part for own in data["recordings"] for part in own.values())]
+    return [note for section in sections if isinstance(section, dict) for note in section["notes"]]
+
+
+def events_of(timeline):
+    """Yield (index of its label, duration) for each event."""
+    for lane in (lane for track in timeline["tracks"] for lane in track["lanes"]):
+        yield from zip(lane["labels"], lane["durations"])
 
 
 @pytest.fixture
@@ -25,8 +57,7 @@ def report(run, save):
     def page_and_data(content, *options):
         status, page, err = run("report", save(content), "-o", "-", *options)
         assert (status, err) == (0, "")
-        (data,) = re.findall(r'type="application/json">(.*?)</script>', page)
-        return page, json.loads(data)["recordings"][-1]
+        return page, data_of(page)["recordings"][-1]
 
     return page_and_data
 
@@ -48,6 +79,99 @@ def test_title_is_text_and_no_whole_path(run, tmp_path):
     assert "would destroy the input" in run("report", *paths, "-o", paths[1])[2]
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [["a/x.pb", "b/x.pb", "--merge"], ["a/", "b", "--merge"], ["a", "b/x.pb", "--vs", "b", "a"]],
+    ids=" ".join,
+)
+def test_notes_have_no_whole_path(run, tmp_path, arguments):
+    for folder in "ab":
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "x.pb").write_bytes(cw.encode(run_of(5)))
+        (tmp_path / folder / "notes.txt").write_text("This is skipped, and a note says so.")
+    paths = [name if name.startswith("-") else f"{tmp_path}/{name}" for name in arguments]
+    page = run("report", *paths, "-o-")[1]
+    assert tmp_path.name not in page
+    assert any(re.fullmatch(r"The figures are from a/x.pb and b/x.pb.", n) for n in notes_of(page))
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        [EXAMPLE],
+        [TWO_CAUSES],
+        [TWO_CAUSES, case("jit_gpu")],
+        [case("appended_with_headers")],
+        [EXAMPLE, EXAMPLE, EXAMPLE],
+        [TWO_CAUSES, case("jit_cpu"), case("grain")],
+        [event_file(tagged(3, run_of(5)), tagged(4, run_of(6)))],
+        [
+            profile(
+                plane("/device:GPU:0", {"Stream #1": [span("a:A", 0, 5)], "x": [span("y", 0, 1)]})
+            )
+        ],
+    ],
+)
+def test_the_options_that_notes_advise_work(run, save, files):
+    files = [file if isinstance(file, Path) else save(file) for file in files]
+    values = {"--step": ["3"], "--kind": ["cpu"], "--to": ["trace", "-o-"]}
+    notes = " ".join(notes_of(run("report", *files, "-o-")[1]))
+    advice = re.findall(r"(?:costwire (\w+) )?(--[a-z-]+)", notes)
+    assert notes
+    for command, option in advice:
+        start = [command] if command else ["report", "-o-"]
+        assert run(*start, *files, option, *values.get(option, ["1G"]))[0] == 0, option
+
+
+@pytest.mark.parametrize("path", sorted(DATA.glob("causes/*.gz")), ids=lambda path: path.name)
+def test_the_timeline_has_the_time_of_each_cause_and_the_events_of_each_finding(report, path):
+    data, why = report(path.read_bytes())[1], cw.analysis.why(path)
+    timeline, between = data["timeline"], vars(why.between_steps or why.breakdown)
+    assert data["why"]["findings"] == list(map(vars, why.findings))
+    events, labels = list(events_of(timeline)), timeline["labels"]
+    for cause, time in vars(why.breakdown).items():
+        drawn = sum(
+            length for at, length in events if labels[at] == {"name": cause, "cause": cause}
+        )
+        assert drawn == pytest.approx(time + (between[cause] if why.between_steps else 0), abs=0.01)
+    for finding, chosen in zip(why.findings, timeline["findings"]):
+        names = " ".join(
+            f"{data['ops'][label['op']]['name']} {label.get('type')}"
+            if "op" in label
+            else label["name"]
+            for label in (labels[at] for at in {at for at, _ in events} & {*chosen})
+        )
+        assert finding.cause in names
+        assert finding.subject in f"{names} untraced code"
+
+
+@pytest.mark.parametrize(
+    "trace",
+    [
+        step(
+            {
+                "/device:GPU:0/stream:1": [
+                    event("x:MEMCPYHtoD", 0, 1, "MEMCPYHtoD 48 bytes (Pinned)")
+                ]
+            }
+        ),
+        step(
+            {GPU: [event("RecvTensor", 0, 1, "[0.0MB] x from a to b", output=outputs(tensor(12)))]}
+        ),
+        profile(
+            host(),
+            plane(
+                "/device:GPU:0",
+                {"Stream #1": [span("MemcpyH2D", 0, 1, memcpy_details="size:48 dest:0")]},
+            ),
+        ),
+    ],
+)
+def test_a_copy_has_its_size(report, trace):
+    labels = report(trace, "--type", type(trace).__name__)[1]["timeline"]["labels"]
+    assert [label["bytes"] for label in labels if label.get("kind") == "copy"] == [48]
+
+
 @given(runs() | profiles())
 def test_events_of_a_lane_are_in_order_and_apart(report, trace):
     timeline = report(trace, "--type", type(trace).__name__)[1]["timeline"]
@@ -57,18 +181,20 @@ def test_events_of_a_lane_are_in_order_and_apart(report, trace):
             for start, length in zip(lane["starts"], lane["durations"])
             for time in (start, start + length)
         ]
-        assert [0, *edges, timeline["length"]] == sorted([0, *edges, timeline["length"]])
+        edges = [round(time, 6) for time in (timeline["start"], *edges, timeline["end"])]
+        assert edges == sorted(edges)
 
 
 def test_thinning_keeps_the_peak_and_the_longest_events(report, monkeypatch):
-    monkeypatch.setattr(_charts, "MOST_EVENTS", 2)
+    monkeypatch.setattr(_timeline, "MOST_EVENTS", 2)
     records = [(time, 10 * (-1) ** time) for time in range(9000)] + [(4000, 77), (4001, -77)]
     nodes = [op("a", 0, 9000, memory=[used(*records)]), op("b", 1, 1), op("c", 5, 5)]
     data = report(step({CPU: nodes}))[1]
     curve = data["memory"]["allocators"][0]["curve"]
     assert (len(curve) < 3000, max(curve, key=lambda point: point[1])) == (True, [4000, 87])
-    lanes = data["timeline"]["tracks"][0]["lanes"]
-    assert ([lane["durations"] for lane in lanes], data["timeline"]["hidden"]) == ([[9000], [5]], 1)
+    lanes = data["timeline"]["tracks"][-1]["lanes"]
+    assert [lane["durations"] for lane in lanes] == [[9000], [5]]
+    assert data["timeline"]["notes"][0].startswith("Left out 1 short event;")
 
 
 def test_copies_of_one_name_add_up_on_the_path(report):

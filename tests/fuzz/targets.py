@@ -16,7 +16,7 @@ import costwire as cw
 from costwire import analysis, protojson, protos, text
 from costwire._cli.main import main
 from costwire.analysis._op_measures import op_measures
-from costwire.analysis._report import report_data
+from costwire.analysis._report.data import report_data
 from costwire.analysis._timeline import write_timelines
 from costwire.export._chrome_trace import ChromeTraceWriter
 from costwire.export._pprof import pprof_profile

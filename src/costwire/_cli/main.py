@@ -31,7 +31,7 @@ _COMMANDS = {
     "path": "find the critical path, and each op's slack",
     "diff": "compare two recordings",
     "costs": "give each op's FLOPs, bytes and share of the roofline",
-    "report": "write one HTML file with a timeline, memory, scopes and ops",
+    "report": "write one HTML file with the causes, a timeline, ops and memory",
     "dump": "print a file as text or JSON",
     "convert": "write a file in another format, one step of it, or a redacted copy",
 }

@@ -301,7 +301,7 @@ def _limits(by_type: Mapping[str, Figures]) -> str:
 def _leak(totals: CauseTotals) -> Iterator[Finding]:
     if leak := totals.leaks.fastest():
         allocator = f"The memory of {leak.allocator or 'the allocator'}"
-        growth = f"by {format_bytes(leak.growth)} in each of {leak.steps:,} steps"
+        growth = f"by {format_bytes(leak.growth)} a step over {leak.steps:,} steps"
         by = f"; {leak.op} allocates what stays" if leak.op else ""
         evidence = f"{allocator} grew {growth}, to {format_bytes(leak.last_level)}{by}."
         yield Finding(LEAK, leak.op or leak.allocator, 0.0, leak.steps, evidence, advice.STOP_LEAK)

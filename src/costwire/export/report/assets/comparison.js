@@ -26,12 +26,18 @@ function changeTile(change) {
 }
 
 function comparisonSection(comparison, selected) {
-  const { wall, op_time: opTime, allocators, ops, before_steps: before, after_steps: after } = comparison;
+  const { wall, op_time: opTime, allocators, ops, breakdown, before_steps: before, after_steps: after } = comparison;
   const name = opColumn(row => row.name, selected);
-  const columns = [
+  const times = [
     figureColumn("before", row => row.before_us, formatTime),
     figureColumn("after", row => row.after_us, formatTime),
-    figureColumn("change", row => row.change_us, change => signed(change, formatTime)),
+    figureColumn("change", row => row.change_us, change => signed(change, formatTime), { isMain: true }),
+  ];
+  const cause = textColumn("cause", row => row.cause, { class: "wide", cell: row => [swatch(causeColour(row.cause)), row.cause] });
+  const causes = breakdown.filter(row => row.before_us || row.after_us);
+  const total = found => `${signed(sum(found, row => row.change_us), formatTime)} together`;
+  const columns = [
+    ...times,
     figureColumn("noise", row => row.noise_us, formatTime, { optional: true }),
     textColumn("verdict", row => row.verdict, { cell: row => verdictLabel(row.verdict) }),
     { ...name, cell: row => [name.cell(row), ...reshaped(row).map(text => el("div", { class: "faint" }, inert(text)))] },
@@ -39,6 +45,7 @@ function comparisonSection(comparison, selected) {
   return section("comparison", "Comparison",
     Math.max(before, after) > 1 && el("p", { class: "faint" }, `Medians of ${formatCount(before)} and ${formatCount(after)} steps`),
     el("div", { class: "tiles" }, [wall, opTime, ...allocators].filter(Boolean).map(changeTile)),
-    ops.length > 0 && dataTable(columns, ops, { selected, searchable: true }),
+    causes.length > 0 && [el("h3", {}, "The mean step, by cause"), dataTable([...times, cause], causes)],
+    ops.length > 0 && [el("h3", {}, "Ops"), dataTable(columns, ops, { selected, total })],
     noteList(comparison.notes));
 }

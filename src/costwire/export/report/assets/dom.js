@@ -6,7 +6,7 @@ function filled(element, attributes, children) {
     else if (name === "style") for (const item of Object.entries(value)) element.style.setProperty(...item);
     else if (value !== null && value !== false) element.setAttribute(name, value);
   }
-  for (const child of children.flat()) if (child || child === 0) element.append(child);
+  for (const child of children.flat(Infinity)) if (child || child === 0) element.append(child);
   return element;
 }
 
@@ -23,7 +23,7 @@ function button(label, onclick, attributes = {}) {
 }
 
 function section(id, title, ...children) {
-  return el("section", { id, "aria-label": title }, el("h2", {}, title), ...children);
+  return el("section", { id, "aria-label": title, tabindex: -1 }, el("h2", {}, title), ...children);
 }
 
 function lacking(text) {
@@ -34,22 +34,59 @@ function noteList(notes) {
   return notes.length > 0 && el("ul", { class: "notes" }, notes.map(note => el("li", {}, inert(note))));
 }
 
+function swatch(colour) {
+  return el("i", { class: "swatch", style: { background: colour } });
+}
+
 function tile(label, figure, remark) {
   return el("div", { class: "tile" }, el("span", {}, label), el("b", {}, figure), remark && el("span", {}, remark));
 }
 
-function showTooltip(event, text) {
+// Shows text beside a point of the window, or hides the tooltip if there is no text.
+function showTooltip({ clientX, clientY }, text) {
   const tooltip = document.getElementById("tooltip");
   tooltip.hidden = !text;
   if (!text) return;
   tooltip.textContent = text;
   tooltip.style.left = "0";
   const { width, height } = tooltip.getBoundingClientRect();
-  const fitsBelow = event.clientY + height + 24 < innerHeight;
-  tooltip.style.left = `${clamp(event.clientX + 12, 0, innerWidth - width - 20)}px`;
-  tooltip.style.top = `${event.clientY + (fitsBelow ? 16 : -height - 8)}px`;
+  const fitsBelow = clientY + height + 24 < innerHeight;
+  tooltip.style.left = `${scrollX + clamp(clientX + 12, 0, innerWidth - width - 20)}px`;
+  tooltip.style.top = `${scrollY + clientY + (fitsBelow ? 16 : -height - 16)}px`;
 }
+
+function hideTooltip() {
+  showTooltip({}, null);
+}
+
+// For the keyboard, which has no pointer: the tooltip is at (x, y) in the element, and is read aloud.
+function showTooltipIn(element, x, y, text) {
+  const { left, top } = element.getBoundingClientRect();
+  showTooltip({ clientX: left + x, clientY: top + y }, text);
+  document.getElementById("spoken").textContent = text;
+}
+
+// A finger leaves as soon as it is lifted, so its tooltip stays until the next touch.
+const HIDES_TOOLTIP = {
+  onpointerleave: event => event.pointerType === "touch" || hideTooltip(),
+  onblur: hideTooltip,
+};
 
 function clamp(value, least, most) {
   return Math.max(least, Math.min(value, most));
+}
+
+// The first index below `count` for which `isPast` holds, or `count`.
+function firstPast(count, isPast, low = 0) {
+  let high = count;
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (isPast(middle)) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}
+
+function sum(items, value) {
+  return items.reduce((total, item) => total + value(item), 0);
 }

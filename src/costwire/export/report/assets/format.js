@@ -9,6 +9,11 @@ function inert(text) {
   return text.replace(INVISIBLE, char => short[char] ?? `\\u{${char.codePointAt(0).toString(16)}}`);
 }
 
+// The name of a kernel from a C++ template can fill a screen.
+function shortened(name, length = 160) {
+  return name && inert(name.length > length ? `${name.slice(0, length)}…` : name);
+}
+
 function formatCount(count) {
   return count.toLocaleString("en-US");
 }
@@ -28,10 +33,37 @@ function formatTime(micros) {
   return `${scale === 1 ? Number(micros.toPrecision(3)) : (micros / scale).toFixed(2)} ${unit}`;
 }
 
+// A point in time, with enough digits to tell it from one that is `precision` away.
+function formatInstant(micros, precision) {
+  const [scale, unit] = timeUnit(micros);
+  const digits = clamp(Math.ceil(-Math.log10(precision / scale)), 2, 12);
+  return `${Number((micros / scale).toFixed(digits))} ${unit}`;
+}
+
 function formatBytes(count) {
   if (count == null) return MISSING;
   const power = clamp(Math.floor(Math.log2(Math.abs(count) || 1) / 10), 0, 4);
   return `${(count / 1024 ** power).toFixed(power ? 1 : 0)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
+// Three digits and a decimal prefix, as in "165 GFLOP/s".
+function formatAmount(count, unit) {
+  if (count == null) return MISSING;
+  const power = clamp(Math.floor(Math.log10(count / 0.9995 || 1) / 3), 0, 6);
+  return `${Number((count / 1000 ** power).toPrecision(3))} ${["", ..."kMGTPE"][power]}${unit}`;
+}
+
+function formatFigure(value) {
+  if (value == null) return MISSING;
+  return value >= 100 ? formatCount(Math.round(value)) : String(Number(value.toPrecision(3)));
+}
+
+function formatFlopRate(rate) {
+  return formatAmount(rate, "FLOP/s");
+}
+
+function formatBandwidth(rate) {
+  return rate == null ? MISSING : `${formatFigure(rate / 2 ** 30)} GiB/s`;
 }
 
 function formatShare(share) {
@@ -42,16 +74,26 @@ function signed(value, format) {
   return (value > 0 ? "+" : "") + format(value);
 }
 
-// About `count` round times from `first` to `last`, each as [time, label].
-function timeTicks(first, last, count) {
+// Round numbers from `first` to `last`, about `count` of them or fewer, and the step between them.
+function roundNumbers(first, last, count) {
   const rough = (last - first) / count;
-  if (!(rough > 0)) return [];
+  if (!(rough > 0)) return [[], 1];
   const decade = 10 ** Math.floor(Math.log10(rough));
   const step = decade * [1, 2, 5, 10].find(factor => decade * factor >= rough);
+  const numbers = Array.from({ length: Math.ceil(count) + 1 }, (_, index) => (Math.ceil(first / step) + index) * step);
+  return [numbers.filter(number => number <= last), step];
+}
+
+// Round times for an axis of so many pixels, each as [time, label]. The labels do not touch.
+function timeTicks(first, last, pixels) {
   const [scale, unit] = timeUnit(Math.max(Math.abs(first), Math.abs(last)));
-  const digits = clamp(Math.ceil(-Math.log10(step / scale) - 1e-9), 0, 12);
-  const times = Array.from({ length: count + 1 }, (_, index) => (Math.ceil(first / step) + index) * step);
-  return times.filter(time => time <= last).map(time => [time, `${(time / scale).toFixed(digits)} ${unit}`]);
+  for (let count = Math.max(pixels / 100, 7); ; count *= 0.8) {
+    const [times, step] = roundNumbers(first, last, count);
+    const digits = clamp(Math.ceil(-Math.log10(step / scale) - 1e-9), 0, 12);
+    const ticks = times.map(time => [time, `${(time / scale).toFixed(digits)} ${unit}`]);
+    const room = (step / (last - first)) * pixels;
+    if (ticks.length < 2 || room >= 7 * ticks.at(-1)[1].length + 6) return ticks;
+  }
 }
 
 // Each text gets a hue far from those of the texts before it. Reds are left for the critical path.
@@ -60,4 +102,8 @@ const hues = new Map();
 function hueOf(text) {
   if (!hues.has(text)) hues.set(text, Math.round(35 + ((0.66 + hues.size * 0.382) % 1) * 265));
   return hues.get(text);
+}
+
+function colourOf(text) {
+  return `hsl(${hueOf(text)} var(--thin))`;
 }

@@ -1,21 +1,28 @@
 // Puts the sections on the page.
 
-function recordingSections(recording, selected) {
+// The sections of one recording. Those without data go last.
+function recordingPage(recording, selected) {
   const ranking = new Choice(recording.rankings[0]);
   selected.watch(name => {
     const has = ({ rows }) => rows.some(([id]) => recording.ops[id].name === name);
     const other = name !== null && ranking.value && !has(ranking.value) && recording.rankings.find(has);
     if (other) ranking.set(other);
   });
-  // The ops that take the most time get the hues that differ most.
-  for (const { rows } of recording.rankings) for (const [id, type] of rows) hueOf(type ?? recording.ops[id].name);
-  return [
+  // The types that take the most time get the hues that differ most.
+  for (const { groupings } of recording.rankings) for (const [, type] of groupings[0].rows) if (type !== null) hueOf(type);
+  const timeline = recording.timeline && new Timeline(recording, selected);
+  const sections = [
+    whySection(recording, timeline),
+    timeline?.element ?? section("timeline", "Timeline", lacking("No start times are recorded. Step stats and profiles have them.")),
     summarySection(recording),
-    timelineSection(recording, selected),
-    memorySection(recording, selected),
-    scopesSection(recording, selected, ranking),
     opsSection(recording, selected, ranking),
+    scopesSection(recording, selected, ranking),
+    pathSection(recording, timeline, selected),
+    rooflineSection(recording, selected),
+    memorySection(recording, selected),
   ];
+  const lacksData = element => element.querySelector(":scope > .lacking") !== null;
+  return { recording, timeline, sections: sections.sort((a, b) => lacksData(a) - lacksData(b)) };
 }
 
 function startTheme() {
@@ -29,27 +36,32 @@ function startTheme() {
   });
 }
 
+// The buttons stay at the top of the window, so that it is always clear which side is shown.
+function sideSwitch(recordings, shown) {
+  recordings.forEach((recording, index) => { recording.side = `${index ? "After" : "Before"}: ${inert(recording.name)}`; });
+  const tabs = recordings.map(({ side }, index) => button(side, () => shown.set(index), { title: side }));
+  shown.watch(chosen => tabs.forEach((tab, index) => tab.setAttribute("aria-pressed", index === chosen)));
+  return el("div", { id: "sides", role: "group", "aria-label": "The side shown" }, "Showing", tabs);
+}
+
 function start() {
   const { recordings, comparison } = JSON.parse(document.getElementById("data").textContent);
   const [selected, shown] = [new Choice(null), new Choice(recordings.length - 1)];
   const [main, body] = [document.querySelector("main"), el("div")];
-  const sections = recordings.map(() => null); // each is built when it is first shown
+  const pages = recordings.map(() => null); // each is built when it is first shown
   startTheme();
+  const fillDetails = () => showDetails(pages[shown.value], comparison, selected);
+  followSelection(selected, fillDetails);
+  document.addEventListener("pointerdown", hideTooltip, true);
 
-  if (comparison) {
-    const tabs = recordings.map(({ name }, index) => button(`${index ? "After" : "Before"}: ${inert(name)}`, () => shown.set(index)));
-    shown.watch(chosen => tabs.forEach((tab, index) => tab.setAttribute("aria-pressed", index === chosen)));
-    main.append(comparisonSection(comparison, selected), el("div", { class: "controls" }, tabs));
-  }
+  if (comparison) main.append(comparisonSection(comparison, selected), sideSwitch(recordings, shown));
   main.append(body);
-  shown.watch(index => body.replaceChildren(...(sections[index] ??= recordingSections(recordings[index], selected))));
-  for (const choice of [shown, selected]) choice.watch(() => showDetails(recordings[shown.value], comparison, selected));
-  let opener = null;
-  main.addEventListener("focusin", event => { opener = event.target; });
-  selected.watch(name => name === null && opener?.focus({ preventScroll: true }));
-  document.addEventListener("keydown", event => event.key === "Escape" && selected.set(null));
-  const links = [...main.querySelectorAll("section")].map(({ id, firstChild }) => el("a", { href: `#${id}` }, firstChild.textContent));
-  document.querySelector("nav").append(...links);
+  shown.watch(index => {
+    body.replaceChildren(...(pages[index] ??= recordingPage(recordings[index], selected)).sections);
+    const links = [...main.querySelectorAll("section")].map(({ id, firstChild }) => el("a", { href: `#${id}` }, firstChild.textContent));
+    document.querySelector("nav").replaceChildren(...links);
+    fillDetails();
+  });
 }
 
 start();

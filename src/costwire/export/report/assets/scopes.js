@@ -1,7 +1,8 @@
 // Time by name scope, as an icicle: each scope spans what is in it.
 
 const ICICLE_ROW = 24;
-const NARROWEST_SHARE = 0.002;
+const NARROWEST_SHARE = 0.004; // narrower blocks are bundled
+const BUNDLES = 10; // in an open bundle whose members are still too narrow
 
 function scopeTree(rows, facts) {
   const root = { label: "all", path: "all", time: 0, children: new Map(), parent: null };
@@ -12,14 +13,28 @@ function scopeTree(rows, facts) {
   for (const [id, type, , time] of rows) {
     const { name, scopes } = facts[id];
     let node = root;
-    for (const scope of scopes) {
-      const path = `${node === root ? "" : node.path}${scope}/`;
-      node = child(node, `${scope}/`, { label: scope, path, hue: hueOf(scope) });
-    }
+    for (const scope of scopes) node = child(node, `${scope}/`, { label: scope, path: `${node === root ? "" : node.path}${scope}/` });
+    if (!scopes.length) node = child(node, null, { label: "(no scope)", path: "(no scope)" });
     node = child(node, id, { label: name.split("/").pop(), path: name, name, hue: hueOf(type ?? name) });
     for (; node; node = node.parent) node.time += time;
   }
   return root;
+}
+
+// The blocks to draw below a node, where `whole` is the time of the full width.
+function blocksBelow(node, whole) {
+  const children = [...node.children.values()].sort((a, b) => b.time - a.time);
+  const wide = children.filter(child => child.time / whole >= NARROWEST_SHARE);
+  const narrow = children.slice(wide.length);
+  const size = node.isBundle && !wide.length ? Math.ceil(narrow.length / BUNDLES) : narrow.length;
+  const bundles = [];
+  for (let first = 0; first < narrow.length; first += size) {
+    const members = narrow.slice(first, first + size);
+    const label = `${formatCount(members.length)} smaller`;
+    const where = node.where ?? node.path;
+    bundles.push({ label, where, path: `${label} in ${where}`, time: sum(members, child => child.time), children: new Map(members.entries()), parent: node, isBundle: true });
+  }
+  return [...wide, ...bundles.filter(bundle => bundle.time / whole >= NARROWEST_SHARE / 2)];
 }
 
 function scopesSection({ rankings, ops: facts }, selected, ranking) {
@@ -32,7 +47,7 @@ function scopesSection({ rankings, ops: facts }, selected, ranking) {
     const above = [];
     for (let node = focus.parent; node; node = node.parent) above.unshift(node);
     above.forEach((node, depth) => place(node, depth, 0, 1, true));
-    const first = placeWithChildren(focus, above.length, 0, focus.time);
+    const first = placeWithChildren(focus, above.length, 0, focus);
     first.tabIndex = 0;
     chart.replaceChildren(filled(new DocumentFragment(), {}, [...nodeOf.keys()]));
     chart.style.height = `${depths * ICICLE_ROW}px`;
@@ -40,33 +55,30 @@ function scopesSection({ rankings, ops: facts }, selected, ranking) {
     return first;
   }
 
-  function placeWithChildren(node, depth, before, whole) {
-    const element = place(node, depth, before / whole || 0, node.time / whole || 1, node === root);
-    const children = [...node.children.values()].sort((a, b) => b.time - a.time);
-    const drawn = children.filter(child => child.time / whole >= NARROWEST_SHARE);
-    for (const child of drawn) {
-      placeWithChildren(child, depth + 1, before, whole);
-      before += child.time;
-    }
-    const time = children.slice(drawn.length).reduce((sum, child) => sum + child.time, 0);
-    if (time / whole >= NARROWEST_SHARE) {
-      const label = `${formatCount(children.length - drawn.length)} smaller`;
-      place({ label, path: `${label} in ${node.path}`, time, children: new Map(), parent: node }, depth + 1, before / whole, time / whole, true);
+  function placeWithChildren(node, depth, before, focus) {
+    const element = place(node, depth, before / focus.time || 0, node.time / focus.time || 1, node === root);
+    for (const block of node.isBundle && node !== focus ? [] : blocksBelow(node, focus.time)) {
+      block.parent = node; // which is a bundle, while that is open
+      placeWithChildren(block, depth + 1, before, focus);
+      before += block.time;
     }
     return element;
   }
 
   function place(node, depth, left, width, isAbove) {
-    const text = `${inert(node.path)}\n${formatTime(node.time)}, ${formatShare(node.time / root.time || 0)}`;
-    const onclick = () => (node.children.size ? open(node).focus() : node.name !== undefined && selected.set(node.name));
-    const element = button(width > 0.015 ? inert(node.label) : "", onclick, {
-      class: isAbove && "above",
+    const share = formatShare(node.time / root.time || 0);
+    const text = `${inert(node.path)}\n${formatTime(node.time)}, ${share}`;
+    const onclick = () => (node.children.size ? open(node).focus() : selected.set(node.name));
+    const element = button(width > 0.015 && el("span", {}, inert(node.label)), onclick, {
+      class: isAbove || node.isBundle ? "above" : node.name === undefined && "scope",
       tabindex: -1,
       "aria-label": text,
       style: { left: `${100 * left}%`, width: `${100 * width}%`, top: `${depth * ICICLE_ROW}px`, "--hue": node.hue ?? 0 },
       onpointermove: event => showTooltip(event, text),
-      onpointerleave: event => showTooltip(event, null),
+      onfocus: () => showTooltipIn(element, 0, ICICLE_ROW / 2, text),
+      ...HIDES_TOOLTIP,
     });
+    if (width > 0.03) element.append(el("small", {}, ` ${share}`)); // the style hides it if it does not fit
     nodeOf.set(element, { node, depth });
     depths = Math.max(depths, depth + 1);
     return element;
@@ -95,6 +107,6 @@ function scopesSection({ rankings, ops: facts }, selected, ranking) {
 
   ranking.watch(({ rows }) => open((root = scopeTree(rows, facts))));
   selected.watch(markSelected);
-  const help = el("span", { class: "faint" }, "Click a scope to open it, and one above to go back.");
+  const help = el("span", { class: "faint" }, "Scopes are grey, and ops have the colour of their type. Click a scope to open it, and one above it to go back.");
   return section("scopes", "Time by scope", el("div", { class: "controls" }, rankingPicker(rankings, ranking), help), chart);
 }

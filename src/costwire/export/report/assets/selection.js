@@ -1,4 +1,4 @@
-// The op that is selected, by name, and the kind of time that is ranked. All sections follow both.
+// What the user has chosen, such as an op or a kind of time. Every section follows the choices.
 
 class Choice {
   constructor(value) {
@@ -18,10 +18,14 @@ class Choice {
   }
 }
 
-function opButton(name, selected) {
+// A name that can break after each slash.
+function breakable(name) {
   const parts = (inert(name) || "(unnamed)").split(/(?<=\/)/, 200);
-  const breakable = parts.length < 200 ? parts.flatMap(part => [part, el("wbr")]) : inert(name);
-  return button(breakable, () => selected.set(name), { class: "op" });
+  return parts.length < 200 ? parts.flatMap(part => [part, el("wbr")]) : inert(name);
+}
+
+function nameButton(name, onclick) {
+  return button(breakable(name), onclick, { class: "op" });
 }
 
 function rankingPicker(rankings, ranking) {

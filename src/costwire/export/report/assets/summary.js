@@ -19,14 +19,13 @@ function summarySection({ summary, memory }) {
     textColumn("with", row => row.kinds.join(", ")),
     textColumn("device", row => row.name, { class: "wide" }),
   ];
-  const recorded = (label, figure, remark) => tile(label, figure, figure === MISSING ? "not recorded" : remark);
   return section("summary", "Summary",
     el("p", { class: "faint" }, facts.filter(Boolean).join(" · ")),
     el("div", { class: "tiles" },
-      recorded("Wall time", formatTime(summary.wall_us), median),
+      summary.wall_us !== null && tile("Wall time", formatTime(summary.wall_us), median),
       times.map(([kind, time]) => tile(KIND_TITLES[kind], formatTime(time), "summed over ops")),
-      recorded("Critical path", formatTime(path?.length_us), path?.share != null && `${formatShare(path.share)} of its step`),
-      recorded("Highest peak", formatBytes(peak?.peak_bytes), peak && `on allocator ${inert(peak.name)}`)),
+      path && tile("Critical path", formatTime(path.length_us), path.share !== null && `${formatShare(path.share)} of its step`),
+      peak && tile("Highest peak", formatBytes(peak.peak_bytes), `on allocator ${inert(peak.name)}`)),
     summary.devices.length > 0 && dataTable(devices, summary.devices, { pageSize: 5 }),
     noteList(summary.notes));
 }

@@ -1,7 +1,8 @@
 // A table that sorts and searches all of its rows, and shows a page of them at a time.
 //
 // A column has a title and `value(row)` to sort by. `cell(row)` shows it, `class` styles it, and
-// an `optional` one is left out where no row has a value.
+// an `optional` one is left out where no row has a value. On a narrow screen each row starts with
+// its name and its main figure, which is the first column unless another one has `isMain`.
 
 function figureColumn(title, value, format, more = {}) {
   return { title, value, cell: row => format(value(row)), class: "figure", ...more };
@@ -16,9 +17,13 @@ function shareColumn(title, value) {
   return figureColumn(title, value, share => [formatShare(share), bar(share)]);
 }
 
-function opColumn(name, selected) {
-  const cell = row => (name(row) === null ? MISSING : opButton(name(row), selected));
-  return { title: "op", value: name, cell, class: "wide", isOp: true };
+function opColumn(name, selected, afterSelecting = () => {}) {
+  const select = row => () => {
+    selected.set(name(row));
+    afterSelecting(row);
+  };
+  const cell = row => (name(row) === null ? MISSING : nameButton(name(row), select(row)));
+  return { title: "op", value: name, cell, class: "wide", holds: (row, op) => name(row) === op };
 }
 
 function compareValues(a, b, direction) {
@@ -26,50 +31,61 @@ function compareValues(a, b, direction) {
   return direction * (a < b ? -1 : a > b ? 1 : 0);
 }
 
-function dataTable(allColumns, rows, { pageSize = 10, selected = null, searchable = false, controls = [] } = {}) {
-  const columns = allColumns.filter(column => !column.optional || rows.some(row => column.value(row) != null));
-  const texts = columns.filter(column => column.class !== "figure");
-  const nameOf = columns.find(column => column.isOp)?.value;
-  const [body, status] = [el("tbody"), el("span", { class: "faint", role: "status" })];
+// With `total`, the table has a search box, and `total(rows)` says what the matching rows add up to.
+function dataTable(firstColumns, firstRows, { pageSize = 10, selected = null, total = null, controls = [] } = {}) {
+  const [head, body, status] = [el("tr"), el("tbody"), el("span", { class: "faint", role: "status" })];
   const more = button("", showMore, { class: "more" });
   const search = el("input", { type: "search", placeholder: "Search", "aria-label": "Search", oninput: filter });
-  const headers = columns.map((column, index) =>
-    el("th", { class: column.class, scope: "col" }, button(column.title, () => sortBy(index))));
-  let [sorted, found, limit, order] = [rows, rows, pageSize, null];
+  let [columns, rows, sorted, found, limit, order] = [[], [], [], [], pageSize, null];
 
-  function sortBy(index) {
-    const [column, current] = [columns[index], headers[index].getAttribute("aria-sort")];
-    const descending = current ? current === "ascending" : column.class === "figure";
-    for (const header of headers) header.removeAttribute("aria-sort");
-    headers[index].setAttribute("aria-sort", descending ? "descending" : "ascending");
-    order = (a, b) => compareValues(column.value(a), column.value(b), descending ? -1 : 1);
-    setRows(rows);
+  function show(allColumns, newRows) {
+    rows = newRows;
+    columns = allColumns.filter(column => !column.optional || rows.some(row => column.value(row) != null));
+    head.replaceChildren(...columns.map(column =>
+      el("th", { class: classOf(column), scope: "col" }, button(column.title, () => sortBy(column)))));
+    sort();
   }
 
-  function setRows(newRows) {
-    rows = newRows;
-    sorted = order ? [...rows].sort(order) : rows;
+  function classOf(column) {
+    return column === (columns.find(other => other.isMain) ?? columns[0]) ? `${column.class} main` : column.class;
+  }
+
+  function sortBy({ title, class: style }) {
+    order = { title, descending: order?.title === title ? !order.descending : style === "figure" };
+    sort();
+  }
+
+  function sort() {
+    const column = columns.find(({ title }) => title === order?.title);
+    columns.forEach((other, index) => {
+      if (other === column) head.cells[index].setAttribute("aria-sort", order.descending ? "descending" : "ascending");
+      else head.cells[index].removeAttribute("aria-sort");
+    });
+    sorted = column ? [...rows].sort((a, b) => compareValues(column.value(a), column.value(b), order.descending ? -1 : 1)) : rows;
     filter();
   }
 
   function filter() {
     const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
+    const texts = columns.filter(column => column.class !== "figure");
     const matches = row => {
       const text = texts.map(column => column.value(row) ?? "").map(inert).join(" ").toLowerCase();
       return words.every(word => text.includes(word));
     };
     [found, limit] = [words.length ? sorted.filter(matches) : sorted, pageSize];
+    const part = words.length ? `${formatCount(found.length)} of ` : "";
+    if (total) status.textContent = `${part}${counted(rows.length, "row")}: ${total(found)}`;
     draw();
   }
 
   function line(row) {
     const title = column => column.class === "short" && inert(column.value(row) ?? "");
-    return el("tr", {}, columns.map(column => el("td", { class: column.class, title: title(column) }, column.cell(row))));
+    return el("tr", {}, columns.map(column =>
+      el("td", { class: classOf(column), title: title(column), "data-title": column.title }, column.cell(row))));
   }
 
   function draw() {
     body.replaceChildren(filled(new DocumentFragment(), {}, found.slice(0, limit).map(line)));
-    status.textContent = (found === sorted ? "" : `${formatCount(found.length)} of `) + counted(rows.length, "row");
     more.hidden = found.length <= limit;
     more.textContent = `Show more (${formatCount(found.length - limit)} left)`;
     markSelected();
@@ -85,19 +101,20 @@ function dataTable(allColumns, rows, { pageSize = 10, selected = null, searchabl
 
   // A selected row that is further down is shown after the last.
   function markSelected() {
-    if (!selected || !nameOf) return;
-    const isSelected = row => selected.value !== null && nameOf(row) === selected.value;
+    const holds = columns.find(column => column.holds)?.holds;
+    if (!selected || !holds) return;
+    const isSelected = row => selected.value !== null && holds(row, selected.value);
     if (body.rows.length > limit) body.lastChild.remove();
     [...body.rows].forEach((shown, index) => shown.classList.toggle("selected", isSelected(found[index])));
-    const first = searchable ? found.findIndex(isSelected) : -1;
+    const first = total ? found.findIndex(isSelected) : -1;
     if (first >= limit) body.append(filled(line(found[first]), { class: "selected" }, []));
   }
 
-  draw();
+  show(firstColumns, firstRows);
   selected?.watch(markSelected);
   const element = el("div", {},
-    searchable && el("div", { class: "controls" }, search, controls, status),
-    el("div", { class: "scroll" }, el("table", {}, el("thead", {}, el("tr", {}, headers)), body)),
+    total && el("div", { class: "controls" }, search, controls, status),
+    el("div", { class: "scroll" }, el("table", {}, el("thead", {}, head), body)),
     more);
-  return Object.assign(element, { setRows });
+  return Object.assign(element, { show, search });
 }

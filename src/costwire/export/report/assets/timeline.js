@@ -1,158 +1,169 @@
-// The timeline's section: its controls, and what the mouse and the keyboard do to the view.
+// The timeline's section: its controls, and the ways in which other sections point into it.
 
-const TIMELINE_HELP = "Drag to pan, Ctrl+wheel or double-click to zoom. " +
-  "Keys: + − 0 zoom, A D pan, arrows go from op to op, Enter selects.";
+const TIMELINE_HELP = "Drag to pan. Ctrl+wheel, a pinch or a double click zooms. " +
+  "Keys: + − 0 zoom, A D pan, arrows go from event to event, Enter selects.";
 
-function timelineSection({ timeline, ops: facts }, selected) {
-  if (!timeline) return section("timeline", "Timeline", lacking("No start times are recorded. Step stats and profiles have them."));
-  const canvas = el("canvas", { tabindex: 0, role: "application", "aria-label": `Timeline. ${TIMELINE_HELP}` });
-  const view = new TimelineView(canvas, timeline, facts);
-  const fullHeight = AXIS + view.rows.length * ROW + 2;
-  const scroller = el("div", { class: "lanes", tabindex: -1 }, el("div", { style: { height: `${fullHeight}px` } }, canvas));
-  const [range, spoken] = [el("output", { class: "faint", "aria-live": "off" }), el("div", { class: "unseen", role: "status" })];
-  let isDue = false;
+class Timeline {
+  constructor(recording, selected) {
+    const { timeline } = recording;
+    const canvas = el("canvas", { tabindex: 0, role: "application", "aria-label": `Timeline. ${TIMELINE_HELP}`, ...HIDES_TOOLTIP });
+    const view = (this.view = new TimelineView(canvas, recording));
+    const redrawing = action => event => {
+      action(event);
+      this.redraw();
+    };
+    Object.assign(this, { selected, findings: timeline.findings, isDue: false, wantsTooltip: false });
+    this.steps = new Set(timeline.steps.map(step => step[3]));
+    this.sheet = el("div", {}, canvas);
+    this.scroller = el("div", { class: "lanes", tabindex: -1, onscroll: () => this.redraw() }, this.sheet);
+    this.range = el("output", { class: "faint", "aria-live": "off" });
+    this.findingButton = button("", () => {
+      this.emphasize(null);
+      canvas.focus({ preventScroll: true });
+    }, { class: "chosen" });
+    this.fadeBox = el("input", { type: "checkbox", onchange: () => this.emphasize(this.fadeBox.checked ? "critical" : null) });
+    const hasPath = view.lanes.some(lane => lane.critical.length);
+    this.element = section("timeline", "Timeline",
+      el("div", { class: "controls" },
+        button("Zoom in", redrawing(() => view.zoom(2))),
+        button("Zoom out", redrawing(() => view.zoom(0.5))),
+        button("Show all", redrawing(() => view.show(view.start, view.end))),
+        hasPath && [el("span", { class: "key" }, "critical path"), el("label", {}, this.fadeBox, " fade the rest")],
+        this.findingButton, this.range),
+      this.scroller,
+      noteList([...timeline.notes, TIMELINE_HELP]));
 
-  // Wraps an action, so that the view is drawn once in the next frame.
-  const redrawing = (action = () => {}) => event => {
-    action(event);
-    if (isDue) return;
-    isDue = true;
-    requestAnimationFrame(() => {
-      isDue = false;
-      Object.assign(view, { width: scroller.clientWidth, height: scroller.clientHeight, scroll: scroller.scrollTop });
-      canvas.style.height = `${view.height}px`;
-      range.textContent = `${formatTime(view.to - view.from)} from ${formatTime(view.from)}`;
-      if (view.width) view.draw();
-    });
-  };
-
-  timelineMouse(view, selected, redrawing);
-  timelineKeys(view, selected, redrawing, scroller, spoken);
-  scroller.addEventListener("scroll", redrawing());
-  new ResizeObserver(redrawing()).observe(scroller);
-  new MutationObserver(redrawing()).observe(document.documentElement, { attributeFilter: ["data-theme"] });
-  selected.watch(redrawing(name => {
-    view.select(name);
-    const rows = view.rows.flatMap((row, index) => (row.chosen.length ? [index] : []));
-    if (rows.length && !rows.some(row => view.showsRow(row))) scroller.scrollTop = (rows[0] - 1) * ROW;
-  }));
-
-  const hasPath = view.rows.some(row => row.lane?.critical?.length);
-  const onchange = redrawing(event => { view.showsOnlyPath = event.target.checked; });
-  const hidden = timeline.hidden ? [`The ${formatCount(timeline.hidden)} shortest events are left out; --to trace has all.`] : [];
-  return section("timeline", "Timeline",
-    el("div", { class: "controls" },
-      button("Zoom in", redrawing(() => view.zoom(2))),
-      button("Zoom out", redrawing(() => view.zoom(0.5))),
-      button("Show all", redrawing(() => view.show(0, view.length))),
-      hasPath && el("span", { class: "key" }, "critical path"),
-      hasPath && el("label", {}, el("input", { type: "checkbox", onchange }), " fade the rest"),
-      range),
-    scroller, spoken,
-    noteList([TIMELINE_HELP, ...timeline.notes, ...hidden, ...(hasPath ? [] : ["No critical path is marked, as no graph is recorded."])]));
-}
-
-function opNameAt(view, { row, index }) {
-  const { ops } = view.rows[row].lane;
-  return ops ? view.facts[view.timeline.ops[ops[index]][0]].name : null;
-}
-
-function describeEvent(view, { row, index }) {
-  const { lane, steps } = view.rows[row];
-  const when = `${formatTime(lane.durations[index])}, from ${formatTime(lane.starts[index])}`;
-  if (steps) return `step ${steps[index][2]}\n${when}`;
-  const [, type, kind] = view.timeline.ops[lane.ops[index]];
-  const what = [type && inert(type), kind, lane.critical.includes(index) && "on the critical path"];
-  return `${view.names[lane.ops[index]]}\n${what.filter(Boolean).join(" · ")}\n${when}`;
-}
-
-function timelineMouse(view, selected, redrawing) {
-  const { canvas } = view;
-  const under = event => view.eventAt(event.offsetX, event.offsetY);
-  const pan = pixels => view.show(view.time(view.left + pixels), view.time(view.width + pixels));
-  let drag = null;
-  canvas.addEventListener("pointerdown", event => {
-    if (event.button !== 0) return;
-    drag = { x: event.clientX, hasMoved: false };
-    canvas.setPointerCapture(event.pointerId);
-  });
-  canvas.addEventListener("pointermove", event => {
-    if (drag && (drag.hasMoved || Math.abs(event.clientX - drag.x) > 3)) {
-      redrawing(() => pan(drag.x - event.clientX))();
-      drag = { x: event.clientX, hasMoved: true };
-    }
-    const found = !drag && under(event);
-    showTooltip(event, found && describeEvent(view, found));
-  });
-  canvas.addEventListener("pointerup", event => {
-    const found = drag && !drag.hasMoved && under(event);
-    if (found && opNameAt(view, found) !== null) {
-      view.cursor = found;
-      selected.set(opNameAt(view, found));
-    }
-  });
-  canvas.addEventListener("lostpointercapture", () => { drag = null; });
-  canvas.addEventListener("pointerleave", event => showTooltip(event, null));
-  // A first click can open the details under the pointer, so the second may land anywhere.
-  let firstClick = null;
-  document.addEventListener("mousedown", event => {
-    if (event.detail === 1) firstClick = event.target === canvas && { found: under(event), time: view.time(event.offsetX) };
-    else if (firstClick) event.preventDefault();
-  });
-  document.addEventListener("dblclick", redrawing(() => {
-    if (!firstClick) return;
-    const { found, time } = firstClick;
-    const lane = found && view.rows[found.row].lane;
-    const duration = lane && lane.durations[found.index];
-    if (duration) view.show(lane.starts[found.index] - duration / 4, lane.starts[found.index] + duration * 1.25);
-    else view.zoom(2, time);
-  }));
-  canvas.addEventListener("wheel", event => {
-    const isZoom = event.ctrlKey || event.metaKey;
-    if (!isZoom && Math.abs(event.deltaX) <= Math.abs(event.deltaY)) return; // it scrolls
-    event.preventDefault();
-    const factor = Math.exp(-clamp(event.deltaY, -50, 50) / 100);
-    redrawing(() => (isZoom ? view.zoom(factor, view.time(event.offsetX)) : pan(event.deltaX)))();
-  }, { passive: false });
-}
-
-function timelineKeys(view, selected, redrawing, scroller, spoken) {
-  const cursorTime = () => {
-    const lane = view.cursor && view.rows[view.cursor.row].lane;
-    const time = lane && lane.starts[view.cursor.index] + lane.durations[view.cursor.index] / 2;
-    return lane && time >= view.from && time <= view.to ? time : null;
-  };
-  const pan = share => view.show(view.from + share * (view.to - view.from), view.to + share * (view.to - view.from));
-
-  function move(rows, events) {
-    const isInView = view.cursor && view.showsRow(view.cursor.row);
-    let row = isInView ? view.cursor.row + rows : Math.ceil(view.scroll / ROW);
-    while (view.rows[row] && !view.rows[row].lane?.ops) row += (isInView && rows) || 1;
-    if (!view.rows[row]) return;
-    const { starts, durations } = view.rows[row].lane;
-    const time = cursorTime() ?? view.from;
-    const nearest = row === view.cursor?.row ? view.cursor.index + events : firstPast(starts.length, i => starts[i] + durations[i] >= time);
-    const index = clamp(nearest, 0, starts.length - 1);
-    view.cursor = { row, index };
-    const [middle, half] = [starts[index] + durations[index] / 2, (view.to - view.from) / 2];
-    if (cursorTime() === null) view.show(middle - half, middle + half);
-    scroller.scrollTop = clamp(scroller.scrollTop, (row + 1) * ROW + AXIS - view.height, row * ROW);
-    view.scroll = scroller.scrollTop;
-    spoken.textContent = describeEvent(view, view.cursor);
+    this.emphasize(null);
+    followPointers(view, this);
+    followKeys(view, this);
+    new ResizeObserver(() => this.redraw()).observe(this.scroller);
+    new MutationObserver(() => this.redraw()).observe(document.documentElement, { attributeFilter: ["data-theme"] });
+    selected.watch(redrawing(name => {
+      view.mark("selected", label => "op" in label && label.name === name);
+      if (name !== null) this.findSelectedOp();
+    }));
   }
 
-  const zoom = factor => () => view.zoom(factor, cursorTime() ?? undefined);
-  const actions = {
-    "+": zoom(2), "=": zoom(2), w: zoom(2), "-": zoom(0.5), s: zoom(0.5),
-    0: () => view.show(0, view.length),
-    a: () => pan(-0.2), d: () => pan(0.2),
-    arrowleft: () => move(0, -1), arrowright: () => move(0, 1), arrowup: () => move(-1, 0), arrowdown: () => move(1, 0),
-    enter: () => view.cursor && selected.set(opNameAt(view, view.cursor)),
-  };
-  view.canvas.addEventListener("keydown", event => {
-    const action = actions[event.key.toLowerCase()];
-    if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
-    event.preventDefault();
-    redrawing(action)();
-  });
+  // However often this is called, the view is drawn once in the next frame.
+  redraw() {
+    if (this.isDue) return;
+    this.isDue = true;
+    requestAnimationFrame(() => {
+      const { view, wantsTooltip } = this;
+      this.isDue = this.wantsTooltip = false;
+      if (!this.measure()) return;
+      this.range.textContent = `${formatTime(view.to - view.from)} from ${formatInstant(view.from, (view.to - view.from) / 100)}`;
+      view.draw();
+      if (!wantsTooltip) return;
+      const event = view.cursor && view.event(view.cursor);
+      if (!event || !view.showsTime(event) || document.activeElement.closest("aside")) return hideTooltip();
+      showTooltipIn(view.canvas, Math.max(view.x(event.start), view.left), view.y(event.row) + ROW / 2, describeEvent(view, event));
+    });
+  }
+
+  // Tells the view its size, and returns whether it is on the page.
+  measure() {
+    const { view, scroller } = this;
+    this.sheet.style.height = `${AXIS + view.rows.length * ROW + 2}px`;
+    view.resize(scroller.clientWidth, scroller.clientHeight, scroller.scrollTop);
+    view.canvas.style.height = `${view.height}px`;
+    return view.width > 0;
+  }
+
+  describeCursor() {
+    this.wantsTooltip = true;
+    this.redraw();
+  }
+
+  select(event) {
+    this.view.cursor = event;
+    if ("op" in event.label) this.selected.set(event.label.name);
+    this.redraw();
+  }
+
+  scrollToRow(row) {
+    const { view, scroller } = this;
+    scroller.scrollTop = clamp(scroller.scrollTop, (row + 1) * ROW + AXIS - view.height, Math.max(row - 1, 0) * ROW);
+    view.scroll = scroller.scrollTop;
+  }
+
+  // Fades every event that is not in `lane[key]`. A finding also hides the threads without its events.
+  emphasize(key) {
+    const { view } = this;
+    for (const lane of view.lanes) lane.emphasized = key && lane[key];
+    const isOverview = ({ lanes }) => lanes.some(({ labels }) => view.labels[labels[0]].step || isStrip(view.labels[labels[0]]));
+    const hasEvents = track => key === "finding" && !isOverview(track) && track.lanes.some(lane => lane.finding.length);
+    view.showTracks(view.tracks.some(hasEvents) ? track => isOverview(track) || hasEvents(track) : () => true);
+    this.findingButton.hidden = key !== "finding";
+    this.fadeBox.checked = key === "critical";
+    this.redraw();
+  }
+
+  // Moves to the selected op unless it is in view: to the execution nearest `start`, or else the longest.
+  findSelectedOp(start = null) {
+    const { view } = this;
+    if (!this.hasSelectedOp()) return null;
+    if (!view.marked("selected").length) this.emphasize(null);
+    this.measure();
+    const events = view.marked("selected");
+    const inTime = events.filter(event => view.showsTime(event));
+    const inView = inTime.filter(event => view.showsRow(event.row));
+    const score = start === null ? event => event.duration : event => -Math.abs(event.start - start);
+    const candidates = start === null ? [inView, inTime, events].find(found => found.length) : events;
+    const target = candidates.reduce((best, event) => (score(event) > score(best) ? event : best));
+    if (!view.showsTime(target)) {
+      const half = Math.max(view.to - view.from, 1.5 * target.duration) / 2;
+      view.show(target.start + target.duration / 2 - half, target.start + target.duration / 2 + half);
+    }
+    if (!view.showsRow(target.row)) this.scrollToRow(target.row);
+    this.redraw();
+    return target;
+  }
+
+  hasSelectedOp() {
+    return this.view.lanes.some(lane => lane.selected.length);
+  }
+
+  showSelectedOp() {
+    const target = (this.view.cursor = this.findSelectedOp());
+    this.view.frame(target.start, target.end, 2);
+    this.comeIntoView();
+  }
+
+  hasStep(step) {
+    return this.steps.has(step);
+  }
+
+  showStep(step) {
+    this.view.mark("step", label => label.step === step);
+    this.showMarked("step");
+  }
+
+  showFinding(index, title) {
+    const labels = new Set(this.findings[index]);
+    this.view.mark("finding", (_, place) => labels.has(place));
+    this.emphasize("finding");
+    const events = this.showMarked("finding");
+    const recorded = events.filter(({ label }) => !isStrip(label)).length;
+    const found = recorded ? ` (${counted(recorded, "event")})` : events.length ? "" : " (not in the step shown)";
+    this.findingButton.textContent = `${title}${found} ✕`;
+    this.scroller.scrollTop = 0;
+  }
+
+  showMarked(key) {
+    const { view } = this;
+    const events = view.marked(key);
+    const first = events.reduce((time, event) => Math.min(time, event.start), view.end);
+    const last = events.reduce((time, event) => Math.max(time, event.end), view.start);
+    if (events.length) view.frame(first, last, 0.05);
+    this.comeIntoView();
+    return events;
+  }
+
+  comeIntoView() {
+    this.measure();
+    this.element.scrollIntoView();
+    this.view.canvas.focus({ preventScroll: true });
+    this.redraw();
+  }
 }

@@ -5,57 +5,95 @@ const ROW = 22;
 const AXIS = 22;
 const SHORTEST_VIEW = 0.01; // microseconds
 
-// The first index below `count` for which `isPast` holds, or `count`.
-function firstPast(count, isPast, low = 0) {
-  let high = count;
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if (isPast(middle)) high = middle;
-    else low = middle + 1;
+// The steps as one more track. Each step adds a label of its own to `labels`.
+function stepTrack(steps, labels) {
+  const lanes = [];
+  for (const [lane, start, end, step] of steps) {
+    const columns = (lanes[lane] ??= { starts: [], durations: [], labels: [], critical: [] });
+    columns.starts.push(start);
+    columns.durations.push(end - start);
+    columns.labels.push(labels.push({ name: `step ${step}`, step }) - 1);
   }
-  return low;
-}
-
-function timelineRows({ tracks, steps }) {
-  const rows = [];
-  if (steps.length > 1) {
-    const lane = { starts: steps.map(step => step[0]), durations: steps.map(step => step[1] - step[0]) };
-    rows.push({ label: "steps", lane, steps });
-  }
-  tracks.forEach(({ device, thread, lanes }, index) => {
-    if (device !== tracks[index - 1]?.device) rows.push({ heading: inert(device) || "device" });
-    lanes.forEach((lane, depth) => rows.push({ label: depth ? "" : inert(thread) || "ops", device, lane }));
-  });
-  return rows;
+  return { device: null, thread: "steps", lanes };
 }
 
 class TimelineView {
-  constructor(canvas, timeline, facts) {
-    Object.assign(this, { canvas, timeline, facts, rows: timelineRows(timeline) });
-    this.names = timeline.ops.map(([id]) => inert(facts[id].name));
-    this.hues = timeline.ops.map(([id, type]) => hueOf(type ?? facts[id].name));
-    this.longestLabel = this.rows.reduce((most, { label = "" }) => Math.max(most, label.length), 4);
-    this.length = timeline.length || 1;
-    this.shortest = clamp(this.length * 1e-12, SHORTEST_VIEW, this.length);
-    this.from = 0;
-    this.to = this.length;
+  constructor(canvas, { timeline, ops: facts, kernels }) {
+    this.canvas = canvas;
+    // A label is what the events of one op, of one activity of the host, or of one step share.
+    this.labels = timeline.labels.map(label => ("op" in label ? { ...label, name: facts[label.op].name, kernel: kernels[label.kernel] } : label));
+    this.tracks = [stepTrack(timeline.steps, this.labels), ...timeline.tracks];
+    this.lanes = this.tracks.flatMap(track => track.lanes);
+    this.texts = this.labels.map(({ doing, name }) => inert([doing, name].filter(Boolean).join(": ")));
+    this.hues = this.labels.map(label => "op" in label && hueOf(label.type ?? label.name));
+    this.longestName = this.tracks.reduce((most, { thread }) => Math.max(most, thread.length), 4);
+    this.start = this.from = timeline.start;
+    this.end = this.to = Math.max(timeline.end, timeline.start + SHORTEST_VIEW);
+    this.shortest = Math.max(Math.abs(this.end) * 1e-12, SHORTEST_VIEW);
     this.scroll = this.width = this.height = this.left = 0;
-    this.selectedName = this.cursor = null; // the cursor is the keyboard's: { row, index }
-    this.showsOnlyPath = false;
+    this.cursor = null; // the event that was last pointed at: { row, index }
+    this.showTracks(() => true);
+  }
+
+  showTracks(isWanted) {
+    this.rows = [];
+    this.cursor = null;
+    let device = null;
+    for (const track of this.tracks.filter(isWanted)) {
+      if (track.device !== device) this.rows.push({ heading: inert((device = track.device)) || "device" });
+      track.lanes.forEach((lane, depth) => this.rows.push({ name: depth ? "" : inert(track.thread) || "ops", track, lane }));
+    }
+  }
+
+  // Sets `lane[key]` to the indexes of the events whose label passes the test.
+  mark(key, test) {
+    const passes = this.labels.map(test);
+    for (const lane of this.lanes) {
+      lane[key] = [];
+      lane.labels.forEach((label, index) => passes[label] && lane[key].push(index));
+    }
+  }
+
+  // The events in `lane[key]` of every row.
+  marked(key) {
+    return this.rows.flatMap(({ lane }, row) => (lane?.[key] ?? []).map(index => this.event({ row, index })));
+  }
+
+  event({ row, index }) {
+    const { lane, track } = this.rows[row];
+    const [start, duration, label] = [lane.starts[index], lane.durations[index], lane.labels[index]];
+    return { row, index, lane, track, start, duration, end: start + duration, label: this.labels[label], text: this.texts[label] };
   }
 
   x(time) {
     return this.left + ((time - this.from) / (this.to - this.from)) * (this.width - this.left);
   }
 
+  y(row) {
+    return AXIS + row * ROW - this.scroll;
+  }
+
   time(x) {
-    return this.from + ((x - this.left) / (this.width - this.left)) * (this.to - this.from);
+    return this.from + (x - this.left) * this.timePerPixel;
+  }
+
+  get timePerPixel() {
+    return (this.to - this.from) / Math.max(this.width - this.left, 1);
   }
 
   show(from, to) {
-    const span = clamp(to - from, this.shortest, this.length);
-    this.from = clamp((from + to - span) / 2, 0, this.length - span);
+    const span = Math.min(Math.max(to - from, this.shortest), this.end - this.start);
+    this.from = clamp((from + to - span) / 2, this.start, this.end - span);
     this.to = this.from + span;
+  }
+
+  // Shows a time with some room on both sides.
+  frame(from, to, room = 0.25) {
+    this.show(from - (to - from) * room, to + (to - from) * room);
+  }
+
+  pan(pixels) {
+    this.show(this.from + pixels * this.timePerPixel, this.to + pixels * this.timePerPixel);
   }
 
   zoom(factor, around = (this.from + this.to) / 2) {
@@ -64,83 +102,82 @@ class TimelineView {
   }
 
   showsRow(row) {
-    return (row + 1) * ROW > this.scroll && row * ROW < this.scroll + this.height - AXIS;
+    return this.y(row) >= AXIS - 1 && this.y(row) + ROW <= this.height + 1;
   }
 
-  select(name) {
-    this.selectedName = name;
-    const isChosen = this.timeline.ops.map(([id]) => this.facts[id].name === name);
-    for (const row of this.rows) {
-      row.chosen = [];
-      row.lane?.ops?.forEach((op, index) => isChosen[op] && row.chosen.push(index));
-    }
+  showsTime({ start, end }) {
+    return end >= this.from && start <= this.to;
   }
 
-  // The event at a point of the canvas, or within two pixels of it.
-  eventAt(x, y) {
+  // The event at a point of the canvas, or within `reach` pixels of it.
+  eventAt(x, y, reach = 2) {
     const row = Math.floor((y - AXIS + this.scroll) / ROW);
     const lane = y > AXIS && x >= this.left && this.rows[row]?.lane;
     if (!lane) return null;
     const { starts, durations } = lane;
-    for (const slack of [0, 2]) {
+    for (const slack of [0, reach]) {
       const index = firstPast(starts.length, i => starts[i] + durations[i] >= this.time(x - slack));
-      if (starts[index] <= this.time(x + slack)) return { row, index };
+      if (starts[index] <= this.time(x + slack)) return this.event({ row, index });
     }
     return null;
   }
 
+  resize(width, height, scroll) {
+    Object.assign(this, { width, height, scroll, left: Math.round(Math.min(20 + 7 * this.longestName, 190, width / 4)) });
+  }
+
   draw() {
     const { canvas } = this;
-    this.left = Math.round(Math.min(20 + 7 * this.longestLabel, 190, this.width / 4));
     canvas.width = this.width * devicePixelRatio;
     canvas.height = this.height * devicePixelRatio;
     const pen = (this.pen = canvas.getContext("2d"));
     const style = getComputedStyle(canvas);
-    const names = ["card", "text", "faint", "rule", "wash", "accent", "critical", "tone", "thin"];
+    const names = ["card", "text", "faint", "rule", "wash", "accent", "critical", "tone", "thin", "on-cause", ...Object.keys(CAUSES)];
     this.ink = Object.fromEntries(names.map(name => [name, style.getPropertyValue(`--${name}`)]));
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.font = "11px system-ui, sans-serif";
     pen.textBaseline = "middle";
 
-    const ticks = timeTicks(this.from, this.to, Math.max(2, Math.floor((this.width - this.left) / 110)));
+    const ticks = timeTicks(this.from, this.to, this.width - this.left);
     for (const [time] of ticks) this.box(this.ink.rule, this.x(time), AXIS, 1, this.height);
     const last = Math.min(this.rows.length, Math.ceil((this.scroll + this.height) / ROW));
-    for (let row = Math.floor(this.scroll / ROW); row < last; row++) this.drawRow(row, AXIS + row * ROW - this.scroll);
+    for (let row = Math.floor(this.scroll / ROW); row < last; row++) this.drawRow(row, this.y(row));
     this.box(this.ink.card, 0, 0, this.width, AXIS);
-    for (const [time, label] of ticks) {
-      if (this.x(time) + pen.measureText(label).width + 4 < this.width) this.label(label, this.ink.faint, this.x(time), 0, 200);
+    for (const [time, text] of ticks) {
+      if (this.x(time) + pen.measureText(text).width + 4 < this.width) this.write(text, this.ink.faint, this.x(time), 0, 200);
       this.box(this.ink.rule, this.x(time), 6, 1, AXIS - 6);
     }
   }
 
-  drawRow(number, y) {
-    const { heading, label, lane, steps, chosen } = this.rows[number];
+  drawRow(row, y) {
+    const { heading, name, lane } = this.rows[row];
     const { ink, pen } = this;
     if (heading) {
       this.box(ink.wash, 0, y, this.width, ROW);
-      this.label(heading, ink.text, 2, y, this.width);
+      this.write(heading, ink.text, 2, y, this.width);
       return;
     }
-    this.label(label, ink.faint, 10, y, this.left - 10);
+    this.write(name, ink.faint, 6, y, this.left - 6);
     const paint = (index, x, width) => {
-      const colour = steps ? ink.rule : `hsl(${this.hues[lane.ops[index]]} ${width < 2 ? ink.thin : ink.tone})`;
-      this.box(colour, x, y + 1, width > 2 ? width - 1 : width, ROW - 2);
-      this.label(steps ? `${width > 70 ? "step " : ""}${steps[index][2]}` : this.names[lane.ops[index]], ink.text, x, y, width);
+      const place = lane.labels[index];
+      const label = this.labels[place];
+      const { cause, step } = label;
+      const colour = "op" in label ? `hsl(${this.hues[place]} ${width < 2 ? ink.thin : ink.tone})` : ink[cause ?? "rule"];
+      this.box(colour, x, y + 1, width > 2 && !isStrip(label) ? width - 1 : width, ROW - 2);
+      this.write(step && width < 70 ? step : this.texts[place], cause ? ink["on-cause"] : ink.text, x, y, width, !("op" in label));
     };
-    pen.globalAlpha = this.showsOnlyPath && !steps ? 0.2 : 1;
+    // With `lane.emphasized`, the other events fade.
+    pen.globalAlpha = lane.emphasized && !this.labels[lane.labels[0]].step ? 0.2 : 1;
     this.eachVisible(lane, null, paint);
     pen.globalAlpha = 1;
-    if (steps) return;
-    this.eachVisible(lane, lane.critical, (index, x, width) => {
-      if (this.showsOnlyPath) paint(index, x, width);
-      this.box(ink.critical, x, y + ROW - 4, width, 3);
-    });
+    this.eachVisible(lane, lane.emphasized ?? [], paint);
+    this.eachVisible(lane, lane.critical, (_, x, width) => this.box(ink.critical, x, y + ROW - 4, width, 3));
     const outline = colour => (_, x, width) => {
       Object.assign(pen, { strokeStyle: colour, lineWidth: 2 });
       pen.strokeRect(x, y + 1, width, ROW - 2);
     };
-    this.eachVisible(lane, chosen, outline(ink.text));
-    if (this.cursor?.row === number) this.eachVisible(lane, [this.cursor.index], outline(ink.accent));
+    this.eachVisible(lane, lane.selected, outline(ink.text));
+    if (this.cursor?.row === row) this.eachVisible(lane, [this.cursor.index], outline(ink.accent));
   }
 
   // Calls back with (index, x, width) for the events in view, of `subset` if that is given.
@@ -163,15 +200,20 @@ class TimelineView {
     this.pen.fillRect(x, y, width, height);
   }
 
-  // Names differ at both ends, so a long one loses its middle.
-  label(text, colour, x, y, width) {
+  // Names differ at both ends, so a long one loses its middle, unless its start tells the most.
+  write(text, colour, x, y, width, keepsStart = false) {
     if (width < 30 || !text) return;
     let shown = text;
     for (let kept = Math.floor((width - 8) / 4); kept > 1; kept = Math.floor(kept * 0.9)) {
-      if (kept < text.length) shown = `${text.slice(0, kept >> 1)}…${text.slice(-((kept + 1) >> 1))}`;
+      if (kept < text.length) shown = keepsStart ? `${text.slice(0, kept)}…` : `${text.slice(0, kept >> 1)}…${text.slice(-((kept + 1) >> 1))}`;
       if (this.pen.measureText(shown).width <= width - 8) break;
     }
     this.pen.fillStyle = colour;
     this.pen.fillText(shown, x + 4, y + ROW / 2);
   }
+}
+
+// A strip gives the cause of each instant. Its events are not ones that were recorded.
+function isStrip({ cause, doing }) {
+  return Boolean(cause) && !doing;
 }

@@ -1,0 +1,1 @@
+"""Everything that the report shows, as plain values for the page to draw."""

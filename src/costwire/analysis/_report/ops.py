@@ -1,0 +1,155 @@
+"""The ops: what is known of each, their rankings, the critical path and the roofline."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from ..._trace.model import Kind, Op, Shapes
+from ...readers._wording import Importance, Note
+from .._costs import Costs
+from .._ops import Ops, rank
+from .._result import plain
+from .._schedule import Schedule
+from .._selection import Selection, scopes
+from .._totals import TimeTotals
+
+_DEEPEST_SCOPE_GROUPING = 3
+_COST_FACTS = (
+    *("type", "cost_us", "compute_us", "memory_us", "bound", "inaccurate"),
+    *("flops", "bytes_accessed", "flops_per_second", "bytes_per_second", "intensity"),
+    *("peak_share", "origin"),
+)
+
+
+class OpFacts:
+    """What is known of each op. The rest of the data names an op by its index here."""
+
+    def __init__(self) -> None:
+        self._ids: dict[str, int] = {}
+        self._facts: list[dict[str, Any]] = []
+        self.kernels: dict[str, int] = {}  # their names are long, and many ops share one
+
+    def id(self, name: str) -> int:
+        if name not in self._ids:
+            self._ids[name] = len(self._facts)
+            self._facts.append({"name": name})
+        return self._ids[name]
+
+    def kernel_id(self, op_name: str, kernel: str | None) -> int | None:
+        if kernel is None or kernel == op_name:
+            return None
+        return self.kernels.setdefault(kernel, len(self.kernels))
+
+    def add(self, name: str, **values: Any) -> None:
+        """Add facts. If an op already has one, as from another device, that one stays."""
+        known = self._facts[self.id(name)]
+        known.update({k: v for k, v in values.items() if v is not None and k not in known})
+
+    def listing(self, ops: Collection[Op], shapes: Mapping[str, Shapes]) -> list[dict[str, Any]]:
+        devices: dict[str, set[str]] = {}
+        for op in ops:
+            devices.setdefault(op.name, set()).add(op.device)
+            self.add(
+                op.name,
+                type=op.type,
+                source_line=op.source_line,
+                made_from=op.made_from,
+                scopes=scopes(op.made_from) if op.made_from else None,
+            )
+        for name, facts in zip(self._ids, self._facts):
+            inputs, outputs = shapes.get(name, Shapes()).as_text()
+            self.add(
+                name,
+                inputs=inputs,
+                outputs=outputs,
+                devices=sorted(devices.get(name, set()) - {""}),
+            )
+            facts.setdefault("scopes", scopes(name))
+        return self._facts
+
+
+def rankings(totals: TimeTotals, facts: OpFacts) -> list[dict[str, Any]]:
+    """The rows of `costwire ops` for each kind of time. The command's default kind is first."""
+    if not totals.ops:
+        return []
+    default = rank(totals, Selection())
+    present = {op.kind for op in totals.ops}
+    others = [kind.value for kind in Kind if kind in present and (kind.value,) != default.ranked]
+    results: dict[str | None, Ops] = {None: default}
+    results.update((kind, rank(totals, Selection(kind=kind))) for kind in others)
+    return [
+        {
+            "kinds": result.ranked,
+            "rows": [[facts.id(name), *figures] for name, *figures in _rows(result)],
+            "groupings": list(_groupings(totals, kind, result)),
+        }
+        for kind, result in results.items()
+    ]
+
+
+def _rows(result: Ops) -> list[list[Any]]:
+    return [list(vars(row).values()) for row in result.ops]
+
+
+def _groupings(totals: TimeTotals, kind: str | None, by_op: Ops) -> Iterator[dict[str, Any]]:
+    """A grouping is left out if it would only repeat the one before it, or the ops."""
+    ops = [op for op in totals.ops if op.kind.value in by_op.ranked]
+    places = {(row.name, row.type): place for place, row in enumerate(by_op.ops)}
+    choices = [("type", 1), *(("scope", n) for n in range(1, _DEEPEST_SCOPE_GROUPING + 1))]
+    choices += [("kernel", 1)] if any(op.kernel for op in ops) else []
+    previous: dict[str, set[int]] = {}
+    for by, depth in (*choices, ("device", 1)):
+        selection = Selection(by, depth, kind)
+        members: defaultdict[str, set[int]] = defaultdict(set)
+        for op in ops:
+            members[selection.group(op)[0]].add(places[op.name, op.type])
+        if depth == 1 or members != previous:
+            rows = _rows(rank(totals, selection))
+            # A group lists its ops, unless it has only a part of some op's time.
+            are_whole = sum(map(len, members.values())) == len(places)
+            rows = [[*row, sorted(members[row[0]]) if are_whole else None] for row in rows]
+            yield {"by": by, "depth": depth, "rows": rows}
+        previous = members
+
+
+def path_data(schedule: Schedule, facts: OpFacts) -> dict[str, Any]:
+    """The executions on the path. Each op's time on it and its slack are added to `facts`."""
+    copies = schedule.copies()  # several receiving nodes can show as one op
+    on_path: dict[str, float] = {}
+    least_slack: dict[str, float] = {}
+    for node, _, _, count, time, slack in schedule.slack():
+        name = copies.get(node, node)
+        if count:
+            on_path[name] = on_path.get(name, 0) + time
+        least_slack[name] = min(least_slack.get(name, slack), slack)
+    for name, slack in least_slack.items():
+        facts.add(name, path_us=on_path.get(name), slack_us=slack)
+    return {
+        "nodes": [
+            [facts.id(copies.get(node.name, node.name)), node.type, node.start_us, node.duration_us]
+            for node in map(schedule.node, schedule.chain)
+        ]
+    }
+
+
+def roofline_data(costs: Costs, facts: OpFacts, said: Collection[Note]) -> dict[str, Any]:
+    """One point for each op that does arithmetic. Each op's costs are added to `facts`."""
+    for row in costs.ops:
+        known = {name: getattr(row, name) for name in _COST_FACTS}
+        facts.add(row.name, **known, kernel=facts.kernel_id(row.name, row.kernel))
+    points = [
+        [facts.id(row.name), row.type, row.intensity, row.flops_per_second, row.total_us]
+        for row in costs.ops
+        if row.intensity and row.flops_per_second
+    ]
+    return {
+        "points": sorted(points, key=lambda point: -(point[-1] or 0)),
+        "time_us": sum(row.total_us or 0 for row in costs.ops),
+        "per_step": plain(costs.per_step),
+        "peaks": plain(costs.peaks),
+        "notes": [
+            note for note in costs.notes if note.importance is Importance.KEY and note not in said
+        ],
+    }

@@ -1,0 +1,100 @@
+// Each op's FLOP/s against its FLOPs for each byte, under the roof that the peaks of the device set.
+
+const ROOFLINE = { height: 320, left: 92, right: 14, top: 14, bottom: 44 };
+const MOST_POINTS = 2000;
+
+function rooflineSection({ roofline, ops: facts }, selected) {
+  if (!roofline?.points.length) {
+    return section("roofline", "Roofline", lacking("No op has known FLOPs, bytes and time."), noteList(roofline?.notes ?? []));
+  }
+  const { per_step: perStep, peaks, notes } = roofline;
+  const rows = roofline.points.map(([id, type, intensity, rate, time]) => ({ facts: facts[id], type, intensity, rate, time }));
+  const points = rows.slice(0, MOST_POINTS);
+  const columns = [
+    figureColumn("time", row => row.time, formatTime),
+    figureColumn("arithmetic", row => row.rate, formatFlopRate),
+    figureColumn("FLOP/B", row => row.intensity, formatFigure),
+    figureColumn("of peak", row => row.facts.peak_share, formatShare, { optional: true }),
+    textColumn("bound", row => row.facts.bound, { optional: true }),
+    opColumn(row => row.facts.name, selected),
+  ];
+  const reached = perStep?.peak_share != null ? `, ${formatShare(perStep.peak_share)} of the peak` : "";
+  const rate = perStep?.flops_per_second != null ? ` at ${formatFlopRate(perStep.flops_per_second)}${reached}` : "";
+  const covered = formatShare(sum(points, point => point.time) / roofline.time_us);
+  const which = rows.length > points.length ? `the ${formatCount(MOST_POINTS)} longest ops` : "the ops";
+  const types = [...new Set(points.map(point => point.type))].filter(Boolean).slice(0, LEADING_TYPES);
+  return section("roofline", "Roofline",
+    perStep && el("p", {}, `A step does ${formatAmount(perStep.flops, "FLOP")}${rate}.`),
+    el("div", { class: "pair" },
+      el("div", { class: "half" },
+        rooflineChart(points, peaks.filter(({ origin }) => origin !== "estimates"), selected),
+        el("ul", { class: "legend" }, types.map(type => el("li", {}, swatch(colourOf(type)), inert(type))))),
+      dataTable(columns, rows, { pageSize: 7, selected })),
+    noteList([`The points are ${which} that are known to do arithmetic, with ${covered} of the op time. A larger point took longer.`, ...notes]));
+}
+
+// A logarithmic scale from `start` to `end` pixels, whose ticks are powers of ten at least `gap` apart.
+function logScale(values, start, end, gap) {
+  const [low, high] = [Math.log10(Math.min(...values)) - 0.4, Math.log10(Math.max(...values)) + 0.4];
+  const [least, most] = high - low < 2 ? [Math.floor(low), Math.ceil(high)] : [low, high];
+  const scale = value => start + ((Math.log10(value) - least) / (most - least)) * (end - start);
+  const stride = Math.ceil(((most - least) * gap) / Math.max(Math.abs(end - start), 1));
+  const ticks = [];
+  for (let power = Math.ceil(least / stride) * stride; power <= most; power += stride) ticks.push(10 ** power);
+  return Object.assign(scale, { ticks, least: 10 ** least, most: 10 ** most });
+}
+
+function rooflineChart(points, peaks, selected) {
+  const { height, left, right, top, bottom } = ROOFLINE;
+  const distinct = new Map(peaks.map(({ flops_per_second: flops, bytes_per_second: bytes }) => [`${flops} ${bytes}`, { flops, bytes }]));
+  const roofs = [...distinct.values()];
+  const ridges = roofs.filter(({ flops, bytes }) => flops && bytes).map(({ flops, bytes }) => flops / bytes);
+  const limit = ({ flops, bytes }, intensity) => Math.min(flops || Infinity, bytes * intensity || Infinity);
+
+  function draw(width) {
+    const intensities = [...points.map(point => point.intensity), ...ridges.map(ridge => 2 * ridge)];
+    const x = logScale(intensities, left, width - right, 50);
+    const highest = roofs.map(roof => roof.flops || limit(roof, Math.max(...intensities)));
+    const y = logScale([...points.map(point => point.rate), ...highest], height - bottom, top, 28);
+    const roofShape = roof => {
+      const from = clamp(roof.bytes ? y.least / roof.bytes : 0, x.least, x.most);
+      const to = roof.flops ? x.most : Math.min(y.most / roof.bytes, x.most);
+      const corners = [from, clamp(roof.flops / roof.bytes || to, from, to), to];
+      const text = [roof.bytes && formatBandwidth(roof.bytes), roof.flops && formatFlopRate(roof.flops)].filter(Boolean).join(", ");
+      return [
+        svg("path", { class: "roof", d: `M${corners.map(at => `${x(at)} ${y(limit(roof, at))}`).join("L")}` }),
+        svg("text", { x: x(to), y: Math.max(y(limit(roof, to)) - 7, 11), "text-anchor": "end" }, `peak: ${text}`),
+      ];
+    };
+    const marks = points.map(({ facts, type, intensity, rate, time }) => ({
+      x: x(intensity),
+      y: y(rate),
+      radius: 3 + 9 * Math.sqrt(time / points[0].time),
+      colour: colourOf(type ?? facts.name),
+      isSelected: facts.name === selected.value,
+      text: () => `${inert(facts.name)}\n${formatTime(time)} at ${formatFlopRate(rate)}, ${formatFigure(intensity)} FLOPs for each byte`,
+      action: () => selected.set(facts.name),
+    }));
+    const dot = (mark, more) => svg("circle", { class: "point", cx: mark.x, cy: mark.y, r: mark.radius, style: { fill: mark.colour }, ...more });
+    const shapes = [
+      gridLines(y.ticks.map(rate => [y(rate), formatFlopRate(rate)]), left, width - right),
+      x.ticks.map(at => svg("path", { class: "grid", d: `M${x(at)} ${top}V${height - bottom}` })),
+      axisLabels(x.ticks.map(at => [x(at), formatFigure(at)]), height - 26, width),
+      axisLabels([[(left + width) / 2, "FLOPs for each byte"]], height - 8, width),
+      roofs.map(roofShape),
+      marks.map(mark => dot(mark)),
+      marks.filter(mark => mark.isSelected).map(mark => dot(mark, { class: "point selected" })),
+    ];
+    return { shapes, marks };
+  }
+
+  // The first of the nearest, which took the longest.
+  function markAt(marks, x, y) {
+    const distance = mark => Math.hypot(mark.x - x, mark.y - y);
+    return marks.filter(mark => distance(mark) <= mark.radius + 10).sort((a, b) => Math.round(distance(a) / 2) - Math.round(distance(b) / 2))[0];
+  }
+
+  const element = chart({ label: "The roofline, with one point for each op", height, draw, markAt });
+  selected.watch(element.redraw);
+  return element;
+}

@@ -1,0 +1,36 @@
+import pytest
+
+from support.page import settle
+from support.reference import installed, program
+
+
+@pytest.fixture(scope="module")
+def browser():
+    installed("playwright")
+    chromium = program("chromium", "chromium-browser", "google-chrome")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def look(browser, run, tmp_path):
+    """Open a report in Chromium. Any console message, error, dialog or request fails the test."""
+    pages, faults = [], []
+
+    def open_report(*arguments, width=1280, **options):
+        assert run("report", *arguments, "-o", tmp_path / "report.html")[0] == 0
+        page = browser.new_page(viewport={"width": width, "height": 720}, **options)
+        pages.append(page)
+        page.on("request", lambda sent: sent.is_navigation_request() or faults.append(sent.url))
+        for kind in ("console", "pageerror", "dialog"):
+            page.on(kind, faults.append)
+        page.goto((tmp_path / "report.html").as_uri())
+        settle(page)
+        return page
+
+    yield open_report
+    for page in pages:
+        page.close()
+    assert faults == []

@@ -1,0 +1,72 @@
+"""Reading and driving the report in a Playwright page."""
+
+from support.reference import ROOT
+
+SLOWEST = "gradients/layer2/MatMul_grad/MatMul"  # in the example
+TWO_CAUSES = ROOT / "examples/two_causes.xplane.pb.gz"
+ROW = 22  # pixels, for the timeline's axis and for each of its rows
+
+
+def settle(page):
+    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+
+
+def shown_range(page):
+    settle(page)
+    return page.inner_text("#timeline output")
+
+
+def pixels(page):
+    settle(page)
+    return page.evaluate("document.querySelector('canvas').toDataURL()")
+
+
+def op_names(page, section="#ops"):
+    return page.locator(f"{section} td .op").all_inner_texts()
+
+
+def click_op(page, section, name):
+    page.locator(f"{section} td .op").nth(op_names(page, section).index(name)).click()
+
+
+def rows(page, section):
+    """The cells of each row in a section's last table."""
+    table = page.locator(f"{section} tbody").last
+    return table.evaluate("body => [...body.rows].map(r => [...r.cells].map(c => c.textContent))")
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def tooltip(page):
+    settle(page)
+    return page.inner_text("#tooltip") if page.is_visible("#tooltip") else None
+
+
+def has_focus(page, selector):
+    return page.evaluate("selector => document.activeElement.matches(selector)", selector)
+
+
+def canvas_texts(page):
+    """Draw the timeline again, and return each text on it with its position: (text, x, y)."""
+    page.evaluate(
+        """() => {
+            const { prototype } = CanvasRenderingContext2D;
+            const fillText = (window.fillText ??= prototype.fillText);
+            window.texts = [];
+            prototype.fillText = function (...text) {
+                texts.push(text);
+                fillText.apply(this, text);
+            };
+            document.querySelector(".lanes").dispatchEvent(new Event("scroll"));
+        }"""
+    )
+    settle(page)
+    return page.evaluate("texts")
+
+
+def position_of(page, text):
+    """Where the timeline has the first text that starts like this."""
+    return next({"x": x, "y": y} for own, x, y in canvas_texts(page) if own.startswith(text))
