@@ -134,11 +134,12 @@ def read_message(
                 value = data[pos]
                 pos += 1
                 if action == SKIP_VARINT:
-                    while value > 127:
-                        value = data[pos]
+                    if value > 127:
+                        while data[pos] > 127:
+                            pos += 1
                         pos += 1
-                    if pos - offset > 11:
-                        scan_field(data, offset, end, room)
+                        if pos - offset > 11:
+                            scan_field(data, offset, end, room)
                     continue
                 if value > 127:
                     value -= 128
@@ -285,8 +286,10 @@ def _mutable(values: list[Any], slot: int, container: Any) -> Any:
 
 def finish(plan: Plan, values: list[Any]) -> Any:
     """Build the message from trusted values, some of which may still be mutable."""
-    frozen = [_FREEZE[type(value)](value) if type(value) in _FREEZE else value for value in values]
-    message = plan.build(*frozen)
+    for slot in plan.growing:
+        if type(values[slot]) in _FREEZE:
+            values[slot] = _FREEZE[type(values[slot])](values[slot])
+    message = plan.build(*values)
     message.__class__ = plan.cls
     return message
 

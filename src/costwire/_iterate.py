@@ -19,6 +19,8 @@ Spans = Iterable[tuple[int, int]]
 # The fields that lead to a message, each with the item's index if it is repeated.
 Trail = tuple[tuple[str, Any], ...]
 
+_LONGEST_COPIED = 1024  # bytes
+
 
 def iter_decode(
     cls: type[Message], data: Buffer, path: str, *, only: Iterable[str] | None = None
@@ -90,12 +92,18 @@ class _Walk:
         records: Iterable[tuple[int, int, int]] = (
             self.records(spans, field, trail) if self.streamed else [(0, 0, len(self.data))]
         )
-        room = self.max_depth - self.depth
+        plan, data, shared, room = self.plan, self.data, self.shared, self.max_depth - self.depth
         for index, (offset, start, end) in enumerate(records):
             first = start if are_messages else offset
+            # A short item is read from a copy, as Python need not allocate offsets up to 256.
+            skipped = first if end - first <= _LONGEST_COPIED else 0
             try:
-                item = read_message(self.plan, self.data, first, end, room, self.shared)
+                if skipped:
+                    item = read_message(plan, data[first:end], 0, end - first, room, shared)
+                else:
+                    item = read_message(plan, data, first, end, room, shared)
             except DecodeError as error:
+                error.offset += skipped
                 _locate(error, (*trail, (field.name, index)) if are_messages else trail)
                 raise
             if self.rest:
@@ -110,18 +118,16 @@ class _Walk:
         for pos, end in spans:
             while pos < end:
                 # The usual record, with a one-byte tag and a length of one or two bytes.
-                if (
-                    data[pos] == tags[0] < 128
-                    and end - pos > 2
-                    and data[pos + 1] & data[pos + 2] < 128
-                ):
-                    size, start = data[pos + 1], pos + 2
+                start = pos + 2
+                if start < end and data[pos] == tags[0] < 128:
+                    size = data[pos + 1]
                     if size > 127:
                         size, start = size + (data[start] - 1 << 7), start + 1
-                    if start + size <= end:
+                    stop = start + size
+                    if size < 1 << 14 and stop <= end:
                         count += 1
-                        yield pos, start, start + size
-                        pos = start + size
+                        yield pos, start, stop
+                        pos = stop
                         continue
                 tag = 0
                 try:

@@ -45,13 +45,15 @@ class Plan:
     that the data never uses cost nothing, and two threads can only add equal steps.
     """
 
-    __slots__ = ("build", "cls", "defaults", "fields", "selection", "steps")
+    __slots__ = ("build", "cls", "defaults", "fields", "growing", "selection", "steps")
 
     def __init__(self, cls: Any, fields: Iterable[Field], selection: Selection) -> None:
         self.cls = cls
         self.build: Any = cls and (cls._schema.builder or self._build_first)
         self.fields = {field.number: (slot, field) for slot, field in enumerate(fields)}
         self.defaults: list[Any] = [*(field._default for _, field in self.fields.values()), b""]
+        # The slots whose values the decoder may leave mutable. The last has the unknown bytes.
+        self.growing = [slot for slot, field in self.fields.values() if _may_grow(field)] + [-1]
         self.selection = selection
         self.steps: dict[int, Step] = {}
 
@@ -115,6 +117,10 @@ def select(cls: type[Message], paths: Iterable[str] | None) -> Selection:
         else:
             branch[leaf.name] = None
     return root
+
+
+def _may_grow(field: Field) -> bool:
+    return field._default is None or field.repeated or field.key is not None
 
 
 def _accepts(field: Field, wire_type: int) -> bool:

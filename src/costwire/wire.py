@@ -115,6 +115,10 @@ def scan_field(
 
     `room` is how many more levels may nest; by default, as in an outermost message.
     """
+    if offset + 1 < end:  # the commonest field has a tag and a length of one byte each
+        tag, size, pos = data[offset], data[offset + 1], offset + 2
+        if tag & 7 == LEN and 7 < tag < 128 and size < 128 and pos + size <= end:
+            return tag, pos, pos + size, pos + size
     tag, pos = scan_tag(data, offset, end)
     wire_type = tag & 7
     if wire_type == VARINT:
