@@ -9,7 +9,7 @@ from costwire import analysis, testing
 from costwire._trace.collect import InputsWithOptions
 from costwire._trace.xspace import event_reader
 from costwire._trace.xspace.batches import Batch
-from costwire._trace.xspace.lines import find_line
+from costwire._trace.xspace.lines import Line
 from costwire._trace.xspace.meanings import Meaning, Use
 from costwire._trace.xspace.plane import Plane, StatNames
 from costwire.protos import XEvent, XEventMetadata, XLine, XPlane, XSpace, XStat, XStatMetadata
@@ -120,7 +120,7 @@ def by_fast_path(data, batch_bytes=50):
         meaning = Meaning((name, event.num_occurrences), stats, Use.OP)
         return None if event.metadata_id == SKIPPED_ID else meaning
 
-    line = find_line(data, 0, len(data))
+    line = Line(data, 0, len(data))
     rows = [
         (*row, comparable(stats))
         for found in PLANE.reader(classify).read(data, line, batch_bytes)
@@ -194,6 +194,25 @@ def test_errors_are_those_of_the_general_decoder():
         else:
             assert analysis.events(inputs) == analysis.events(decoded)
     assert refused > 50
+
+
+def test_an_event_that_is_cut_off_at_the_end_of_a_long_line():
+    event = record(4, cw.encode(XEvent(metadata_id=1, offset_ps=1000, duration_ps=1000)))
+    for size in range(1, len(event)):
+        assert outcome(by_fast_path, event * 300 + event[:size]) is cw.DecodeError
+
+
+@pytest.mark.parametrize("name", ["/host:CPU", "/device:GPU:0"])
+@pytest.mark.parametrize("later_events", [0, 20_000])
+def test_a_header_that_follows_the_events(name, later_events):
+    (whole,) = profile(plane(name, {"Stream #1": [span("a:Mul", 5, 1)]})).planes
+    events = cw.encode(XLine(events=whole.lines[0].events))
+    header = cw.encode(XLine(name="Stream #2", display_name="late", timestamp_ns=7000))
+    line = events + header + events * later_events
+    data = record(1, cw.encode(whole) + record(3, line))
+    found = analysis.events(InputsWithOptions(data, XSpace, "binary"))
+    assert found == analysis.events(cw.decode(XSpace, data))
+    assert found.events[-1].thread == "late"
 
 
 def test_the_depth_limit_holds():

@@ -6,7 +6,7 @@ from array import array
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, compress, islice, repeat
-from operator import add
+from operator import add, contains
 from typing import Any
 
 from ...protos import XLine
@@ -38,6 +38,7 @@ class Batch:
         self.meanings, self.starts, self.durations = meanings, starts, durations
         self.host_starts = starts  # by the host's clock, even if `starts` is by the device's
         self.distinct_meanings = dict.fromkeys(meanings)
+        self._stats = [meaning.stats for meaning in self.distinct_meanings]
         self._numbers = numbers  # as in `Columns`
 
     def __len__(self) -> int:
@@ -76,11 +77,14 @@ class Batch:
         return map(add, self.starts, self.durations)
 
     def has_stat(self, name: str) -> bool:
-        return any(name in meaning.stats for meaning in self.distinct_meanings)
+        return any(map(contains, self._stats, repeat(name)))
 
-    def stat(self, name: str, otherwise: Iterable[Any]) -> list[Any]:
+    def stat(self, name: str, otherwise: Iterable[Any]) -> Sequence[Any]:
         """The value of a numeric stat for each event, or its item of `otherwise` if it has none."""
-        rows = zip(self.meanings, self._numbers.get(name) or repeat(0), otherwise)
+        numbers = self._numbers.get(name)
+        if numbers and {stats.get(name) for stats in self._stats} == {0}:
+            return numbers
+        rows = zip(self.meanings, numbers or repeat(0), otherwise)
         return [m.stats[name] + number if name in m.stats else other for m, number, other in rows]
 
     def ids(self, name: str, default: int = NO_ID) -> array[int]:
@@ -124,9 +128,8 @@ def on_profile_clock(
     return batch
 
 
-def profile_start_ns(lines: Iterable[Line], planes: Iterable[Plane]) -> int:
+def profile_start_ns(stamps: Iterable[int], planes: Iterable[Plane]) -> int:
     """The date that relative timestamps count from, or 0 if no line has a date."""
-    stamps = (line.header.timestamp_ns for line in lines)
     dates = sorted(stamp for stamp in stamps if stamp // 1000 in DATES_US)
     if not dates:
         return 0

@@ -82,9 +82,13 @@ def read_profile(requirements: Requirements, entry: Entry, make: type[B]) -> B:
     if current_limits().max_depth < LINE_DEPTH + 2:  # too low for an event's stats
         _raise_first_error(entry)
     try:
-        builder = _read_planes(entry, requirements, make)
+        lines = lines_by_plane(entry.content)
+        stamps = _timestamps(lines)
+        builder = _read_planes(entry, lines, requirements, make)
+        if _timestamps(lines) != stamps:  # one follows its line's events, which is valid but rare
+            builder = _read_planes(entry, lines, requirements, make)
         if not builder.trace.starts and not requirements.runtime_events:  # they are all there is
-            builder = _read_planes(entry, requirements._replace(runtime_events=True), make)
+            builder = _read_planes(entry, lines, requirements._replace(runtime_events=True), make)
     except DecodeError:
         _raise_first_error(entry)
         raise
@@ -114,8 +118,13 @@ def host_in_file_name(file: str | None) -> str:
     return host if suffix else ""
 
 
-def _read_planes(entry: Entry, requirements: Requirements, make: type[B]) -> B:
-    all_lines = lines_by_plane(entry.content)
+def _timestamps(all_lines: list[list[Line]]) -> list[int]:
+    return [line.header.timestamp_ns for line in chain(*all_lines)]
+
+
+def _read_planes(
+    entry: Entry, all_lines: list[list[Line]], requirements: Requirements, make: type[B]
+) -> B:
     # Links lead from one plane's work to another's steps, so a lone host does without them.
     wanted = stat_names(requirements, with_links=sum(map(bool, all_lines)) > 1)
 
@@ -123,7 +132,7 @@ def _read_planes(entry: Entry, requirements: Requirements, make: type[B]) -> B:
         # One at a time, as the names in a plane can take more memory than its events.
         return (Plane(message, wanted) for message in items(entry, "planes", fields))
 
-    start_ns = profile_start_ns(chain(*all_lines), planes(("stats", "stat_metadata.name")))
+    start_ns = profile_start_ns(_timestamps(all_lines), planes(("stats", "stat_metadata.name")))
     builder = make(entry.content, requirements, start_ns, entry.meter)
     for plane, lines in zip(planes(PLANE_FIELDS), all_lines):
         if plane.name.startswith(DEVICE_PLANES):
@@ -168,6 +177,8 @@ class Builder:
 
     def add_device(self, plane: Plane, all_lines: Sequence[Line]) -> None:
         """Count each piece of work once: from the kernels, or else from the best derived line."""
+        for line in all_lines:  # their names decide which are read
+            line.read_rest(self.data, line.first_event)
         classifier = Classifier(plane, self.requirements)
         skew = device_clock_skew(self.data, plane, all_lines)
         events_before = len(self.trace.starts)
@@ -259,7 +270,6 @@ class Builder:
     ) -> int:
         """Add the line as a thread, and return its index. `runs` has the device's modules."""
         device, thread = plane.name, len(self.trace.threads)
-        self.trace.threads.append(line.header.display_name or line.header.name)
         for batch in self._batches(line, reader, skew):
             if any(meaning.note for meaning in batch.distinct_meanings):
                 self.notes.update(meaning.note for meaning in batch.meanings if meaning.note)
@@ -269,6 +279,7 @@ class Builder:
                 self.activities.add(thread, batch)
             for use, events in batch.by_use():
                 self._add_events(use, device, thread, events, runs)
+        self.trace.threads.append(line.header.display_name or line.header.name)
         if self.activities:
             self.activities.end_thread(thread)
         return thread

@@ -14,14 +14,15 @@ column at a time. An event that is encoded in an unusual way goes through the ge
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from operator import itemgetter
 from struct import Struct, unpack
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from ... import encode
-from ..._decode import read_message
+from ..._decode import Shared, read_message
 from ..._limits import current_limits
 from ..._plan import plan_for, select
 from ...protos import XEvent, XLine, XStat
@@ -90,6 +91,7 @@ class _Layout(NamedTuple):
 # the meanings by an event's bits under that mask; a function that cuts out the varints of the
 # event at an offset; one that puts those in the order of the columns; and the layout.
 _Matcher = tuple[int, dict[int, Any], Callable[[bytes, int], Any], Callable[[Any], Any], _Layout]
+_NO_MATCHER: Any = (0, {}, None, None, None)
 
 
 class EventReader(Generic[M]):
@@ -121,6 +123,7 @@ class EventReader(Generic[M]):
         self._matchers: dict[int, list[_Matcher]] = {}  # by an event's bits under `_KEY_MASK`
         self._by_length: dict[int, list[_Matcher]] = {}
         self._meanings: dict[bytes, M] = {}  # by the encoded `XEvent` that `classify` got
+        self._stats: Shared = {}  # the decoder's, as many meanings have a stat in common
         self._cached_bytes = 0
         self._event_plan = plan_for(XEvent)
         self._line_plan = plan_for(XLine, select(XLine, _KNOWN_FIELDS))
@@ -135,40 +138,50 @@ class EventReader(Generic[M]):
             meanings: list[M] = []
             varints: list[bytes] = []
             stop = min(pos + batch_bytes, line.end)
-            pos = self._read_batch(data, pos, stop, meanings, varints)
+            if stop + _LONGEST_CACHED > line.end:  # here a known event could be cut off
+                line.read_rest(data, pos)
+            pos = self._read_batch(data, line, pos, stop, meanings, varints)
             if meanings:
                 yield Columns(meanings, self._names, varints)
 
     def _read_batch(
-        self, data: bytes, pos: int, stop: int, meanings: list[M], varints: list[bytes]
+        self, data: bytes, line: Line, pos: int, stop: int, meanings: list[M], varints: list[bytes]
     ) -> int:
-        """This loop runs for every event. `find_line` has checked that no field is cut off."""
+        """This loop runs for every event."""
         matchers_for, as_integer = self._matchers.get, int.from_bytes
+        # Most events have the layout of the last one with their size, so that is tried first.
+        latest: dict[int, _Matcher] = defaultdict(lambda: _NO_MATCHER)
         while pos < stop:
             # If the field is not a short event, `after` is wrong, but then no layout matches.
             size = data[pos + 1]
             if size > 127:
                 size += (data[pos + 2] - 1 << 7) + 1
-            after = pos + size + 2
+            after = pos + (size + 2)
             bits = as_integer(data[pos:after], "little")
-            for mask, known, cut, in_column_order, _ in matchers_for(bits & _KEY_MASK, ()):
-                meaning = known.get(bits & mask)
-                if meaning is not None:
-                    if meaning is not _IGNORED:
-                        meanings.append(meaning)
-                        varints += in_column_order(cut(data, pos))
-                    break
-            else:
-                after = self._read_new_field(data, pos, meanings, varints)
+            mask, known, cut, in_column_order, _ = latest[size]
+            meaning = known.get(bits & mask)
+            if meaning is None:
+                for matcher in matchers_for(bits & _KEY_MASK, ()):
+                    mask, known, cut, in_column_order, _ = latest[size] = matcher
+                    meaning = known.get(bits & mask)
+                    if meaning is not None:
+                        break
+                else:
+                    pos = self._read_new_field(data, line, pos, meanings, varints)
+                    continue
+            if meaning is not _IGNORED:
+                meanings.append(meaning)
+                varints += in_column_order(cut(data, pos))
             pos = after
         return pos
 
     def _read_new_field(
-        self, data: bytes, pos: int, meanings: list[M], varints: list[bytes]
+        self, data: bytes, line: Line, pos: int, meanings: list[M], varints: list[bytes]
     ) -> int:
         """Read a field that is in no cache, and return the offset of the next one."""
-        tag, _, _, after = scan_field(data, pos, len(data))
+        tag, _, _, after = scan_field(data, pos, line.end)
         if tag != EVENT_TAG:
+            line.read_rest(data, pos)
             return after
         if self._cached_bytes > _CACHE_BYTES:
             self._matchers.clear()
@@ -208,10 +221,11 @@ class EventReader(Generic[M]):
         description = b"".join([event[field] for field in layout.labels]) + layout.zeroed_stats
         meaning = self._meanings.get(description)
         if meaning is None:
-            decoded = read_message(self._event_plan, description, 0, len(description), 1, {})
+            size = len(description)
+            decoded = read_message(self._event_plan, description, 0, size, self._room, self._stats)
             found = self._classify(decoded)
             meaning = self._meanings[description] = _IGNORED if found is None else found
-            self._cached_bytes += len(description) + (100 if found is None else 600)
+            self._cached_bytes += size + (100 if found is None else 600)
         return meaning
 
     def _parse_layout(self, event: bytes) -> _Matcher | None:
@@ -308,12 +322,20 @@ def decode_varints(varints: list[bytes]) -> Sequence[int]:
     between neighbouring groups of bits, in all slots together: 7 + 7 bits, 14 + 14, and so on.
     """
     count = len(varints)
-    width = 8 if max(map(len, varints)) <= 8 else 16
-    packed = int.from_bytes(Struct(f"{width}s" * count).pack(*varints), "little")
+    for width in (8, 16):
+        slots = _slots(width, count).pack(*varints)
+        if slots[width - 1 :: width].isascii():  # each varint ends within its slot
+            break
+    packed = int.from_bytes(slots, "little")
     for gap, low, high in _group_masks(width, 1 << count.bit_length()):
         packed = packed & low | (packed & high) >> gap
     words = unpack(f"<{count * width // 8}q", packed.to_bytes(count * width, "little"))
     return words[:: width // 8]
+
+
+@lru_cache(maxsize=2)  # for the columns of one batch
+def _slots(width: int, count: int) -> Struct:
+    return Struct(f"{width}s" * count)
 
 
 @cache

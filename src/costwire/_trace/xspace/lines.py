@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from ..._decode import read_message
 from ..._limits import current_limits
 from ..._plan import plan_for, select
@@ -17,35 +15,45 @@ HEADER_FIELDS = ("name", "display_name", "timestamp_ns")
 _PLANES, _LINES = 1, 3  # the numbers of `XSpace.planes` and `XPlane.lines`
 
 
-class Line(NamedTuple):
-    header: XLine  # with only `HEADER_FIELDS`
-    first_event: int  # the offset of its first event, or `end` if it has none
-    end: int
-    place: tuple[int, int] = (0, 0)  # the positions of its plane, and of itself in that
+class Line:
+    """The `XLine` in `data[start:end]`.
+
+    Only a walk over the events finds the fields that follow them. Reading the events is such a
+    walk, so `header` lacks those fields until the events are read or `read_rest` is called.
+    """
+
+    def __init__(self, data: bytes, start: int, end: int, place: tuple[int, int] = (0, 0)) -> None:
+        self.place = place  # the positions of its plane, and of itself in that
+        self.first_event, self.end = start, end  # they are equal if it has no events
+        while self.first_event < end:
+            tag, _, _, after = scan_field(data, self.first_event, end)
+            if tag == EVENT_TAG:
+                break
+            self.first_event = after
+        self._start, self._is_whole = start, False
+        self.header = _header(data[start : self.first_event])
+
+    def read_rest(self, data: bytes, pos: int) -> None:
+        """Complete the header, and check that no field is cut off. Only events precede `pos`."""
+        if not self._is_whole and (rest := data[_skip_events(data, pos, self.end) : self.end]):
+            self.header = _header(data[self._start : self.first_event] + rest)
+        self._is_whole = True
 
 
 def lines_by_plane(data: bytes) -> list[list[Line]]:
     return [
         [
-            find_line(data, *line)._replace(place=(plane_index, line_index))
+            Line(data, *line, place=(plane_index, line_index))
             for line_index, line in enumerate(_values(data, *plane, _LINES))
         ]
         for plane_index, plane in enumerate(_values(data, 0, len(data), _PLANES))
     ]
 
 
-def find_line(data: bytes, start: int, end: int) -> Line:
-    """Read the `XLine` in `data[start:end]`, and check that each of its fields is complete."""
-    first_event = start
-    while first_event < end:
-        tag, _, _, after = scan_field(data, first_event, end)
-        if tag == EVENT_TAG:
-            break
-        first_event = after
-    header = data[start:first_event] + data[_skip_events(data, first_event, end) : end]
+def _header(data: bytes) -> XLine:
     plan, room = plan_for(XLine, select(XLine, HEADER_FIELDS)), current_limits().max_depth
-    decoded = read_message(plan, header, 0, len(header), room - LINE_DEPTH, {})
-    return Line(decoded, first_event, end)
+    header: XLine = read_message(plan, data, 0, len(data), room - LINE_DEPTH, {})
+    return header
 
 
 def _skip_events(data: bytes, pos: int, end: int) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 from ...protos import XEvent
 from ...readers._wording import Note, detail
@@ -51,7 +51,7 @@ _HLO_SHAPE = re.compile(r"\b[a-z][a-z0-9]{1,15}\[[0-9,]*\]")
 _TENSOR = re.compile(r"([^\[]*)\[((?:[0-9]{1,18}(?:,[0-9]{1,18})*)?)\]")
 
 
-class Use(Enum):
+class Use(IntEnum):  # which hashes faster than an `Enum`
     """What the builder does with an event."""
 
     OP = auto()
@@ -64,7 +64,7 @@ class Use(Enum):
     NOTHING = auto()  # it only counts towards a note, or gives hints
 
 
-class Hint(Enum):
+class Hint(IntEnum):
     """What a host's event tells about steps, besides its use."""
 
     LAUNCH = auto()  # it starts the kernel with its `correlation_id`

@@ -69,12 +69,15 @@ class ProgramRuns:
     def add_ops(self, trace: Trace, events: range, runs: Iterable[int]) -> None:
         """Stretch each run over its ops. The trace's starts must be final."""
         starts, ends, part = self.starts, self.ends, slice(events.start, events.stop)
+        current, first, last = NO_ID, -_NEVER, _NEVER  # copies, as reading an array is slow
         for run, start, duration in zip(runs, trace.starts[part], trace.durations[part]):
-            if run != NO_ID:
-                if start < starts[run]:
-                    starts[run] = start
-                if start + duration > ends[run]:
-                    ends[run] = start + duration
+            if run != current:
+                current = run
+                first, last = (-_NEVER, _NEVER) if run == NO_ID else (starts[run], ends[run])
+            if start < first:
+                first = starts[run] = start
+            if start + duration > last:
+                last = ends[run] = start + duration
 
     def has_ops(self, run: int) -> bool:
         return self.starts[run] != _NEVER
