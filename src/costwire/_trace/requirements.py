@@ -29,6 +29,7 @@ class Requirements(NamedTuple):
 
     # Optional parts of a trace. They are decoded only if they are asked for.
     peaks: bool = False  # `Trace.allocators`, without what was live at each peak
+    only_in_use: bool = False  # of those in step stats, nothing but `Allocator.peak_in_use`
     tensors: bool = False  # what was live at each peak, `Trace.footprints` and `Trace.shapes`
     runtime_events: bool = False  # events of `Kind.RUNTIME`, and `Trace.launches`
     kernel_names: bool = False  # `Op.kernel`

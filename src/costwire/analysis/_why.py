@@ -90,7 +90,8 @@ def why(
     The peaks are as in `costs`. They tell whether arithmetic or memory limits the top ops.
     """
     given = given_peaks(peak_flops, peak_bandwidth)
-    collected = collect(source, CAUSES, _Recording, step, tag, executor)
+    requirements = CAUSES._replace(only_in_use=True)  # which is enough to find a leak
+    collected = collect(source, requirements, _Recording, step, tag, executor)
     return why_result(collected.collector, collected.collector.work, given, collected.notes)
 
 

@@ -13,11 +13,8 @@ from ..names import BOOKKEEPING, inputs_in_label, split_input, split_transfer, t
 from ..requirements import Requirements
 from ..tensors import tensor_of
 
-_PEAK_FIELDS = (
-    "memory.allocator_name",
-    "memory.allocator_bytes_in_use",
-    "memory.allocation_records",
-)
+_IN_USE_FIELDS = ("memory.allocator_name", "memory.allocator_bytes_in_use")
+_PEAK_FIELDS = (*_IN_USE_FIELDS, "memory.allocation_records")
 _TENSOR_FIELDS = ("output", "memory_stats")
 
 _MEANING_OF_PEAK = Note(
@@ -29,9 +26,10 @@ _NO_RECORDS = Note("Without allocation records, the peak of an allocator is not 
 
 def memory_fields(requirements: Requirements) -> tuple[str, ...]:
     """The fields of `NodeExecStats` to decode for `MemoryBuilder`."""
+    fields = _IN_USE_FIELDS if requirements.only_in_use else _PEAK_FIELDS
     if requirements.tensors:
-        return _PEAK_FIELDS + _TENSOR_FIELDS
-    return _PEAK_FIELDS if requirements.peaks else ()
+        return fields + _TENSOR_FIELDS
+    return fields if requirements.peaks else ()
 
 
 class _Output(NamedTuple):
@@ -69,7 +67,7 @@ class MemoryBuilder:
                 account.in_use = max(account.in_use, used.allocator_bytes_in_use)
                 for record in used.allocation_records:
                     account.net[record.alloc_micros] += record.alloc_bytes
-                if self._wants_tensors:
+                if self._wants_tensors and used.allocation_records:
                     account.lifetimes += _lifetimes(node, used)
             if self._wants_tensors and node.node_name not in BOOKKEEPING:
                 self._add_tensors(device, node)
@@ -161,16 +159,16 @@ def _allocator(name: str, account: _Account, origin: int, span: int) -> Allocato
         return allocator
     level = peak = 0
     peak_time = None
-    for time, change in sorted(account.net.items()):
-        level += change
-        is_on_clock = abs(time - origin) <= span + DAY_US
-        allocator.times.append(time - origin if is_on_clock else span if time > origin else 0)
+    earliest, latest = origin - span - DAY_US, origin + span + DAY_US  # on the trace's clock
+    for time in sorted(account.net):
+        level += account.net[time]
+        allocator.times.append(0 if time < earliest else span if time > latest else time - origin)
         allocator.levels.append(level)
         if level > peak:
             peak, peak_time = level, time
     allocator.peak = peak
     if peak_time is not None:
-        if abs(peak_time - origin) <= span + DAY_US:
+        if earliest <= peak_time <= latest:
             allocator.peak_at = peak_time - origin
         allocator.live_at_peak = [
             b for born, freed, b in account.lifetimes if born <= peak_time < freed
