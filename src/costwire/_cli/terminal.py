@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import sys
 from typing import NamedTuple
 
@@ -42,6 +41,8 @@ def terminal() -> Terminal | None:
     """None where standard output is a pipe or a file, which get whole names and plain text."""
     if not sys.stdout.isatty():
         return None
+    from shutil import get_terminal_size  # slow to import
+
     has_colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     has_symbols = sys.stdout.encoding.lower().startswith("utf")
-    return Terminal(shutil.get_terminal_size().columns, has_colour, has_symbols)
+    return Terminal(get_terminal_size().columns, has_colour, has_symbols)

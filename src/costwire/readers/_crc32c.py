@@ -21,7 +21,9 @@ def _table_entry(register: int) -> int:
     return register
 
 
-_TABLE = [_table_entry(byte) for byte in range(256)]
+_TABLE = [0]
+for _entry in [_table_entry(1 << bit) for bit in range(8)]:  # a byte's is the XOR of its bits'
+    _TABLE += [_entry ^ known for known in _TABLE]
 
 
 def crc32c(data: bytes) -> int:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import gzip
 import io
 import os
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, cast
@@ -61,6 +59,10 @@ class _Unzipped:
     """Ends quietly where the gzip data is cut off, so that what came before can be used."""
 
     def __init__(self, file: Readable) -> None:
+        import gzip  # slow to import, and most files are not zipped
+        import zlib
+
+        self._damage = gzip.BadGzipFile, zlib.error
         self._zipped = _Counted(file)
         self._gzip = gzip.GzipFile(fileobj=cast(Any, self._zipped), mode="rb")
         self._size = 0
@@ -72,7 +74,7 @@ class _Unzipped:
         except EOFError:
             self.is_cut_off = True
             return b""
-        except (gzip.BadGzipFile, zlib.error) as error:
+        except self._damage as error:
             raise Error(f"damaged gzip data: {error}") from None
         self._size += len(chunk)
         self._check_size()

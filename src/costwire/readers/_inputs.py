@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Union
 
 from .._errors import Error
+from .._lazy import lazy_pattern
 from .._message import Message
 from ._record import Loaded
 from ._streams import Readable
@@ -17,12 +17,12 @@ PATHS = (str, os.PathLike)
 BUFFERS = (bytes, bytearray, memoryview)
 
 # The profiler writes these beside a profile, which has all that they hold.
-_SIDE_FILE = re.compile(
+_SIDE_FILE = lazy_pattern(
     r".*\.(?:(?:overview_page|kernel_stats|input_pipeline|tensorflow_stats|hlo_proto|op_stats\w*)"
     r"\.pb|memory_profile\.json\.gz|profile-empty)|profile-empty"
 )
-_PROFILE = re.compile(r"(.*)\.xplane\.pb(?:\.gz)?")
-_PROFILE_AS_JSON = re.compile(r"(.*)\.trace\.json(?:\.gz)?|perfetto_trace\.json\.gz")
+_PROFILE = lazy_pattern(r"(.*)\.xplane\.pb(?:\.gz)?")
+_PROFILE_AS_JSON = lazy_pattern(r"(.*)\.trace\.json(?:\.gz)?|perfetto_trace\.json\.gz")
 
 RawInput = Union[str, "os.PathLike[str]", bytes, bytearray, memoryview, Readable]
 Input = Union[RawInput, Message, Loaded]

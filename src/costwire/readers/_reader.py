@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import os
-import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import islice
@@ -12,6 +11,7 @@ from typing import Any
 
 from .. import protos
 from .._errors import DecodeError, Error
+from .._lazy import lazy_pattern
 from .._message import Message, class_schema
 from ._candidates import memory_log_types, trace_types
 from ._diagnose import DamageError, WrongTypeError, problem_and_advice
@@ -23,7 +23,7 @@ from ._wording import Importance, Note, listed
 
 _MOST_LABELS = 1000
 _MOST_SKIPPED_NOTES = 10
-_TRACE_NAME = re.compile(
+_TRACE_NAME = lazy_pattern(
     r"tfevents|\.trace\.json|^(?!saved_model|keras_metadata|fingerprint).*\.pb(?:\.gz)?$"
 )
 

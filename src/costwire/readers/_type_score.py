@@ -7,8 +7,8 @@ So the score counts the fields that the type explains, and the signs that it is 
 from __future__ import annotations
 
 import re
-from codecs import getincrementaldecoder
-from collections import Counter
+from codecs import utf_8_decode
+from collections import defaultdict
 from collections.abc import Iterable
 
 from .._decode import NOT_UTF8
@@ -61,7 +61,8 @@ class TypeScore:
         return not self.damage and self.explained >= max(self.doubt, 1)
 
     def _walk(self, plan: Plan, pos: int, end: int, depth: int) -> None:
-        data, seen = self._data, Counter[int]()
+        seen: defaultdict[int, int] = defaultdict(int)
+        data = self._data
         stop = min(end, len(data))
         while pos < stop and self._budget > 0 and depth < _SAMPLE_DEPTH:
             self._budget -= 1
@@ -87,7 +88,7 @@ class TypeScore:
                 self.doubt += _NEW_FIELD * ((plan, tag) not in self._new_fields)
                 self._new_fields.add((plan, tag))
                 continue
-            _, known_slot, inner, _ = plan.step_for(tag)
+            _, known_slot, inner, _ = plan.steps.get(tag) or plan.step_for(tag)
             if known_slot != slot:
                 self.doubt += _WRONG_WIRE_TYPE
                 continue
@@ -110,7 +111,7 @@ class TypeScore:
 def _is_odd(field: Field, raw: bytes, is_partial: bool, offset: int) -> bool:
     """Tell whether a string is more likely another kind of field. Raise if it is not UTF-8."""
     try:
-        getincrementaldecoder("utf-8")().decode(raw, final=not is_partial)
+        utf_8_decode(raw, "strict", not is_partial)
     except UnicodeDecodeError:
         raise DecodeError(NOT_UTF8, offset) from None
     if field.name == "op" and b"/" in raw:  # a device's name, not an op's type
