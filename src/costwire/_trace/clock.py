@@ -14,7 +14,7 @@ from .model import DAY_US, PS_PER_US, Trace
 LONGEST_US = 30 * DAY_US  # if a start time is unset, TensorFlow records a date as the duration
 DATES_US = range(10**15, 4 * 10**15)  # the years 2001 to 2096
 
-_SLICE = 1 << 16
+_SLICE = 1 << 13
 
 IMPOSSIBLE_DURATION = Note("Left out {} with a negative duration or one over 30 days.", "record")
 _OTHER_CLOCK = Note(
@@ -42,8 +42,8 @@ class WallClock:
         self._by_day: dict[int, list[int]] = {}
 
     def observe(self, start: int, duration: int, executions: int = 1) -> None:
-        end = start + duration
-        span = self._by_day.setdefault(start // self._day, [start, end, 0])
+        day, end = start // self._day, start + duration
+        span = self._by_day.get(day) or self._by_day.setdefault(day, [start, end, 0])
         if start < span[0]:
             span[0] = start
         if end > span[1]:
@@ -73,7 +73,7 @@ class WallClock:
         else:
             for first in range(0, len(trace.starts), _SLICE):  # a copy would double the column
                 part = slice(first, first + _SLICE)
-                trace.starts[part] = array("q", map(origin.__rsub__, trace.starts[part]))
+                trace.starts[part] = array("q", [start - origin for start in trace.starts[part]])
         trace.start_ps, trace.span = origin * trace.tick_ps, end - origin
         return origin, trace.span
 

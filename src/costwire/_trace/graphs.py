@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import Any
 
 from ..readers._record import Entry
@@ -22,6 +23,7 @@ _EDGE_FIELDS = (
     "compute_cost",
 )
 _DEFINITION_FIELDS = ("name", "op", "device", "input", "attr.s")
+_PRODUCER = attrgetter("preceding_node")
 _SENDS = ("_Send", "_HostSend")
 _RECEIVES = ("_Recv", "_HostRecv")
 _ROLES = {
@@ -96,12 +98,13 @@ class _Builder:
         records = cost_nodes(self.entry, _EDGE_FIELDS)
         types = {definition.name: definition.op for definition in self.definitions}
         for record, index_of in zip(records, id_tables(records)):
-            cost = max(record.compute_cost, 0)
+            cost = record.compute_cost if record.compute_cost > 0 else 0
             node = Node(record.name, types.get(record.name), record.device, cost)
-            ids = [*[edge.preceding_node for edge in record.input_info], *record.control_input]
-            node.inputs = [index_of[number] for number in ids if number in index_of]
-            if len(ids) > len(node.inputs):
-                self.notes[_DANGLING] += len(ids) - len(node.inputs)
+            for number in (*map(_PRODUCER, record.input_info), *record.control_input):
+                if number in index_of:
+                    node.inputs.append(index_of[number])
+                else:
+                    self.notes[_DANGLING] += 1
             self.nodes.append(node)
         if not self.definitions:
             self._join_by_name(records)

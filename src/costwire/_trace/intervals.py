@@ -13,6 +13,7 @@ from operator import gt, sub
 from .model import Interval, Spans
 
 _ALL_TIME = array("q", [-(2**63), 2**63 - 1])
+_NEAR = 7  # edges
 
 
 def union(intervals: Iterable[Interval]) -> list[Interval]:
@@ -76,11 +77,15 @@ class TimeSet:
     def __and__(self, other: TimeSet) -> TimeSet:
         few, many = (self, other) if len(self._edges) < len(other._edges) else (other, self)
         edges, shared, last = many._edges, array("q"), 0
+        size = len(edges)
         for start, end in few:
             if start < end:
+                stop = last + _NEAR  # a short search is enough where the sets are of like size
+                if stop >= size or edges[stop] < end:
+                    stop = size
                 # An odd position is inside an interval of `many`.
-                first = bisect_right(edges, start, last)
-                last = bisect_left(edges, end, first)
+                first = bisect_right(edges, start, last, stop)
+                last = bisect_left(edges, end, first, stop)
                 if first & 1:
                     shared.append(start)
                 shared += edges[first:last]
@@ -107,6 +112,15 @@ class TimeSet:
         """The intervals that are this short."""
         is_short = map(longest.__ge__, self._lengths())
         return TimeSet(array("q", chain.from_iterable(compress(self, is_short))))
+
+    def not_touching(self, times: Iterable[int]) -> TimeSet:
+        """The intervals that have none of these sorted times inside them or at an end."""
+        edges, kept, last = self._edges, array("q"), 0
+        for time in times:
+            # Rounding to even positions takes in the whole of each interval that is touched.
+            kept += edges[last : bisect_left(edges, time, last) & ~1]
+            last = bisect_right(edges, time, last) + 1 & ~1
+        return TimeSet(kept + edges[last:])
 
     @cached_property
     def length(self) -> int:

@@ -140,7 +140,11 @@ class Op(NamedTuple):
 
 def types_by_name(ops: Iterable[Op]) -> dict[str, str]:
     """The type of each op. Copies are ignored, because their type is a direction."""
-    return dict(sorted((op.name, op.type) for op in ops if op.type and op.kind is not Kind.COPY))
+    types: dict[str, str] = {}
+    for op in ops:  # of several types the highest counts, so that the order of the ops does not
+        if op.type and op.kind is not Kind.COPY and op.type > types.get(op.name, ""):
+            types[op.name] = op.type
+    return types
 
 
 class Step(NamedTuple):

@@ -30,20 +30,23 @@ def activity_of(op: Op) -> Activity | None:
         return op.activity
     if op.name.startswith("Iterator::"):
         return Activity.INPUT_WORK
-    activity = _of_type(op.type)
-    if not activity and op.kind is Kind.KERNEL:
-        # A TPU gives many ops a broad category such as "async-done", so the name may tell more.
-        activity = _of_kernel_name(op.name)
-    if op.kind is Kind.COPY:
-        return Activity.RECEIVE if activity is Activity.RECEIVE else Activity.COPY
-    if op.kind is Kind.LAUNCH and activity not in (Activity.INPUT_WAIT, Activity.RECEIVE):
-        return Activity.LAUNCH
-    if op.kind is Kind.WAIT and activity in (None, Activity.CONTAINER):
-        return Activity.KERNEL_RUN
-    return activity or Activity.COMPUTE
+    # A TPU gives many ops a broad category such as "async-done", so the name may tell more.
+    return _of_kind_and_type(op.kind, op.type) or _of_kernel_name(op.name)
 
 
 @lru_cache(maxsize=1024)
+def _of_kind_and_type(kind: Kind, op_type: str | None) -> Activity | None:
+    """None for a kernel whose type tells nothing."""
+    activity = _of_type(op_type)
+    if kind is Kind.COPY:
+        return Activity.RECEIVE if activity is Activity.RECEIVE else Activity.COPY
+    if kind is Kind.LAUNCH and activity not in (Activity.INPUT_WAIT, Activity.RECEIVE):
+        return Activity.LAUNCH
+    if kind is Kind.WAIT and activity in (None, Activity.CONTAINER):
+        return Activity.KERNEL_RUN
+    return activity if activity or kind is Kind.KERNEL else Activity.COMPUTE
+
+
 def _of_type(op_type: str | None) -> Activity | None:
     if is_function_call(op_type):
         return Activity.CONTAINER
@@ -56,8 +59,8 @@ def _pattern() -> re.Pattern[str]:
     return re.compile("|".join(f"(?P<{key.name}>{text})" for key, text in _BY_TYPE.items()))
 
 
-def _of_kernel_name(name: str) -> Activity | None:
+def _of_kernel_name(name: str) -> Activity:
     is_library_kernel = name.startswith(COLLECTIVE_KERNELS) and "/" not in name
     if is_library_kernel or re.match(XLA_COLLECTIVE, name.rpartition("/")[2]):
         return Activity.COLLECTIVE
-    return None
+    return Activity.COMPUTE

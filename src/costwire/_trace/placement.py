@@ -6,11 +6,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from .._lazy import lazy_pattern
 from ..readers._wording import Note
 from .model import HOST_KINDS, Graph, Kind, Node, Role, Trace
 from .names import split_transfer, task_of, unit_of
 
-_EDGE = re.compile(r"edge_\d+_(.*)", re.DOTALL)  # the tensor that carries a node's output
+_EDGE = lazy_pattern(r"edge_\d+_(.*)", re.DOTALL)  # the tensor that carries a node's output
 
 _REPEATED = Note(
     "Without a loop, {} ran more than once; an op in a function may have the same name.", "op"
@@ -25,13 +26,13 @@ def place_events(
 ) -> None:
     """Fill in `Node.events`. A copy belongs to the node that receives it."""
     finder = _Finder(graph.nodes, receiver_of)
-    copies = {(op.name, op.device) for op in trace.ops if op.kind is Kind.COPY}
+    copy_ops = {index: op for index, op in enumerate(trace.ops) if op.kind is Kind.COPY}
+    copies = {(op.name, op.device) for op in copy_ops.values()}
     copies |= {(name, trace.ops[trace.op_indexes[e]].device) for e, name in transferred.items()}
     receivers = {copy: finder.receiver(*copy) for copy in sorted(copies)}
-    owners = [
-        (op.kind is Kind.COPY and receivers[op.name, op.device]) or finder.named(op.name, op.device)
-        for op in trace.ops
-    ]
+    owners = [finder.named(op.name, op.device) for op in trace.ops]
+    for index, op in copy_ops.items():
+        owners[index] = receivers[op.name, op.device] or owners[index]
     for event, op_index in enumerate(trace.op_indexes):
         node = owners[op_index]
         if event in transferred:
@@ -40,10 +41,9 @@ def place_events(
             node.events.append(event)
         else:
             graph.notes[_NOT_IN_GRAPH] += 1
-    if not any(node.role is Role.NEXT_ITERATION for node in graph.nodes):
-        on_host = [op.kind in HOST_KINDS for op in trace.ops]
+    if Role.NEXT_ITERATION not in {node.role for node in graph.nodes}:
         graph.notes[_REPEATED] = sum(
-            sum(on_host[trace.op_indexes[event]] for event in node.events) > 1
+            sum(trace.ops[trace.op_indexes[event]].kind in HOST_KINDS for event in node.events) > 1
             for node in graph.nodes
             if len(node.events) > 1
         )

@@ -55,7 +55,8 @@ class Executions:
         self._links, self._link_starts = array("I"), array("I", [0])
         self._cut: dict[int, list[int]] = {}  # the links that remain, where some were cut
 
-        node_order, self._inputs, self.cut_edges = _in_order(graph)
+        self._is_loop_back = [node.role is Role.NEXT_ITERATION for node in graph.nodes]
+        node_order, self._inputs, self.cut_edges = _in_order(graph.nodes, self._is_loop_back)
         links = 0
         for index in node_order:
             node = graph.nodes[index]
@@ -68,16 +69,16 @@ class Executions:
                 raise TooManyLinksError(
                     f"the executions have over {MOST_LINKS:,} edges, too many for a path"
                 )
-            self._of_node[index] = range(len(self.runs), len(self.runs) + len(runs))
+            first = len(self.runs)
             self.runs += runs
+            self._of_node[index] = range(first, len(self.runs))
             self.nodes += [node] * len(runs)
         # Most nodes ran once, so every run of their consumers waited for that one run.
         only_runs = [
-            runs[0] if len(runs) == 1 and node.role is not Role.NEXT_ITERATION else _SEVERAL
-            for node, runs in zip(graph.nodes, self._of_node)
+            runs[0] if len(runs) == 1 and not is_loop_back else _SEVERAL
+            for runs, is_loop_back in zip(self._of_node, self._is_loop_back)
         ]
-        for index in node_order:
-            self._link(index, only_runs)
+        self._link(node_order, only_runs)
         # Only the links within loops can point forward.
         self.order = self._execution_order() if self._by_release else list(range(len(self.runs)))
 
@@ -99,24 +100,26 @@ class Executions:
             times = times[-1:]
         return [Run(time, time, time, time, 0, None, ()) for time in times]
 
-    def _link(self, index: int, only_runs: list[int]) -> None:
-        links = [only_runs[producer] for producer in self._inputs[index]]
-        once, repeated = links, []
-        if _SEVERAL in links:
-            once = [link for link in links if link != _SEVERAL]
-            repeated = [
-                producer for producer in self._inputs[index] if only_runs[producer] == _SEVERAL
-            ]
-        for position in range(len(self._of_node[index])):
-            self._links.extend(once)
-            for producer in repeated:
-                self._links.extend(self._feeding_run(producer, index, position))
-            self._link_starts.append(len(self._links))
+    def _link(self, node_order: list[int], only_runs: list[int]) -> None:
+        links, link_starts = self._links, self._link_starts
+        for index in node_order:
+            once, repeated = [], []
+            for producer in self._inputs[index]:
+                if only_runs[producer] == _SEVERAL:
+                    repeated.append(producer)
+                else:
+                    once.append(only_runs[producer])
+            own = self._of_node[index]
+            for execution in own:
+                links.fromlist(once)
+                for producer in repeated:
+                    links.fromlist(self._feeding_run(producer, index, execution - own.start))
+                link_starts.append(len(links))
 
     def _feeding_run(self, producer: int, index: int, position: int) -> list[int]:
         """The run of `producer` that fed this run of a node, if any did."""
         own, nodes = self._of_node[index], self._graph.nodes
-        lag = nodes[producer].role is Role.NEXT_ITERATION  # it feeds the iteration after its own
+        lag = self._is_loop_back[producer]  # it feeds the iteration after its own
         if position < lag:
             return []
         by_release, releases = self._sorted_by_release(producer)
@@ -157,14 +160,14 @@ class Executions:
         return order
 
 
-def _in_order(graph: Graph) -> tuple[list[int], list[list[int]], int]:
+def _in_order(
+    nodes: list[Node], is_loop_back: list[bool]
+) -> tuple[list[int], list[list[int]], int]:
     """Sort each node after its inputs, ignoring the edges that go back in a loop.
 
     Any other cycle is cut. Return the order, each node's remaining inputs and the edges cut.
     """
-    nodes = graph.nodes
-    inputs = [list(dict.fromkeys(node.inputs)) for node in nodes]
-    is_loop_back = [node.role is Role.NEXT_ITERATION for node in nodes]
+    inputs = [n.inputs if len(n.inputs) < 2 else list(dict.fromkeys(n.inputs)) for n in nodes]
     consumers: list[list[int]] = [[] for _ in nodes]
     pending = [0] * len(nodes)
     for index, producers in enumerate(inputs):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -100,7 +100,7 @@ def rank(
 ) -> Ops:
     chosen, filter_notes = selection.chosen(totals.ops)
     kinds, kind_notes = selection.kinds(chosen, totals.wall is not None)
-    by_kind: Counter[Kind] = Counter()
+    by_kind: defaultdict[Kind, int] = defaultdict(int)
     for op in chosen:
         by_kind[op.kind] += totals.times[totals.ops[op]]
     wall = totals.wall_sample()
@@ -108,7 +108,7 @@ def rank(
     if isinstance(totals, _TotalsByStep):
         rows = _step_rows(totals, kinds)
     else:
-        rows = _rows(totals, {op: selection.group(op) for op in ranked}, top)
+        rows = _rows(totals, ranked, list(map(selection.group, ranked)), top)
     return Ops(
         wall_us=None if totals.wall is None else micros(totals.wall),
         steps=totals.steps,
@@ -131,22 +131,24 @@ def rank(
 
 
 def _rows(
-    totals: TimeTotals, groups: dict[Op, tuple[str, str | None]], top: int | None
+    totals: TimeTotals, ops: list[Op], groups: list[tuple[str, str | None]], top: int | None
 ) -> tuple[OpTime, ...]:
-    sums: defaultdict[tuple[str, str | None], list[int]] = defaultdict(lambda: [0, 0])
-    for op, group in groups.items():
-        found, index = sums[group], totals.ops[op]
-        found[0] += totals.executions[index]
-        found[1] += totals.times[index]
-    ranked = sum(time for _, time in sums.values())
-    largest = sorted(sums, key=lambda group: (-sums[group][1], group[0], group[1] or ""))[:top]
+    counts: defaultdict[tuple[str, str | None], int] = defaultdict(int)
+    times = counts.copy()
+    for op, group in zip(ops, groups):
+        index = totals.ops[op]
+        counts[group] += totals.executions[index]
+        times[group] += totals.times[index]
+    ranked = sum(times.values())
+    least = min(sorted(times.values(), reverse=True)[:top], default=0)
+    largest = [group for group, time in times.items() if time >= least]
+    largest = sorted(largest, key=lambda group: (-times[group], group[0], group[1] or ""))[:top]
     shown = set(largest)
-    samples = totals.samples(
-        lambda op: group if (group := groups.get(op)) in shown else None, with_zeros=True
-    )
+    shown_groups = {op: group for op, group in zip(ops, groups) if group in shown}
+    samples = totals.samples(shown_groups.get, with_zeros=True)
     rows, never = [], Sample((), totals.steps)
     for group in largest:
-        count, time = sums[group]
+        count, time = counts[group], times[group]
         sample, share = samples.get(group, never), time / ranked if ranked else 0.0
         rows.append(
             OpTime(*group, count, micros(time), share, micros(sample.median), _spread(sample))

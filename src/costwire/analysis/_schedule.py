@@ -41,15 +41,15 @@ class Schedule:
         self._executions = executions = Executions(graph, trace, self._wall is not None)
         self._notes: list[Note] = []
         self._times = [run.time * trace.tick_ps for run in executions.runs]
-        waiting = [
-            execution
-            for execution, node in enumerate(executions.nodes)
-            if node.role is Role.RECEIVES and executions.runs[execution].kind in HOST_KINDS
-        ]
-        if waiting:
-            self._discount_overlap(waiting)
+        roles = {node.role for node in graph.nodes}
+        if Role.RECEIVES in roles:
+            self._discount_overlap(
+                execution
+                for execution, node in enumerate(executions.nodes)
+                if node.role is Role.RECEIVES and executions.runs[execution].kind in HOST_KINDS
+            )
         self._finish()
-        has_loop = any(node.role is Role.NEXT_ITERATION for node in graph.nodes)
+        has_loop = Role.NEXT_ITERATION in roles
         if self._wall is None:
             if has_loop:
                 self._notes.append(_ONE_ITERATION)
@@ -130,8 +130,10 @@ class Schedule:
     def _finish(self) -> None:
         ends = self._ends = [0] * len(self._times)
         for execution in self._executions.order:
-            links = self._executions.waited_for(execution)
-            ready = max([ends[link] for link in links]) if links else 0
+            ready = 0
+            for link in self._executions.waited_for(execution):
+                if ends[link] > ready:
+                    ready = ends[link]
             ends[execution] = ready + self._times[execution]
         self._length = max(ends, default=0)
 

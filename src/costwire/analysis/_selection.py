@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from itertools import takewhile
 
 from .. import Error
+from .._lazy import lazy_pattern
 from .._trace.model import OP_KINDS, Kind, Op
 from .._trace.requirements import Requirements
 from ..readers._wording import Note, counted, detail, listed
@@ -15,7 +16,8 @@ GROUPINGS = ("op", "type", "scope", "device", "kernel")  # `ops` can also group 
 DEEPEST_SCOPE = 64
 NOT_RECORDED, NO_SCOPE = "(not recorded)", "(no scope)"
 
-_JAX_WRAPPER = re.compile(r"(?:p?jit|pmap)\(.*\)|(?:\w+\()+\)+")  # `jit(step)`, `transpose(jvp())`
+# Such as `jit(step)` or `transpose(jvp())`.
+_JAX_WRAPPER = lazy_pattern(r"(?:p?jit|pmap)\(.*\)|(?:\w+\()+\)+")
 
 
 class Selection:
@@ -119,9 +121,9 @@ def default_kinds(present: Collection[Kind]) -> tuple[Kind, ...]:
 
 def scope_of(name: str, depth: int) -> str:
     """JAX starts every scope with the compiled function, so a row has at least one level more."""
-    levels = scopes(name)
-    wrappers = len(list(takewhile(_JAX_WRAPPER.fullmatch, levels))) if "(" in name else 0
-    return "/".join(levels[: max(depth, wrappers + 1)])
+    if "(" in name:
+        depth = max(depth, len(list(takewhile(_JAX_WRAPPER.fullmatch, scopes(name)))) + 1)
+    return "/".join(name.split("/", depth if depth < DEEPEST_SCOPE else DEEPEST_SCOPE)[:-1])
 
 
 def scopes(name: str) -> list[str]:

@@ -6,7 +6,6 @@ from array import array
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from operator import add
 from typing import Any, NamedTuple, TypeVar
 
 from .._trace.intervals import length, overlap, union, union_of_columns
@@ -100,15 +99,15 @@ class TimeTotals:
 
         A step in which the group did not run counts as 0 if `with_zeros`, and else not at all.
         """
-        groups = [group_of(op) for op in self.ops]
+        groups = list(map(group_of, self.ops))
         values: defaultdict[K, list[float]] = defaultdict(list)
         for step in self._steps.items:
-            in_step: defaultdict[K | None, float] = defaultdict(float)
+            in_step: dict[K, float] = {}
             for index, time in zip(step.op_indexes, step.times):
-                in_step[groups[index]] += time
+                if (group := groups[index]) is not None:
+                    in_step[group] = in_step.get(group, 0.0) + time
             for group, time in in_step.items():
-                if group is not None:
-                    values[group].append(time)
+                values[group].append(time)
         size = len(self._steps.items) if with_zeros else 0
         return {group: Sample(times, size) for group, times in values.items()}
 
@@ -124,7 +123,7 @@ class TimeTotals:
         untyped = {op.name for op in self.ops if op.type is None and op.kind in OP_KINDS}
         if untyped:
             notes.append(detail(f"The type of {counted(len(untyped), 'op')} is not recorded."))
-        if any(op.kind is Kind.WAIT for op in self.ops):
+        if Kind.WAIT in {op.kind for op in self.ops}:
             notes.append(_WAITS)
         if self.steps > MOST_SAMPLED:
             notes.append(
@@ -143,10 +142,14 @@ class TimeTotals:
             if index < 0:
                 index = indexes[op_indexes[event]] = self._index_of(trace.ops[op_indexes[event]])
             executions[index] += 1
-            times[index] = times.get(index, 0) + self_times[event]
-        for index, ticks in times.items():
-            times[index] = ticks * trace.tick_ps
-            self.times[index] += ticks * trace.tick_ps
+            if index in times:
+                times[index] += self_times[event]
+            else:
+                times[index] = self_times[event]
+        if trace.tick_ps > 1:
+            times = {index: ticks * trace.tick_ps for index, ticks in times.items()}
+        for index, time in times.items():
+            self.times[index] += time
         return times
 
     def _index_of(self, op: Op) -> int:
@@ -180,9 +183,10 @@ def _busy_time(trace: Trace, events: Sequence[int], windows: Sequence[Interval])
     """How long at least one of these events was working, within the windows."""
     total = 0
     unsettled: list[Interval] = []  # busy time that the events of later batches may overlap
+    all_starts, durations = trace.starts, trace.durations
     for batch in filter(None, trace.in_batches(events)):
-        starts = list(map(trace.starts.__getitem__, batch))
-        ends = list(map(add, starts, map(trace.durations.__getitem__, batch)))
+        starts = [all_starts[event] for event in batch]
+        ends = [start + durations[event] for start, event in zip(starts, batch)]
         settled = bisect_left([end for _, end in unsettled], min(starts))
         total += overlap(unsettled[:settled], windows)
         for start, end in unsettled[settled:]:

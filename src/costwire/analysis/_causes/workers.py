@@ -6,7 +6,6 @@ whatever runs beside compute costs nothing.
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from enum import Enum
@@ -54,10 +53,11 @@ class Place:
         self._times: dict[tuple[Activity, ...], TimeSet] = {}
 
     def spans_for_ops(self, activity: Activity, subject: str) -> Spans:
-        if (activity, subject) not in self._of_ops:
-            self._of_ops[activity, subject] = Spans()
-            self.parts[activity].append((subject, self._of_ops[activity, subject]))
-        return self._of_ops[activity, subject]
+        spans = self._of_ops.get((activity, subject))
+        if spans is None:
+            spans = self._of_ops[activity, subject] = Spans()
+            self.parts[activity].append((subject, spans))
+        return spans
 
     def of(self, *activities: Activity) -> list[tuple[str, Spans]]:
         return [part for activity in activities for part in self.parts.get(activity, ())]
@@ -111,9 +111,8 @@ class Host(Place):
 
     def short_gaps(self, times: TimeSet, longest_us: int) -> TimeSet:
         """The gaps in `times` that are this short, and in which no step starts or ends."""
-        edges, gaps = self.step_edges, times.gaps().no_longer_than(longest_us * self.ticks_per_us)
-        is_inside = [bisect_left(edges, start) == bisect_right(edges, end) for start, end in gaps]
-        return gaps if all(is_inside) else TimeSet.of(gaps.spans().where(is_inside))
+        gaps = times.gaps().no_longer_than(longest_us * self.ticks_per_us)
+        return gaps.not_touching(self.step_edges)
 
 
 class Worker(NamedTuple):
