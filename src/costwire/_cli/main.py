@@ -8,6 +8,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 
 from .. import Error, __version__, limits
@@ -84,12 +85,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parse(words: list[str]) -> argparse.Namespace:
     if words and _starts_with_summary_arguments(words):
         words.insert(0, "summary")
+    # Adding an argument makes a formatter, and one without a width imports `shutil` to find it.
+    fixed_width = partial(argparse.RawDescriptionHelpFormatter, width=80)
     parser = argparse.ArgumentParser(
         prog="costwire",
         usage="%(prog)s [-h] [--version] [COMMAND] FILE ...",
         description="Explain TensorFlow's performance data, without TensorFlow.",
         epilog=f"examples:\n{_EXAMPLES}",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        formatter_class=fixed_width,
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"costwire {__version__}")
@@ -103,7 +106,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
             name,
             help=purpose,
             description=f"{purpose[0].upper()}{purpose[1:]}.",
-            formatter_class=argparse.RawDescriptionHelpFormatter,
+            formatter_class=fixed_width,
             allow_abbrev=False,
         )
         if words[:1] == [name]:
@@ -113,6 +116,8 @@ def _parse(words: list[str]) -> argparse.Namespace:
             inputs.add_arguments(command)
             module.add_arguments(command)
             limit_options.add_arguments(command)
+    for finished in (parser, *commands.choices.values()):
+        finished.formatter_class = argparse.RawDescriptionHelpFormatter
     arguments, rest = parser.parse_known_args(words)
     # Options may stand between files, and argparse takes only the first run of those.
     end = rest.index("--") if "--" in rest else len(rest)
