@@ -32,7 +32,7 @@ from support.traces import CPU, HOSTILE, op, outputs, step, tensor, used
         ("tpu_inference_2.xplane.pb", ["path"]),
         ("dynamic_stitch_gpu_profile.pbtxt", ["roofline"]),
         ("mlp.opperf.pb", ["why", "timeline", "path", "memory"]),
-        ("mlp.memory.log", ["why", "timeline", "ops", "scopes", "path", "roofline"]),
+        ("mlp.memory.log", ["why", "timeline", "scopes", "path", "roofline"]),
     ],
 )
 def test_real_files(look, name, without_data):

@@ -10,7 +10,10 @@ function opsSection({ rankings, summary, ops: facts }, selected, ranking) {
   if (!rankings.length) {
     const rows = facts.filter(op => op.output_bytes !== undefined).map(op => ({ facts: op }));
     const total = found => formatBytes(sum(found, row => row.facts.output_bytes));
-    return section("ops", "Ops", lacking("No op times are recorded."), rows.length > 0 && dataTable([output, name], rows, { pageSize: 15, selected, total }));
+    if (!rows.length) return section("ops", "Ops", lacking("No op times are recorded."));
+    return section("ops", "Ops",
+      el("p", { class: "faint" }, "No op times are recorded, so the ops are listed with the size of their output."),
+      dataTable([output, name], rows, { pageSize: 15, selected, total }));
   }
 
   // `group` is set while only the ops of one group are listed.

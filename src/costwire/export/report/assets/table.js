@@ -36,11 +36,13 @@ function dataTable(firstColumns, firstRows, { pageSize = 10, selected = null, to
   const [head, body, status] = [el("tr"), el("tbody"), el("span", { class: "faint", role: "status" })];
   const more = button("", showMore, { class: "more" });
   const search = el("input", { type: "search", placeholder: "Search", "aria-label": "Search", oninput: filter });
+  const scroller = el("div", { class: "scroll" }, el("table", {}, el("thead", {}, head), body));
   let [columns, rows, sorted, found, limit, order] = [[], [], [], [], pageSize, null];
 
   function show(allColumns, newRows) {
     rows = newRows;
     columns = allColumns.filter(column => !column.optional || rows.some(row => column.value(row) != null));
+    scroller.style.setProperty("--columns", columns.length);
     head.replaceChildren(...columns.map(column =>
       el("th", { class: classOf(column), scope: "col" }, button(column.title, () => sortBy(column)))));
     sort();
@@ -114,7 +116,6 @@ function dataTable(firstColumns, firstRows, { pageSize = 10, selected = null, to
   selected?.watch(markSelected);
   const element = el("div", {},
     total && el("div", { class: "controls" }, search, controls, status),
-    el("div", { class: "scroll" }, el("table", {}, el("thead", {}, head), body)),
-    more);
+    scroller, more);
   return Object.assign(element, { show, search });
 }
