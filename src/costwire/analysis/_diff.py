@@ -33,7 +33,7 @@ _BY_MEANS = Note(
     "Most op time is outside the marked steps and cannot be traced back to them. Times are totals "
     "over the number of steps, with no measure of noise."
 )
-_RECOMPILES = Note("The wall time has the time of recompiles spread evenly over all steps.")
+_RECOMPILES = Note("Time spent recompiling is spread evenly over all steps in the wall time.")
 _SINGLE_STEPS = Note(
     "One step against one step cannot tell change from noise, and equal steps can differ "
     "twofold; record several on each side."

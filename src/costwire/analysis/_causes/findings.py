@@ -6,17 +6,19 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..._trace.model import PS_PER_US, Activity
 from ...readers._wording import counted, listed
 from .._result import Row, frozen
-from .._roofline import MEMORY, Figures, Runs, figures_of
 from .._selection import scope_of
 from .._units import format_bytes, format_figure, format_flop_rate, format_time
 from . import advice
 from .totals import CauseTotals
 from .workers import Cause
+
+if TYPE_CHECKING:
+    from .._roofline import Runs
 
 LEAK, UNCLEAR = "leak", "unclear"
 
@@ -270,18 +272,21 @@ def _compute(work: Sequence[Runs], totals: CauseTotals) -> Iterator[_Draft]:
         )
 
     where = f"; by scope, {shares(scopes)}" if scopes and scopes[0][1] >= 0.05 * whole else ""
-    figures = {
-        name: figures_of([runs for runs in work if (runs.op.type or runs.op.name) == name])
-        for name in leading(types)
-    }
     evidence = f"Ops ran for {_time(totals.time_of(Cause.COMPUTE))}, led by {shares(types)}{where}"
+    limits, change = _limits(work, list(leading(types))) if work else ("", advice.SPEED_UP_OPS)
     top = types[0][0]
-    change = advice.MOVE_LESS if figures[top].bound == MEMORY else advice.SPEED_UP_OPS
-    yield _Draft(top, totals.type_counts[top], f"{evidence}{_limits(figures)}.", change)
+    yield _Draft(top, totals.type_counts[top], f"{evidence}{limits}.", change)
 
 
-def _limits(by_type: Mapping[str, Figures]) -> str:
-    """What limits each type. Without peaks, just how fast the first one is."""
+def _limits(work: Sequence[Runs], types: Sequence[str]) -> tuple[str, str]:
+    """What limits each type, or without peaks how fast the first one is. Also the advice."""
+    from .._roofline import MEMORY, figures_of  # the summary has no work, and must start quickly
+
+    by_type = {
+        name: figures_of([runs for runs in work if (runs.op.type or runs.op.name) == name])
+        for name in types
+    }
+    change = advice.MOVE_LESS if by_type[types[0]].bound == MEMORY else advice.SPEED_UP_OPS
     known = {name: own for name, own in by_type.items() if (own.covered_share or 0) >= 0.5}
     limits = [
         f"{name} is limited by {'memory' if own.bound == MEMORY else 'arithmetic'} "
@@ -295,7 +300,7 @@ def _limits(by_type: Mapping[str, Figures]) -> str:
         for name, own in known.items()
         if own.flops_per_second and own.intensity
     ]
-    return f"; {listed(limits or rates[:1], 'and')}" if limits or rates else ""
+    return f"; {listed(limits or rates[:1], 'and')}" if limits or rates else "", change
 
 
 def _leak(totals: CauseTotals) -> Iterator[Finding]:
