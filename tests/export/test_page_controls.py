@@ -217,6 +217,14 @@ def test_an_event_is_described_as_precisely_as_the_zoom(look, save, way):
     assert tooltip(page).endswith("from 1.423567 s")
 
 
+def test_one_tap_reads_a_step_and_a_second_shows_it(look):
+    page = look(TWO_CAUSES, has_touch=True)
+    page.tap("#why .chart", position={"x": 80, "y": 100})
+    assert (tooltip(page)[:7], shown_range(page)) == ("step 0:", "293.11 ms from 0 µs")
+    page.tap("#why .chart", position={"x": 80, "y": 100})
+    assert shown_range(page).startswith("41.")
+
+
 def test_double_click_zooms_where_the_details_open(look):
     page = look(EXAMPLE)
     width = page.locator("canvas").bounding_box()["width"]

@@ -2,10 +2,11 @@
 //
 // `draw(width)` returns its shapes and its marks. A mark has an `x`, a `y`, a `text()` for the
 // tooltip, and perhaps an `action()` for a click or Enter. `markAt(marks, x, y)` finds one.
+// If the action `scrollsAway` from the chart, a first tap only reads the mark.
 
-function chart({ label, height, draw, markAt }) {
+function chart({ label, height, draw, markAt, scrollsAway = false }) {
   const cursor = svg("circle", { class: "cursor", r: 0 });
-  let [marks, index, width] = [[], -1, 0];
+  let [marks, index, width, isTouch, lastTapped] = [[], -1, 0, false, -1];
 
   function pointAt(mark) {
     index = marks.indexOf(mark);
@@ -44,9 +45,11 @@ function chart({ label, height, draw, markAt }) {
     "aria-label": `${label}. The left and right arrow keys read it.`,
     style: { height: `${height}px` },
     onpointermove: follow,
+    onpointerdown: event => { isTouch = event.pointerType === "touch"; },
     onclick: event => {
       follow(event);
-      marks[index]?.action?.();
+      if (!isTouch || !scrollsAway || index === lastTapped) marks[index]?.action?.();
+      lastTapped = index;
     },
     onkeydown,
     ...HIDES_TOOLTIP,

@@ -68,6 +68,9 @@ function stepChart(steps, timeline) {
     `step ${nameOf(index)}: ${formatTime(step.wall_us)}`,
     ...causesOf(step).map(cause => `${cause} ${formatTime(step[`${cause}_us`])}`),
   ].join("\n");
+  // Several profiles can use the same numbers, and the timeline has only the first profile.
+  const numbers = steps.map(({ step }) => step);
+  const isInTimeline = numbers.map((number, index) => timeline?.hasStep(number) && numbers.indexOf(number) === index);
   let pitch = 1;
 
   function bar(step, index) {
@@ -91,10 +94,11 @@ function stepChart(steps, timeline) {
         x: middle(index),
         y: y(step.wall_us),
         text: () => describe(step, index),
-        action: timeline?.hasStep(step.step) ? () => timeline.showStep(step.step) : null,
+        action: isInTimeline[index] ? () => timeline.showStep(step.step) : null,
       })),
     };
   }
 
-  return chart({ label: "The time of each step by cause", height, draw, markAt: (marks, x) => marks[Math.floor((x - left) / pitch)] });
+  const markAt = (marks, x) => marks[Math.floor((x - left) / pitch)];
+  return chart({ label: "The time of each step by cause", height, draw, markAt, scrollsAway: true });
 }
