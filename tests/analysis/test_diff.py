@@ -10,7 +10,8 @@ import pytest
 import costwire as cw
 from costwire.analysis import diff
 from costwire.readers import write_delimited
-from support.reference import EXAMPLE, corpus
+from support.profiles import host, profile, span
+from support.reference import DATA, EXAMPLE, corpus
 from support.traces import (
     CPU,
     cost_graph,
@@ -215,3 +216,48 @@ def test_closed_pipe_does_not_hide_a_failure(save):
         ]
         done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, check=False)
     assert (done.returncode, done.stderr.count(b"\n")) == (1, 1)
+
+
+def compiled(*programs):
+    """A profile in which each (program, id, microseconds) runs an op called `fusion`."""
+    events = [
+        span("x", 100 * n, time, hlo_op="fusion", hlo_module=name, program_id=id)
+        for n, (name, id, time) in enumerate(programs)
+    ]
+    return profile(host(*events))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "rows"),
+    [
+        ([("f", 1, 2)], [("f", 1, 3), ("f", 2, 4)], {"fusion": (2, 7)}),
+        ([("f", 1, 2), ("f", 2, 3)], [("f", 3, 4), ("f", 4, 5)], {"fusion": (5, 9)}),
+        ([("f", 1, 2)], [("f", 5, 3), ("g", 6, 4)], {"f/fusion": (2, 3), "g/fusion": (None, 4)}),
+        ([("f", 1, 2)], [("renamed", 2, 3)], {"fusion": (2, 3)}),
+        (
+            [("f", 1, 2), ("f", 2, 3)],
+            [("f", 1, 4), ("f", 2, 5)],
+            {"f(1)/fusion": (2, 4), "f(2)/fusion": (3, 5)},
+        ),
+    ],
+    ids=["recompiled", "new ids", "another program", "renamed program", "same names"],
+)
+def test_compiled_ops_match_whatever_else_was_compiled(before, after, rows):
+    forward = diff(compiled(*before), compiled(*after)).ops
+    assert {row.name: (row.before_us, row.after_us) for row in forward} == rows
+    backward = diff(compiled(*after), compiled(*before)).ops
+    assert {row.name: (row.after_us, row.before_us) for row in backward} == rows
+
+
+def test_a_recorded_recompile_adds_and_removes_no_op():
+    names = "jax_plain", "jax_stall_and_recompile"
+    result = diff(*(DATA / f"causes/{name}.xplane.pb.gz" for name in names))
+    assert len(result.ops) == 9
+    assert all(row.before_us and row.after_us and row.after_outputs for row in result.ops)
+
+
+def test_sizes_that_round_alike_are_given_in_bytes(run, tmp_path):
+    for name, width in (("old", 2**18), ("new", 2**18 + 1)):
+        trace = step({CPU: [op("x", 0, 1, output=outputs(tensor(width)))]})
+        (tmp_path / name).write_bytes(cw.encode(trace))
+    assert "1,048,576 B -> 1,048,580 B" in run("diff", tmp_path / "old", tmp_path / "new")[1]

@@ -223,6 +223,19 @@ def test_comparison(look, tmp_path):
     assert shown_range(page) == "3 µs from 0 µs"
 
 
+def test_a_compared_op_leads_to_its_recompiled_versions(look):
+    page = look(
+        *(DATA / f"causes/jax_{name}.xplane.pb.gz" for name in ("plain", "stall_and_recompile"))
+    )
+    page.locator("#comparison").get_by_role("button", name="ynn_fusion", exact=True).click()
+    versions = [f"jit_update({id})/ynn_fusion" for id in (16, 22, 24)]
+    assert page.locator("#details .op").all_inner_texts() == versions
+    page.locator("#details .op").first.click()
+    assert re.search(
+        r"in 6 executions.*compared as\s+ynn_fusion", page.inner_text("#details"), re.S
+    )
+
+
 def test_names_stay_text(look, save):
     lanes = {
         name: [op(name, 0, 1, name, memory=[used((0, 4), allocator=name)])] for name in HOSTILE

@@ -159,7 +159,8 @@ def _details(row: OpChange) -> Iterable[str]:
         outputs.append(_reshaped(row.before_outputs or (), row.after_outputs or ()))
     sizes = row.before_output_bytes, row.after_output_bytes
     if None not in sizes and sizes[0] != sizes[1]:
-        outputs.append(" -> ".join(map(format_bytes, sizes)))
+        was, now = map(format_bytes, sizes)
+        outputs.append(f"{was} -> {now}" if was != now else f"{sizes[0]:,} B -> {sizes[1]:,} B")
     if outputs:
         yield f"outputs {', '.join(outputs)}"
 

@@ -132,6 +132,7 @@ class Op(NamedTuple):
     kernel: str | None = None  # the GPU function, if `Requirements.kernel_names` asks for it
     activity: Activity | None = None  # set where the type does not tell it; see `activity_of`
     host: str = ""  # if the trace has several
+    program_and_name: tuple[str, str] | None = None  # for a compiled op; `name` may join the two
     # These are set if `Requirements.work` asks for them, and the recording allows.
     work: Work | None = None
     launch: Launch | None = None

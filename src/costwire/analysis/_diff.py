@@ -16,6 +16,7 @@ from ._causes.workers import Cause
 from ._result import Result, Row, frozen
 from ._sample import MOST_SAMPLED, Sample, noise
 from ._selection import Selection
+from ._shared_names import NewNames, shared_names
 from ._totals import K, TimeTotals, TotalsWithCauses
 
 if TYPE_CHECKING:
@@ -130,7 +131,10 @@ def diff(
 def compare(before: Collected[Any], after: Collected[Any], selection: Selection) -> Diff:
     both = before.collector.times, after.collector.times
     by_means = any(2 * totals.outside_steps > sum(totals.times) for totals in both)
-    old, new = _Side(before, selection, by_means), _Side(after, selection, by_means)
+    old, new = (
+        _Side(side, selection, by_means, new_names)
+        for side, new_names in zip((before, after), shared_names(both[0].ops, both[1].ops))
+    )
     has_times = bool(old.totals.steps and new.totals.steps)
     if not has_times and not (old.peaks and new.peaks):
         contents = f"{before.content.value} and {after.content.value}"
@@ -170,13 +174,19 @@ def _cause_changes(before: CauseTotals, after: CauseTotals) -> tuple[CauseChange
 class _Side:
     """The figures of one side, for the selected ops."""
 
-    def __init__(self, collected: Collected[Any], selection: Selection, by_means: bool) -> None:
+    def __init__(
+        self, collected: Collected[Any], selection: Selection, by_means: bool, new_names: NewNames
+    ) -> None:
         side, self.content = collected.collector, collected.content
         self.totals = totals = side.times
         chosen, filter_notes = selection.chosen(totals.ops)
         self.kinds, kind_notes = selection.kinds(chosen, totals.wall is not None)
         # An op keeps its row when an optimizer changes its type.
-        rows: dict[Op, str] = {op: selection.group(op)[0] for op in chosen if op.kind in self.kinds}
+        rows: dict[Op, str] = {
+            op: selection.group(op._replace(name=new_names.get(op.name, op.name)))[0]
+            for op in chosen
+            if op.kind in self.kinds
+        }
         grouping_notes = selection.grouping_notes(rows)
         self.notes = [
             *collected.notes,
@@ -199,8 +209,10 @@ class _Side:
         self.shapes: dict[str, Shapes] = {}
         self.output_bytes: dict[str, int] = {}
         if selection.by == "op":
-            self.shapes = side.shapes
+            for name, shapes in side.shapes.items():
+                self.shapes.setdefault(new_names.get(name, name), shapes)
             for (name, _), used in side.memory.footprints.items():
+                name = new_names.get(name, name)
                 if used.output is not None:
                     self.output_bytes[name] = max(self.output_bytes.get(name, 0), used.output)
 

@@ -115,6 +115,7 @@ class OpTable:
         final = []
         for op, program in zip(ops, programs):
             if program:
+                op = op._replace(program_and_name=(program.name, op.name))
                 if not op.type and (found := TYPE_IN_NAME.fullmatch(op.name)):
                     op = op._replace(type=found[1] or found[2])
                 if len(by_name[op.name]) > 1:  # every program has a fusion.1

@@ -15,6 +15,7 @@ from .._diff import compare
 from .._result import plain
 from .._roofline import given_peaks
 from .._selection import Selection
+from .._shared_names import NewNames, shared_names
 from .._summary import Overview, summarize, typical_path
 from .._why import StepBreakdown, why_result
 from .memory import memory_data
@@ -61,12 +62,21 @@ def report_data(
     """With two inputs, the second is compared with the first."""
     given = given_peaks(peak_flops, peak_bandwidth)
     sides = collect_sides(inputs, _REQUIREMENTS, Recording, step, tag, executor)
-    comparison = plain(compare(sides[0], sides[1], Selection())) if len(sides) > 1 else None
-    return {"recordings": [_recording(side, given) for side in sides], "comparison": comparison}
+    if len(sides) == 1:
+        return {"recordings": [_recording(sides[0], given, {})], "comparison": None}
+    new_names = shared_names(*(side.collector.times.ops for side in sides))
+    return {
+        "recordings": [_recording(side, given, names) for side, names in zip(sides, new_names)],
+        "comparison": plain(compare(sides[0], sides[1], Selection())),
+    }
 
 
-def _recording(collected: Collected[Recording], given: Peaks) -> dict[str, Any]:
+def _recording(
+    collected: Collected[Recording], given: Peaks, names_in_comparison: NewNames
+) -> dict[str, Any]:
     recording, facts = collected.collector, OpFacts()
+    for name, shared in names_in_comparison.items():
+        facts.add(name, compared_as=shared)
     path = schedule, path_notes = typical_path(recording.typical)
     summary = summarize(collected, path)
     why = why_result(recording.causes, recording.costs.work, given) if summary.verdict else None

@@ -69,14 +69,20 @@ function showDetails({ recording, timeline }, comparison, selected) {
   const name = selected.value;
   panel.hidden = name === null;
   if (name === null) return;
-  const change = comparison?.ops.find(row => row.name === name);
+  // A row of the comparison can stand for compiled ops that have other names in this recording.
+  const own = recording.ops.find(op => op.name === name);
+  const renamed = own ? [] : recording.ops.filter(op => op.compared_as === name);
+  const change = comparison?.ops.find(row => row.name === (own?.compared_as ?? name));
   panel.replaceChildren(filled(new DocumentFragment(), {}, [
     button("Close", () => selected.set(null), { class: "close", title: "Escape" }),
     el("h2", {}, breakable(name)),
     comparison && el("p", { class: "side" }, recording.side),
     timeline?.hasSelectedOp() && button("Show in the timeline", () => timeline.showSelectedOp()),
-    opDetails(recording, name),
+    renamed.length > 0
+      ? [el("h3", {}, "In this recording"), renamed.map(op => el("p", {}, nameButton(op.name, () => selected.set(op.name))))]
+      : opDetails(recording, name),
     change && definitions("Change", [
+      ["compared as", change.name !== name && inert(change.name)],
       [change.verdict, `${formatTime(change.before_us)} → ${formatTime(change.after_us)}`],
       ["tensors", reshaped(change).map(inert).join("\n")],
     ]),
