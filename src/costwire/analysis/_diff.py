@@ -183,7 +183,7 @@ class _Side:
         self.kinds, kind_notes = selection.kinds(chosen, totals.wall is not None)
         # An op keeps its row when an optimizer changes its type.
         rows: dict[Op, str] = {
-            op: selection.group(op._replace(name=new_names.get(op.name, op.name)))[0]
+            op: selection.group(_renamed(op, new_names))[0]
             for op in chosen
             if op.kind in self.kinds
         }
@@ -215,6 +215,10 @@ class _Side:
                 name = new_names.get(name, name)
                 if used.output is not None:
                     self.output_bytes[name] = max(self.output_bytes.get(name, 0), used.output)
+
+
+def _renamed(op: Op, new_names: NewNames) -> Op:
+    return op._replace(name=new_names[op.name]) if op.name in new_names else op
 
 
 def _walls_with_even_recompiles(causes: CauseTotals) -> Sample:
