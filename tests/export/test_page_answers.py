@@ -10,6 +10,7 @@ from support.page import (
     TWO_CAUSES,
     canvas_texts,
     click_op,
+    heights_of,
     op_names,
     position_of,
     press,
@@ -37,7 +38,9 @@ from support.traces import CPU, HOSTILE, op, outputs, step, tensor, used
 )
 def test_real_files(look, name, without_data):
     page = look(corpus(name))
-    assert page.locator("section").count() == page.locator("nav a").count() == 8
+    sections = page.locator("section")
+    assert sections.count() == page.locator("nav a").count()
+    assert sections.count() - page.locator("#collectives").count() == 8
     assert (
         page.eval_on_selector_all("section > .lacking", "all => all.map(p => p.parentNode.id)")
         == without_data
@@ -57,7 +60,7 @@ def test_the_verdict_the_breakdown_and_the_findings_come_first(look):
     assert len(cards) == len(why.findings) == 3
     assert all(f.evidence in card and f.advice in card for f, card in zip(why.findings, cards))
 
-    heights = page.eval_on_selector_all("#why rect", "all => all.map(r => r.height.baseVal.value)")
+    heights = heights_of(page, "#why rect:not(.gap)")
     times = [time for row in why.by_step for time in list(vars(row).values())[2:] if time]
     assert heights == pytest.approx([t * max(heights) / max(times) for t in times], abs=0.01)
     page.focus("#why .chart")
@@ -214,7 +217,7 @@ def test_comparison(look, tmp_path):
     page = look(tmp_path / "old", tmp_path / "new")
     assert page.locator("#comparison tbody tr").first.inner_text().split("\t")[2:] == [
         "+48 µs",
-        "compute",
+        "compute (y)",
     ]
     first_row = " ".join(rows(page, "#comparison")[0])
     assert all(text in first_row for text in ("+48 µs", "slower", "in float32[2] → float32[50]"))

@@ -150,7 +150,8 @@ def test_keyboard(look):
     assert page.inner_text("#details h2") == name
     press(page, "Escape")
     tab_to(".icicle button")
-    press(page, "ArrowDown")
+    assert tooltip(page).startswith(name)
+    press(page, *["ArrowUp"] * 5, "ArrowDown")
     assert tooltip(page) == "gradients/\n2.30 ms, 46.5%"
     press(page, "Enter")
     assert page.locator(".icicle span").all_inner_texts()[:3] == ["all", "gradients", "layer2"]
@@ -237,12 +238,10 @@ def test_many_small_ops(look, save):
     labels = page.locator(".icicle span")
     assert labels.all_inner_texts() == ["all", "(no scope)", "600 smaller"]
     page.click(".icicle >> text=600 smaller")
-    assert labels.all_inner_texts()[3:] == ["60 smaller"] * 10
-    labels.last.click()
-    page.click('.icicle [aria-label^="n599"]')
+    assert op_names(page, "#scopes")[:2] == ["n000", "n001"]
+    page.fill("#scopes input", "599")
+    click_op(page, "#scopes", "n599")
     assert page.inner_text("#details h2") == "n599"
-    page.click(".icicle >> text=600 smaller")
-    assert labels.all_inner_texts()[3:] == ["60 smaller"] * 10
 
     page.evaluate("document.querySelector('.lanes').scrollTop = 4444")
     settle(page)

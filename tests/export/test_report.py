@@ -34,6 +34,11 @@ from support.traces import (
 PACKAGE = Path(cw.__file__).parent
 
 
+def timeline_of(data):
+    (timeline,) = data["timelines"]["traces"]
+    return timeline
+
+
 def events_of(timeline):
     """Yield (index of its label, duration) for each event."""
     for lane in (lane for track in timeline["tracks"] for lane in track["lanes"]):
@@ -98,7 +103,7 @@ def test_the_options_that_notes_advise_work(run, save, files):
 @pytest.mark.parametrize("path", sorted(DATA.glob("causes/*.gz")), ids=lambda path: path.name)
 def test_the_timeline_has_the_time_of_each_cause_and_the_events_of_each_finding(report, path):
     data, why = report(path.read_bytes())[1], cw.analysis.why(path)
-    timeline = data["timeline"]
+    timeline = timeline_of(data)
     assert data["why"]["findings"] == list(map(vars, why.findings))
     events, labels = list(events_of(timeline)), timeline["labels"]
     for cause, time in vars(why.recording_breakdown).items():
@@ -140,13 +145,13 @@ def test_the_timeline_has_the_time_of_each_cause_and_the_events_of_each_finding(
     ],
 )
 def test_a_copy_has_its_size(report, trace):
-    labels = report(trace, "--type", type(trace).__name__)[1]["timeline"]["labels"]
+    labels = timeline_of(report(trace, "--type", type(trace).__name__)[1])["labels"]
     assert [label["bytes"] for label in labels if label.get("kind") == "copy"] == [48]
 
 
 @given(runs() | profiles())
 def test_events_of_a_lane_are_in_order_and_apart(report, trace):
-    timeline = report(trace, "--type", type(trace).__name__)[1]["timeline"]
+    timeline = timeline_of(report(trace, "--type", type(trace).__name__)[1])
     for lane in (lane for track in timeline["tracks"] for lane in track["lanes"]):
         edges = [
             time
@@ -163,10 +168,10 @@ def test_thinning_keeps_the_peak_and_the_longest_events(report, monkeypatch):
     nodes = [op("a", 0, 9000, memory=[used(*records)]), op("b", 1, 1), op("c", 5, 5)]
     data = report(step({CPU: nodes}))[1]
     curve = data["memory"]["allocators"][0]["curve"]
-    assert (len(curve) < 3000, max(curve, key=lambda point: point[1])) == (True, [4000, 87])
-    lanes = data["timeline"]["tracks"][-1]["lanes"]
+    assert (len(curve) < 3000, max(curve, key=lambda point: point[1])) == (True, [4000, 87, 0])
+    lanes = timeline_of(data)["tracks"][-1]["lanes"]
     assert [lane["durations"] for lane in lanes] == [[9000], [5]]
-    assert data["timeline"]["notes"][0].startswith("Left out 1 short event;")
+    assert timeline_of(data)["notes"][0].startswith("Left out 1 short event;")
 
 
 def test_copies_of_one_name_add_up_on_the_path(report):

@@ -18,6 +18,8 @@ def data_of(html):
 def notes_of(html):
     data = data_of(html)
     sections = [data["comparison"], *(part for own in data["recordings"] for part in own.values())]
+    for timelines in filter(None, (own["timelines"] for own in data["recordings"])):
+        sections += timelines["traces"]
     return [note for section in sections if isinstance(section, dict) for note in section["notes"]]
 
 
@@ -47,6 +49,10 @@ def rows(page, section):
     """The cells of each row in a section's last table."""
     table = page.locator(f"{section} tbody").last
     return table.evaluate("body => [...body.rows].map(r => [...r.cells].map(c => c.textContent))")
+
+
+def heights_of(page, selector):
+    return page.eval_on_selector_all(selector, "all => all.map(shape => shape.getBBox().height)")
 
 
 def press(page, *keys):

@@ -11,8 +11,8 @@ from itertools import chain, islice
 
 from .. import Error, Message, encode
 from .._notes import Note, listed, with_counts
+from .._trace.file_labels import FileLabels
 from .._trace.sources import has_own_steps
-from ..export._file_labels import FileLabels
 from ..export._textual import write_textual
 from ..readers import write_delimited, write_events
 from ..readers._marks import with_loss_marked

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from .._notes import printable
-from ..analysis._memory import Allocation, AllocatorPeak, Memory, memory
+from ..analysis._memory import Allocation, AllocatorPeak, Memory, StepGrowth, memory
 from ..analysis._units import format_bytes, format_time, signed
 from . import answer
 from .plans import plan_sections
@@ -96,7 +96,7 @@ def _peaks(allocators: Sequence[AllocatorPeak]) -> Iterator[str]:
     return table_lines(columns, allocators)
 
 
-def _bytes_if_any(field: str, row: AllocatorPeak) -> str:
+def _bytes_if_any(field: str, row: AllocatorPeak | StepGrowth) -> str:
     return format_bytes(getattr(row, field) or None)
 
 
@@ -123,6 +123,7 @@ def _growth(result: Memory, top: int) -> Iterator[str]:
         Column("step", lambda row: str(row.step)),
         Column("peak", lambda row: format_bytes(row.peak_bytes)),
         Column("at its end", lambda row: format_bytes(row.end_bytes)),
+        Column("and reserved", partial(_bytes_if_any, "reserved_bytes"), is_optional=True),
         Column("growth", lambda row: signed(row.growth_bytes, format_bytes)),
         text_column("allocator", lambda row: row.allocator),
     ]

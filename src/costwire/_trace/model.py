@@ -211,6 +211,7 @@ class Allocator:
         self.never_freed: list[Block] = []  # in a profile
         self.times = array("d")  # fewer than the levels if records of a log have no time
         self.levels = array("d")
+        self.reserved = array("d")  # in a profile, the part of each level that is only reserved
 
 
 class Purpose(str, Enum):
@@ -329,6 +330,7 @@ class StepLevel(NamedTuple):
     peak: int
     start: int
     end: int
+    reserved: int | None = None  # in a profile, besides the bytes in use at the end
 
 
 class Outcome(Enum):

@@ -42,8 +42,7 @@ class Collected:
         self.notes: list[Note] = []
 
     def __getitem__(self, cls: type[T]) -> T:
-        collector: T = self._collectors[cls]
-        return collector
+        return next(own for own in self._collectors.values() if isinstance(own, cls))
 
     def add(self, trace: Trace) -> None:
         for collector in self._collectors.values():

@@ -79,6 +79,7 @@ class StepGrowth(Row):
     peak_bytes: int
     end_bytes: int
     growth_bytes: int  # since the step began
+    reserved_bytes: int | None = None  # in a profile, besides `end_bytes`. The peak counts both
 
 
 @frozen
@@ -117,8 +118,8 @@ def memory_result(totals: MemoryTotals, notes: Iterable[Note] = ()) -> Memory:
         devices=tuple(DeviceBytes(*item) for item in sorted(persistent.items()) if item[1]),
         ops=tuple(OpBytes(*key, *used) for key, used in by_size),
         growth=tuple(
-            StepGrowth(step, allocator, peak, end, end - start)
-            for step, allocator, peak, start, end in totals.step_levels
+            StepGrowth(step, allocator, peak, end, end - start, reserved)
+            for step, allocator, peak, start, end, reserved in totals.step_levels
         ),
         coverage=totals.coverage(),
         notes=(*notes, *notes_on_peaks(totals), *totals.notes(), *notes_on_columns(totals)),

@@ -129,8 +129,8 @@ def why_result(collected: Collected, given: Peaks, input_notes: Iterable[Note] =
         findings=findings_of(totals, times, runs),
         stages=tuple(_stages(totals.stage_times)),
         by_step=tuple(
-            StepBreakdown(number, micros(sum(times)), *map(micros, times))
-            for number, times, _ in totals.first_steps
+            StepBreakdown(step.number, micros(sum(times)), *map(micros, times))
+            for step, times, _ in totals.first_steps
         ),
         notes=tuple(warnings_first(notes)),
         recording_us=micros(totals.whole),

@@ -8,8 +8,8 @@ from functools import cache, cached_property, partial
 from typing import IO, TYPE_CHECKING
 
 from .._notes import Note, shareable
+from .._trace.file_labels import FileLabels
 from .._trace.model import DAY_PS, PS_PER_NS, PS_PER_US, Kind, Op, Shapes
-from ._file_labels import FileLabels
 from ._trace_events import TraceEvents, members
 
 if TYPE_CHECKING:

@@ -146,6 +146,7 @@ def _replay(
                 ledger.allocate(change.address, Block(label.op, change.size, label.tensor, step))
         if only_step in (None, step):
             level = change.allocated + change.reserved
+            allocator.reserved.append(change.reserved)
             if ledger.reach(level, change.time, step):
                 allocator.reserved_at_peak = change.reserved
             in_use = max(in_use, change.allocated)
@@ -191,7 +192,7 @@ def _step_levels(
             number = steps[position].number or 0
             row = rows.get(position) or StepLevel(number, allocator, before, before, before)
             peak = max(row.peak, change.allocated + change.reserved)
-            rows[position] = StepLevel(number, allocator, peak, row.start, change.allocated)
+            rows[position] = row._replace(peak=peak, end=change.allocated, reserved=change.reserved)
         before = change.allocated
     return iter(rows.items())
 

@@ -7,7 +7,7 @@ from heapq import nlargest
 from statistics import median
 from typing import NamedTuple
 
-from ..._trace.model import PS_PER_US, micros
+from ..._trace.model import PS_PER_US, Step, micros
 from .._result import Row, frozen
 from .workers import Cause
 
@@ -32,7 +32,7 @@ class SlowStep(Row):
 
 class LongStep(NamedTuple):
     time: int
-    number: int | None
+    step: Step
     times: Sequence[int]  # in the order of `Cause`
     subjects: dict[Cause, str]
 
@@ -50,10 +50,10 @@ def slow_steps(long: Sequence[LongStep], sample: Sequence[Sequence[int]]) -> tup
     deviation = median(abs(wall - usual) for wall in walls)
     least = max(TIMES_THE_MEDIAN * usual, usual + max(_DEVIATIONS * deviation, _LEAST_EXCESS))
 
-    def row(step: LongStep) -> SlowStep:
-        growth = {cause: time - was for cause, time, was in zip(Cause, step.times, usual_times)}
+    def row(own: LongStep) -> SlowStep:
+        growth = {cause: time - was for cause, time, was in zip(Cause, own.times, usual_times)}
         cause = max(growth, key=growth.__getitem__)
-        subject = step.subjects.get(cause, "")
-        return SlowStep(step.number, micros(step.time), cause.value, subject, micros(usual))
+        subject = own.subjects.get(cause, "")
+        return SlowStep(own.step.number, micros(own.time), cause.value, subject, micros(usual))
 
     return tuple(row(step) for step in long if step.time >= least)

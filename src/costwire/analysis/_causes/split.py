@@ -85,7 +85,7 @@ class TraceSplit:
             for index, (own, gap) in enumerate(zip(in_steps, in_gaps))
         ]
         room = MOST_SAMPLED - len(totals.first_steps)
-        totals.add_steps((step.number for step in steps[:room]), in_steps, with_gaps)
+        totals.add_steps(steps[:room], in_steps, with_gaps)
         self._add_long_steps(totals, with_gaps)
         self._add_phases(totals)
         self._add_compiles_and_read_backs(totals)
@@ -177,7 +177,7 @@ class TraceSplit:
                 for cause, time in zip(Cause, with_gaps[index])
                 if 5 * time > walls[index]
             }
-            step = LongStep(walls[index], steps[index].number, with_gaps[index], subjects)
+            step = LongStep(walls[index], steps[index], with_gaps[index], subjects)
             totals.long_steps = longest([*totals.long_steps, step])
 
     def _add_phases(self, totals: CauseTotals) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..._notes import Note
-from ..._trace.model import Trace
+from ..._trace.model import Step, Trace
 from ..._trace.vocabulary import StagePath, stage_path
 from .._collectives import CollectiveTimes
 from .._sample import MOST_SAMPLED
@@ -28,7 +28,7 @@ _TOO_MANY_WORKERS = Note(f"The breakdown is the mean of only {MOST_WORKERS} devi
 
 
 class StepTimes(NamedTuple):
-    number: int | None
+    step: Step
     times: Sequence[int]  # in the order of `Cause`
     with_gap: Sequence[int]  # the same, from the end of the step before
 
@@ -111,8 +111,8 @@ class CauseTotals:
         self.devices.update(worker.device for worker in split.workers if worker.is_a_device)
         self.workers = max(self.workers, len(split.workers))
 
-    def add_steps(self, numbers: Iterable[int | None], *times: Iterable[Sequence[int]]) -> None:
-        self.first_steps += map(StepTimes, numbers, *times)
+    def add_steps(self, steps: Iterable[Step], *times: Iterable[Sequence[int]]) -> None:
+        self.first_steps += map(StepTimes, steps, *times)
 
     def merge(self, other: CauseTotals) -> None:
         self.steps += other.steps

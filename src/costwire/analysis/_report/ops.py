@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 from ..._notes import Importance, Note
-from ..._trace.grouping import scopes
+from ..._trace.grouping import OTHER, layer_of, pass_of, scopes
 from ..._trace.model import Kind, Op, Shapes
 from ..._trace.precedence import Collected
 from .._costs import Costs
 from .._ops import Ops, rank
 from .._result import plain
 from .._schedule import Schedule
-from .._selection import Selection
+from .._selection import GROUPINGS, NO_SCOPE, NOT_RECORDED, Selection
 from .._totals import TimeTotals
 
-_DEEPEST_SCOPE_GROUPING = 3
+_DEPTHS: dict[str, Sequence[int | None]] = {"scope": (1, 2, 3), "layer": (None, 3, 2, 1)}
+_IF_RECORDED = ("layer", "pass", "source")
+_ROOFLINE_COLUMNS = attrgetter(
+    *("type", "total_us", "lost_us", "flops_per_second", "bytes_per_second", "intensity"),
+    *("peak_share", "bound"),
+)
 _COST_FACTS = (
     *("type", "cost_us", "compute_us", "memory_us", "bound", "inaccurate"),
     *("flops", "bytes_accessed", "flops_per_second", "bytes_per_second", "intensity"),
@@ -58,6 +64,8 @@ class OpFacts:
                 type=op.type,
                 source_line=op.source_line,
                 made_from=op.made_from,
+                layer=layer_of(op) or None,
+                in_pass=None if (own := pass_of(op)) == OTHER else own,
                 scopes=scopes(op.made_from) if op.made_from else None,
             )
         for name, facts in zip(self._ids, self._facts):
@@ -97,24 +105,26 @@ def _rows(result: Ops) -> list[list[Any]]:
 
 
 def _groupings(collected: Collected, kind: str | None, by_op: Ops) -> Iterator[dict[str, Any]]:
-    """A grouping is left out if it would only repeat the one before it, or the ops."""
+    """A grouping is left out if it names no op, or only repeats the depth before it."""
     ops = [op for op in collected[TimeTotals].ops if op.kind.value in by_op.ranked]
     places = {(row.name, row.type): place for place, row in enumerate(by_op.ops)}
-    choices = [("type", 1), *(("scope", n) for n in range(1, _DEEPEST_SCOPE_GROUPING + 1))]
-    choices += [("kernel", 1)] if any(op.kernel for op in ops) else []
-    previous: dict[str, set[int]] = {}
-    for by, depth in (*choices, ("device", 1)):
-        selection = Selection(by, depth, kind)
-        members: defaultdict[str, set[int]] = defaultdict(set)
-        for op in ops:
-            members[selection.group(op)[0]].add(places[op.name, op.type])
-        if depth == 1 or members != previous:
-            rows = _rows(rank(collected, selection))
-            # A group lists its ops, unless it has only a part of some op's time.
-            are_whole = sum(map(len, members.values())) == len(places)
-            rows = [[*row, sorted(members[row[0]]) if are_whole else None] for row in rows]
-            yield {"by": by, "depth": depth, "rows": rows}
-        previous = members
+    for by in GROUPINGS[1:]:
+        previous: dict[str, set[int]] = {}
+        for depth in _DEPTHS.get(by, [None]):
+            selection = Selection(by, depth, kind)
+            members: defaultdict[str, set[int]] = defaultdict(set)
+            for op in ops:
+                members[selection.group(op)[0]].add(places[op.name, op.type])
+            says_nothing = by in _IF_RECORDED and members.keys() <= {NOT_RECORDED, NO_SCOPE, OTHER}
+            if says_nothing or (by == "kernel" and not any(op.kernel for op in ops)):
+                break
+            if members != previous:
+                rows = _rows(rank(collected, selection))
+                # A group lists its ops, unless it has only a part of some op's time.
+                are_whole = sum(map(len, members.values())) == len(places)
+                rows = [[*row, sorted(members[row[0]]) if are_whole else None] for row in rows]
+                yield {"by": by, "depth": depth, "rows": rows}
+            previous = members
 
 
 def path_data(schedule: Schedule, facts: OpFacts) -> dict[str, Any]:
@@ -138,18 +148,16 @@ def path_data(schedule: Schedule, facts: OpFacts) -> dict[str, Any]:
 
 
 def roofline_data(costs: Costs, facts: OpFacts, said: Collection[Note]) -> dict[str, Any]:
-    """One point for each op that does arithmetic. Each op's costs are added to `facts`."""
+    """The rows of `costwire costs`, in its order. Each op's costs are added to `facts`."""
     for row in costs.ops:
         known = {name: getattr(row, name) for name in _COST_FACTS}
         facts.add(row.name, **known, kernel=facts.kernel_id(row.name, row.kernel))
-    points = [
-        [facts.id(row.name), row.type, row.intensity, row.flops_per_second, row.total_us]
-        for row in costs.ops
-        if row.intensity and row.flops_per_second
-    ]
+    has_rates = any(row.flops_per_second or row.bytes_per_second for row in costs.ops)
+    rows = [[facts.id(row.name), *_ROOFLINE_COLUMNS(row)] for row in costs.ops if has_rates]
     return {
-        "points": sorted(points, key=lambda point: -(point[-1] or 0)),
-        "time_us": sum(row.total_us or 0 for row in costs.ops),
+        "rows": rows,
+        "covered_share": costs.covered_share,
+        "collectives": plain(costs.collectives),
         "per_step": plain(costs.per_step),
         "peaks": plain(costs.peaks),
         "notes": [

@@ -7,11 +7,11 @@ cause of every instant. The strips are added to a copy of the trace, so that all
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 from copy import copy, deepcopy
 from functools import cached_property
 from heapq import nlargest
-from itertools import islice
+from itertools import compress, islice
 from typing import Any
 
 from ..._notes import Note, counted
@@ -24,10 +24,11 @@ from .._causes.split import TraceSplit
 from .._causes.table import CAUSES
 from .._causes.workers import FRAMES, Cause
 from .._lanes import Lanes, by_thread, extent, in_lanes, numbered_steps
-from .._why import Why
+from .nesting import Nesting
 from .ops import OpFacts
+from .traces import Drawn
 
-MOST_EVENTS = 500_000
+MOST_EVENTS = 500_000  # in all timelines together
 _MOST_STRIPS = 8
 _STRIPS = "Where the time goes"  # stands in place of a device
 
@@ -42,11 +43,59 @@ _HOST_EVENTS: dict[Activity | None, tuple[Cause | None, str]] = {
 }
 
 
-def timeline_data(
-    trace: Trace, critical: Set[int], why: Why | None, facts: OpFacts
+def timelines_data(
+    drawn: Drawn, critical: Set[int], findings: Sequence[Finding], nesting: Nesting, facts: OpFacts
+) -> dict[str, Any] | None:
+    """The `critical` events are of the trace that is shown first."""
+    traces = drawn.traces
+    if not traces:
+        return None
+    events = sum(len(trace.events) for trace in traces)
+
+    def place_of(trace: Trace | None) -> int:
+        return traces.index(trace) if trace and trace in traces else 0
+
+    def timeline(trace: Trace) -> dict[str, Any]:
+        own = len(trace.events) / events if events > MOST_EVENTS else 1
+        drawing = _Drawing(trace, most_events=int(own * MOST_EVENTS))
+        on_path = critical if trace is drawn.shown_first else set()
+        columns = _timeline(drawing, on_path, findings, nesting, facts)
+        return {"name": _name(drawn, trace), **columns}
+
+    return {
+        "traces": list(map(timeline, traces)),
+        "first": place_of(drawn.shown_first),
+        "of_findings": [place_of(trace or drawn.shown_first) for trace in drawn.examples],
+        "notes": [_note_on_others(drawn)] if drawn.count > len(traces) else [],
+    }
+
+
+def _name(drawn: Drawn, trace: Trace) -> str:
+    number = None if trace.process else trace.steps[0].number
+    parts = [drawn.label(trace.files), None if number is None else f"step {number}"]
+    name = ", ".join(filter(None, parts)) or f"trace {drawn.traces.index(trace) + 1}"
+    return f"{name} (typical)" if drawn.is_typical and trace is drawn.shown_first else name
+
+
+def _note_on_others(drawn: Drawn) -> Note:
+    first = drawn.traces[0]
+    noun = "profile" if first.process else "step"
+    has_numbers = not first.process and first.steps[0].number is not None
+    how = "write a report with --step" if has_numbers else "report on its file alone"
+    return Note(
+        f"The timeline has {len(drawn.traces):,} of the {counted(drawn.count, noun)}. "
+        f"To see another, {how}."
+    )
+
+
+def _timeline(
+    drawing: _Drawing,
+    critical: Set[int],
+    findings: Sequence[Finding],
+    nesting: Nesting,
+    facts: OpFacts,
 ) -> dict[str, Any]:
     """Times are microseconds on the clock that the commands use. A lane's events never overlap."""
-    findings, drawing = why.findings if why else (), _Drawing(trace)
     drawing.add_host_events({finding.subject for finding in findings})
     drawing.add_strips()
     drawing.drop_shortest(keep=critical)
@@ -58,16 +107,16 @@ def timeline_data(
         "tracks": drawing.tracks(critical),
         "steps": [
             (step_lanes.take(start, end), time(start), time(end), str(number))
-            for start, end, number in numbered_steps(trace)
+            for start, end, number in numbered_steps(drawing.original)
         ],
-        "findings": [drawing.labels_of(finding) for finding in findings],
+        "findings": [drawing.labels_of(finding, nesting) for finding in findings],
         "notes": drawing.notes,
     }
 
 
 class _Drawing:
-    def __init__(self, trace: Trace) -> None:
-        self.original, self.shown = trace, extent(trace)
+    def __init__(self, trace: Trace, most_events: int) -> None:
+        self.original, self.shown, self.most_events = trace, extent(trace), most_events
         self.trace = copy(trace)
         self.trace.ops, self.trace.threads = trace.ops[:], trace.threads[:]
         self.trace.events = deepcopy(trace.events)
@@ -121,12 +170,12 @@ class _Drawing:
 
     def drop_shortest(self, keep: Set[int]) -> None:
         """The recorded ops and the added events each have the full allowance."""
-        if len(self.events) <= MOST_EVENTS:
+        if len(self.events) <= self.most_events:
             return
         kept, events = set(keep), self.trace.events
         for is_added in (False, True):
             group = (e for e in self.events if (events.ops[e] in self.causes) is is_added)
-            kept.update(nlargest(MOST_EVENTS, group, key=events.durations.__getitem__))
+            kept.update(nlargest(self.most_events, group, key=events.durations.__getitem__))
         if dropped := len(self.events) - len(kept):
             self.events = array("I", filter(kept.__contains__, self.events))
             text = f"Left out {counted(dropped, 'short event')}; "
@@ -147,11 +196,14 @@ class _Drawing:
                 label["kernel"] = facts.kernel_id(op.name, op.kernel)
         return {key: value for key, value in label.items() if value is not None}
 
-    def labels_of(self, finding: Finding) -> list[int]:
-        """The events that a finding is about: those of its subject, and its cause's instants."""
-        flags = evidence_in(self.trace, finding)
+    def labels_of(self, finding: Finding, nesting: Nesting) -> list[int]:
+        """The events of a finding's subject, those that they wait for, and its cause's instants."""
+        ops, flags = self.trace.ops, evidence_in(self.trace, finding)
+        names = {op.name for op in compress(ops, flags) if finding.cause == Cause.INPUT}
+        awaited = {other for name in names for other, _ in nesting.awaited_by(name)}
+        flags = [is_evidence or op.name in awaited for op, is_evidence in zip(ops, flags)]
         for index, cause in self.causes.items():
-            flags[index] |= self.trace.ops[index].device == _STRIPS and cause == finding.cause
+            flags[index] |= ops[index].device == _STRIPS and cause == finding.cause
         return [label for index, label in self.labels.items() if flags[index]]
 
     def tracks(self, critical: Set[int]) -> list[dict[str, Any]]:

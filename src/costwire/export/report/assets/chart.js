@@ -2,11 +2,12 @@
 //
 // `draw(width)` returns its shapes and its marks. A mark has an `x`, a `y`, a `text()` for the
 // tooltip, and perhaps an `action()` for a click or Enter. `markAt(marks, x, y)` finds one.
+// The arrow keys start from a mark that `isSelected`.
 // If the action `scrollsAway` from the chart, a first tap only reads the mark.
 
 function chart({ label, height, draw, markAt, scrollsAway = false }) {
   const cursor = svg("circle", { class: "cursor", r: 0 });
-  let [marks, index, width, isTouch, lastTapped] = [[], -1, 0, false, -1];
+  let [marks, index, width, isTouch, lastTapped] = [[], -1, 0, false, null];
 
   function pointAt(mark) {
     index = marks.indexOf(mark);
@@ -15,9 +16,11 @@ function chart({ label, height, draw, markAt, scrollsAway = false }) {
 
   function follow(event) {
     const { left, top } = element.getBoundingClientRect();
-    pointAt(markAt(marks, event.clientX - left, event.clientY - top));
-    element.style.cursor = marks[index]?.action ? "pointer" : "";
-    showTooltip(event, marks[index]?.text());
+    const mark = markAt(marks, event.clientX - left, event.clientY - top);
+    if (mark) pointAt(mark);
+    element.style.cursor = mark?.action ? "pointer" : "";
+    showTooltip(event, mark?.text());
+    return mark;
   }
 
   function onkeydown(event) {
@@ -35,7 +38,7 @@ function chart({ label, height, draw, markAt, scrollsAway = false }) {
     const drawn = draw(width);
     marks = drawn.marks;
     element.replaceChildren(svg("svg", { width, height, "aria-hidden": true }, drawn.shapes, cursor));
-    pointAt(marks[index]);
+    pointAt(marks.find(mark => mark.isSelected) ?? marks[index]);
   }
 
   const element = el("div", {
@@ -47,9 +50,9 @@ function chart({ label, height, draw, markAt, scrollsAway = false }) {
     onpointermove: follow,
     onpointerdown: event => { isTouch = event.pointerType === "touch"; },
     onclick: event => {
-      follow(event);
-      if (!isTouch || !scrollsAway || index === lastTapped) marks[index]?.action?.();
-      lastTapped = index;
+      const mark = follow(event);
+      if (!isTouch || !scrollsAway || mark === lastTapped) mark?.action?.();
+      lastTapped = mark;
     },
     onkeydown,
     ...HIDES_TOOLTIP,

@@ -1,5 +1,13 @@
 // What changed between two recordings.
 
+// The title of each figure of work, and how it is written.
+const WORK = {
+  flops: ["FLOPs", count => formatAmount(count, "FLOP")],
+  bytes_accessed: ["bytes accessed", formatBytes],
+  executions: ["op executions", formatFigure],
+  compiles: ["compiles after warm-up, in all steps", formatFigure],
+};
+
 function verdictLabel(verdict) {
   return el("span", { class: { "more calls": "slower", "fewer calls": "faster" }[verdict] ?? verdict }, verdict);
 }
@@ -26,28 +34,60 @@ function changeTile(change) {
   return tile(title, `${format(change.before)} → ${format(change.after)}`, el("span", {}, el("strong", { class: change.verdict }, change.verdict), isReal && growth));
 }
 
+function workTable(work) {
+  const amount = (title, key) => ({ ...figureColumn(title, row => row[key]), cell: row => WORK[row.name][1](row[key]) });
+  const grown = ({ name, grown: parts }) => parts.slice(0, 3).map(part => `${inert(part.name) || "a function"} +${WORK[name][1](part.change)}`).join(", ");
+  return dataTable([
+    amount("before", "before"),
+    amount("after", "after"),
+    { ...figureColumn("change", row => row.after / row.before || null), cell: row => formatGrowth(row.before, row.after), isMain: true },
+    nameColumn("work", row => WORK[row.name][0], { cell: row => [WORK[row.name][0], row.after > row.before && el("div", { class: "faint" }, grown(row))] }),
+  ], work);
+}
+
+function planChanges(programs) {
+  return dataTable([
+    figureColumn("before", row => row.before, formatBytes),
+    figureColumn("after", row => row.after, formatBytes),
+    figureColumn("change", row => row.after - row.before, change => signed(change, formatBytes), { isMain: true }),
+    textColumn("verdict", row => row.verdict, { cell: row => verdictLabel(row.verdict) }),
+    nameColumn("program", row => row.name),
+  ], programs, { pageSize: 5 });
+}
+
 function comparisonSection(comparison, selected) {
   const { wall, op_time: opTime, allocators, ops, breakdown, before_steps: before, after_steps: after, before_runs: runs, after_runs: otherRuns } = comparison;
+  const { grouping, groups, programs } = comparison;
   const basis = Math.max(runs, otherRuns) > 1 ? `in the fastest of ${formatCount(runs)} and of ${formatCount(otherRuns)} runs` : `of ${formatCount(before)} and ${formatCount(after)} steps`;
-  const name = opColumn(row => row.name, selected);
   const times = [
     figureColumn("before", row => row.before_us, formatTime),
     figureColumn("after", row => row.after_us, formatTime),
     figureColumn("change", row => row.change_us, change => signed(change, formatTime), { isMain: true }),
   ];
-  const cause = textColumn("cause", row => row.cause, { class: "wide", cell: row => [swatch(causeColour(row.cause)), row.cause] });
+  const least = LEAST_PART * (wall?.before ?? 0);
+  const cause = nameColumn("cause", row => row.cause, {
+    cell: row => [swatch(causeColour(row.cause)), row.cause, row.subject !== "" && row.change_us > least && ` (${inert(row.subject)})`],
+  });
   const causes = breakdown.filter(row => row.before_us || row.after_us);
+  const parts = comparison.parts.filter(row => Math.max(row.before_us, row.after_us) > least);
+  const work = comparison.work.filter(row => row.before || row.after);
   const total = found => `${signed(sum(found, row => row.change_us), formatTime)} together`;
-  const columns = [
+  const changes = (name, rows, pageSize) => dataTable([
     ...times,
     figureColumn("noise", row => row.noise_us, formatTime, { optional: true }),
     textColumn("verdict", row => row.verdict, { cell: row => verdictLabel(row.verdict) }),
     { ...name, cell: row => [name.cell(row), ...reshaped(row).map(text => el("div", { class: "faint" }, inert(text)))] },
-  ];
+  ], rows, { selected, total, pageSize });
+  const titled = (title, table, id = null) => el("div", { id, class: "half" }, el("h3", {}, title), table);
   return section("comparison", "Comparison",
     Math.max(before, after) > 1 && el("p", { class: "faint" }, `The mean step, ${basis}`),
     el("div", { class: "tiles" }, [wall, opTime, ...allocators].filter(Boolean).map(changeTile)),
-    causes.length > 0 && [el("h3", {}, "By cause"), dataTable([...times, cause], causes)],
-    ops.length > 0 && [el("h3", {}, "Ops"), dataTable(columns, ops, { selected, total })],
+    el("div", { class: "pair" },
+      causes.length > 0 && titled("By cause", dataTable([...times, cause], causes)),
+      work.length > 0 && titled("Work, which a busy machine does not change", workTable(work), "work")),
+    parts.length > 1 && titled("In and around the steps", dataTable([...times, nameColumn("part", row => row.name)], parts)),
+    programs.length > 0 && titled("Planned peaks", planChanges(programs), "peaks"),
+    groups.length > 0 && titled(`By ${grouping}`, changes(nameColumn(grouping, row => row.name), groups, 5), "groups"),
+    ops.length > 0 && titled("Ops", changes(opColumn(row => row.name, selected), ops, 10)),
     noteList(comparison.notes));
 }

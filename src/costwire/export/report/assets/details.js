@@ -1,6 +1,7 @@
 // The panel with all that is known of the selected op, and the keyboard's way to it and back.
 
 const MOST_TENSORS = 8;
+const ROOM_BELOW_CHOICE = 60; // pixels
 const ORIGINS = { recorded: "the profile", HLO: "the program's HLO", shapes: "its shapes" };
 
 // A heading with its terms. One that has none is left out, unless it `isExpected`.
@@ -14,34 +15,42 @@ function lines(texts) {
   return texts && (texts.map(inert).join("\n") || "none");
 }
 
-// The op's tensors in one list of every allocator, such as `live`.
-function allocationsOf(id, { allocators }, key) {
-  const blocks = allocators.flatMap(allocator => (allocator[key] ?? []).filter(block => block.op === id));
+function tensorLines(blocks) {
   const texts = blocks.map(block => `${block.count > 1 ? `${formatCount(block.count)} × ` : ""}${tensorText(block) ?? "no shape"}, ${formatBytes(block.bytes)}`);
   const rest = texts.length > MOST_TENSORS ? [`and ${formatCount(texts.length - MOST_TENSORS)} more`] : [];
   return texts.length > 0 && lines([...texts.slice(0, MOST_TENSORS), ...rest]);
 }
 
-function opDetails({ rankings, summary, path, memory, kernels, ops: facts }, name) {
+function opDetails({ rankings, summary, path, memory, kernels, why, ops: facts }, name, timeline, selected) {
   const id = facts.findIndex(op => op.name === name);
   if (id < 0) return lacking("This op is not in the recording shown.");
   const op = facts[id];
-  const times = rankings.flatMap(({ kinds, rows }) => rows.filter(row => row[0] === id).map(([, , count, total, share, median]) => [
-    kinds.join(", "),
-    `${formatTime(total)} in ${counted(count, "execution")}, ${formatShare(share)}${summary.steps > 1 ? `\nmedian ${formatTime(median)} a step` : ""}`,
-  ]));
+  const times = rankings.flatMap(({ kinds, rows }) => rows.filter(row => row[0] === id).flatMap(([, , count, self, share, median]) => {
+    const [kind, inside] = [kinds.join(" and "), sum(kinds, own => op.inside_us?.[own] ?? 0)];
+    return [
+      ["total time", inside > 0 && `${formatTime(self + inside)}, with the ops and waits inside it`],
+      ["self time", `${formatTime(self)} in ${counted(count, "execution")}, ${formatShare(share)} of the ${kind} time`],
+      ["median", summary.steps > 1 && `${formatTime(median)} of self time a step`],
+    ];
+  }));
+  const awaited = (op.awaited ?? []).map(([other, time]) => el("div", {}, nameButton(facts[other].name, () => selected.set(facts[other].name)), ` ${formatTime(time)}`));
+  const findings = (timeline?.findingsAbout(id) ?? []).map(index => why.findings[index]);
   const onPath = op.path_us === undefined ? "not on the path" : `${formatTime(op.path_us)} on the path`;
   const bytes = ["output", "temp", "persistent", "host_temp", "device_temp", "device_persistent"];
+  const allocations = key => tensorLines(memory.allocators.flatMap(allocator => (allocator[key] ?? []).filter(block => block.op === id)));
   const text = value => value && inert(value);
   return [
     el("p", { class: "faint" }, [op.type ?? "type not recorded", ...op.devices].map(inert).join(" · ")),
     definitions("Time", [...times, ["critical path", path && onPath], ["slack", formatTime(op.slack_us)]], true),
-    definitions("Source", [["line", text(op.source_line)], ["made from", text(op.made_from)]]),
+    definitions("Waiting", [["time waited", formatTime(op.wait_us)], ["ran meanwhile", awaited.length > 0 && awaited]]),
+    findings.map(finding => [el("h3", {}, `Finding, ${findingTitle(finding)}`), el("p", {}, inert(finding.evidence))]),
+    definitions("Source", [["line", text(op.source_line)], ["layer", text(op.layer)], ["pass", op.in_pass], ["made from", text(op.made_from)]]),
     definitions("Shapes", [
       ["inputs", lines(op.inputs)],
       ["outputs", lines(op.outputs)],
-      ["live at peak", allocationsOf(id, memory, "live")],
-      ["never freed", allocationsOf(id, memory, "never_freed")],
+      ["live at peak", allocations("live")],
+      ["at the planned peak", tensorLines(memory.programs.flatMap(({ live }) => live.filter(buffer => buffer.made_by === id)))],
+      ["never freed", allocations("never_freed")],
     ], true),
     definitions("Work of one execution", [
       ["FLOPs", formatAmount(op.flops, "FLOP")],
@@ -77,10 +86,10 @@ function showDetails({ recording, timeline }, comparison, selected) {
     button("Close", () => selected.set(null), { class: "close", title: "Escape" }),
     el("h2", {}, breakable(name)),
     comparison && el("p", { class: "side" }, recording.side),
-    timeline?.hasSelectedOp() && button("Show in the timeline", () => timeline.showSelectedOp()),
+    timeline?.traceWithSelectedOp() >= 0 && button("Show in the timeline", () => timeline.showSelectedOp()),
     renamed.length > 0
       ? [el("h3", {}, "In this recording"), renamed.map(op => el("p", {}, nameButton(op.name, () => selected.set(op.name))))]
-      : opDetails(recording, name),
+      : opDetails(recording, name, timeline, selected),
     change && definitions("Change", [
       ["compared as", change.name !== name && inert(change.name)],
       [change.verdict, `${formatTime(change.before_us)} → ${formatTime(change.after_us)}`],
@@ -91,23 +100,31 @@ function showDetails({ recording, timeline }, comparison, selected) {
 }
 
 // Selecting an op by the keyboard moves the focus to its details, and closing them moves it back.
+// The details take room from the page, so what was clicked is held in place, and clear of them.
 // `fill()` is called once the sections have followed a new selection.
 function followSelection(selected, fill) {
-  let [isByKeyboard, opener, openerSection] = [false, null, null];
-  document.addEventListener("pointerdown", () => { isByKeyboard = false; }, true);
-  document.addEventListener("keydown", () => { isByKeyboard = true; }, true);
+  let [pointer, opener, openerSection] = [null, null, null]; // `pointer` is null after a key
+  document.addEventListener("pointerdown", event => { pointer = event; }, true);
+  document.addEventListener("keydown", () => { pointer = null; }, true);
   document.addEventListener("keydown", event => {
     if (event.key !== "Escape") return;
     hideTooltip();
     if (selected.value !== null) selected.set(null);
   });
-  // This listener is the first, so it sees the focus before any section redraws.
+  // This listener is the first, so it sees the page before any section redraws.
   selected.watch(name => {
-    if (name !== null) [opener, openerSection] = [document.activeElement, document.activeElement.closest("section")];
+    const used = pointer?.target.closest("button, .chart, canvas") ?? document.activeElement;
+    const isNew = name !== null && used.closest("main") !== null;
+    if (isNew) [opener, openerSection] = [used, used.closest("section")];
+    const restore = holdInPlace(opener && isInView(opener) ? opener : elementInView(), openerSection);
+    const y = isNew ? (pointer?.clientY ?? topOf(used)) : -Infinity;
     queueMicrotask(() => {
+      hideTooltip();
       fill();
-      if (name === null) (opener?.isConnected ? opener : openerSection)?.focus({ preventScroll: !isByKeyboard });
-      else if (isByKeyboard) document.getElementById("details").focus({ preventScroll: true });
+      restore();
+      scrollBy(0, Math.max(Math.min(y + ROOM_BELOW_CHOICE, innerHeight) - freeCorner()[1], 0));
+      if (name === null) (opener?.isConnected ? opener : openerSection)?.focus({ preventScroll: pointer !== null });
+      else if (!pointer) document.getElementById("details").focus({ preventScroll: true });
     });
   });
 }

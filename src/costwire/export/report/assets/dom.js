@@ -38,6 +38,27 @@ function swatch(colour) {
   return el("i", { class: "swatch", style: { background: colour } });
 }
 
+// One bar of [amount, colour] parts. It is full if they add up to `whole`.
+function stack(parts, whole) {
+  return el("div", { class: "stack" }, parts.map(([amount, colour]) => el("i", { style: { width: `${(100 * amount) / whole}%`, background: colour } })));
+}
+
+// The same, with a legend. Each part is [amount, colour, name, caption].
+function stackWithLegend(parts, whole, format) {
+  const entry = ([amount, colour, name, caption]) => el("li", { title: caption ?? null },
+    swatch(colour), el("b", {}, name), ` ${formatShare(amount / whole)} `, el("span", { class: "faint" }, format(amount)));
+  return [stack(parts, whole), el("ul", { class: "legend" }, parts.map(entry))];
+}
+
+// A part that opens on a click. `content()` is called only then.
+function foldable(summary, isOpen, content) {
+  const panel = el("details", { open: isOpen }, el("summary", {}, summary));
+  const fill = () => filled(panel, {}, [content()]);
+  if (isOpen) fill();
+  else panel.addEventListener("toggle", fill, { once: true });
+  return panel;
+}
+
 function tile(label, figure, remark) {
   return el("div", { class: "tile" }, el("span", {}, label), el("b", {}, figure), remark && el("span", {}, remark));
 }
@@ -50,9 +71,10 @@ function showTooltip({ clientX, clientY }, text) {
   tooltip.textContent = text;
   tooltip.style.left = "0";
   const { width, height } = tooltip.getBoundingClientRect();
-  const fitsBelow = clientY + height + 24 < innerHeight;
-  tooltip.style.left = `${scrollX + clamp(clientX + 12, 0, innerWidth - width - 20)}px`;
-  tooltip.style.top = `${scrollY + clientY + (fitsBelow ? 16 : -height - 16)}px`;
+  const [right, bottom] = freeCorner();
+  const y = clientY + height + 24 < bottom ? clientY + 16 : Math.min(clientY - 16, bottom - 4) - height;
+  tooltip.style.left = `${scrollX + clamp(clientX + 12, 0, right - width - 4)}px`;
+  tooltip.style.top = `${scrollY + y}px`;
 }
 
 function hideTooltip() {
@@ -85,6 +107,11 @@ function firstPast(count, isPast, low = 0) {
     else low = middle + 1;
   }
   return low;
+}
+
+// The first of the items with the highest score, or null.
+function highest(items, score) {
+  return items.reduce((best, item) => (best === null || score(item) > score(best) ? item : best), null);
 }
 
 function sum(items, value) {

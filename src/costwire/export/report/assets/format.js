@@ -14,6 +14,25 @@ function shortened(name, length = 160) {
   return name && inert(name.length > length ? `${name.slice(0, length)}…` : name);
 }
 
+const textWidth = (() => {
+  const pen = document.createElement("canvas").getContext("2d");
+  pen.font = "600 12px system-ui, sans-serif";
+  return text => pen.measureText(text).width;
+})();
+
+// A label cut to so many pixels in a way that tells it from the others, or "" if no cut does.
+function tellingLabel(label, others, pixels) {
+  const width = textWidth(label);
+  if (width <= pixels) return label;
+  const kept = Math.floor(((pixels - textWidth("…")) / width) * label.length);
+  for (let head = kept; head >= 0 && kept > 2; head--) {
+    const [start, end] = [label.slice(0, head), label.slice(label.length - kept + head)];
+    const isAlike = other => other !== label && other.startsWith(start) && other.endsWith(end);
+    if (!others.some(isAlike) && textWidth(`${start}…${end}`) <= pixels + 3) return `${start}…${end}`;
+  }
+  return "";
+}
+
 function formatCount(count) {
   return count.toLocaleString("en-US");
 }
@@ -68,6 +87,12 @@ function formatBandwidth(rate) {
 
 function formatShare(share) {
   return share == null ? MISSING : `${(100 * share).toFixed(1)}%`;
+}
+
+// A change as a share of what was before.
+function formatGrowth(before, after) {
+  if (before == null || after == null) return MISSING;
+  return before ? signed(after / before - 1, formatShare) : after ? "new" : formatShare(0);
 }
 
 function signed(value, format) {

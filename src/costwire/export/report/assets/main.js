@@ -10,17 +10,18 @@ function recordingPage(recording, selected) {
   });
   // The types that take the most time get the hues that differ most.
   for (const { groupings } of recording.rankings) for (const [, type] of groupings[0].rows) if (type !== null) hueOf(type);
-  const timeline = recording.timeline && new Timeline(recording, selected);
+  const timeline = recording.timelines && new Timeline(recording, selected);
   const sections = [
     whySection(recording, timeline),
-    timeline?.element ?? section("timeline", "Timeline", lacking("No start times are recorded. Step stats and profiles have them.")),
+    timeline?.element ?? section("timeline", "Timeline", lacking(NO_START_TIMES)),
     summarySection(recording),
     opsSection(recording, selected, ranking),
     scopesSection(recording, selected, ranking),
     pathSection(recording, timeline, selected),
     rooflineSection(recording, selected),
+    collectivesSection(recording, selected),
     memorySection(recording, selected),
-  ];
+  ].filter(Boolean);
   const lacksData = element => element.querySelector(":scope > .lacking") !== null;
   return { recording, timeline, sections: sections.sort((a, b) => lacksData(a) - lacksData(b)) };
 }
@@ -57,10 +58,14 @@ function start() {
   if (comparison) main.append(comparisonSection(comparison, selected), sideSwitch(recordings, shown));
   main.append(body);
   shown.watch(index => {
+    const reading = elementInView()?.closest("section").id;
+    const restore = holdInPlace(() => reading && document.getElementById(reading));
     body.replaceChildren(...(pages[index] ??= recordingPage(recordings[index], selected)).sections);
     const links = [...main.querySelectorAll("section")].map(({ id, firstChild }) => el("a", { href: `#${id}` }, firstChild.textContent));
     document.querySelector("nav").replaceChildren(...links);
     fillDetails();
+    pages[index].timeline?.measure();
+    restore();
   });
 }
 

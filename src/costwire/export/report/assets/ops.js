@@ -1,6 +1,6 @@
 // Every op or group of ops, with its time.
 
-const GROUPINGS = ["op", "type", "scope", "kernel", "device"];
+const GROUPINGS = ["op", "type", "family", "layer", "pass", "source", "scope", "kernel", "device"];
 const LEADING_TYPES = 5;
 const WAITS = "Wait time is when a thread waits for ops or input stages on other threads. It is not counted as work.";
 
@@ -17,7 +17,7 @@ function opsSection({ rankings, summary, ops: facts }, selected, ranking) {
   }
 
   // `group` is set while only the ops of one group are listed.
-  const view = new Choice({ by: "op", depth: 1, group: null });
+  const view = new Choice({ by: "op", depth: null, group: null });
   const change = changes => view.set({ ...view.value, group: null, ...changes });
   const openGroup = row => {
     table.search.value = "";
@@ -31,8 +31,7 @@ function opsSection({ rankings, summary, ops: facts }, selected, ranking) {
     ...(summary.steps > 1 ? ["median", "spread"] : []).map(key => figureColumn(key, row => row[key], formatTime)),
   ];
   const opColumns = [...figures, fact("slack", "slack_us", formatTime), output, textColumn("type", row => row.type, { optional: true }), name];
-  const groupColumn = by => textColumn(by, row => row.name, {
-    class: "wide",
+  const groupColumn = by => nameColumn(by, row => row.name, {
     cell: row => {
       const name = shortened(row.name, 300);
       return el("span", { title: inert(row.name) }, row.members ? nameButton(name, () => openGroup(row)) : name);
@@ -42,8 +41,8 @@ function opsSection({ rankings, summary, ops: facts }, selected, ranking) {
   const parsed = ([name, type, count, total, share, median, spread, members]) => ({ name, type, count, total, share, median, spread, members });
 
   const total = found => `${formatTime(sum(found, row => row.total))}, ${formatShare(sum(found, row => row.share))}`;
-  const tabs = GROUPINGS.map(by => button(by, () => change({ by })));
-  const depths = el("select", { "aria-label": "Levels of a scope", onchange: () => change({ depth: Number(depths.value) }) });
+  const tabs = GROUPINGS.map(by => button(by, () => change({ by, depth: null })));
+  const depths = el("select", { "aria-label": "Levels", onchange: () => change({ depth: Number(depths.value) || null }) });
   const groupButton = button("", () => {
     change({});
     tabs[0].focus({ preventScroll: true });
@@ -60,7 +59,7 @@ function opsSection({ rankings, summary, ops: facts }, selected, ranking) {
       tabs[index].setAttribute("aria-pressed", other === by);
       tabs[index].hidden = other !== "op" && !ranking.value.groupings.some(grouping => grouping.by === other);
     });
-    depths.replaceChildren(...options.map(other => el("option", { value: other.depth, selected: other === grouping }, counted(other.depth, "level"))));
+    depths.replaceChildren(...options.map(other => el("option", { value: other.depth ?? 0, selected: other === grouping }, other.depth ? counted(other.depth, "level") : "all levels")));
     depths.hidden = options.length < 2;
     Object.assign(groupButton, { hidden: !group, textContent: group ? `Only ${shortened(group.name, 60)} ✕` : "" });
     if (grouping) return table.show([...figures, groupColumn(by)], grouping.rows.map(parsed));

@@ -4,33 +4,47 @@ const ROOFLINE = { height: 320, left: 92, right: 14, top: 14, bottom: 44 };
 const MOST_POINTS = 2000;
 
 function rooflineSection({ roofline, ops: facts }, selected) {
-  if (!roofline?.points.length) {
-    return section("roofline", "Roofline", lacking("No op has known FLOPs, bytes and time."), noteList(roofline?.notes ?? []));
+  if (!roofline?.rows.length) {
+    return section("roofline", "Roofline", lacking("No op has a known amount of work and a time."), noteList(roofline?.notes ?? []));
   }
-  const { per_step: perStep, peaks, notes } = roofline;
-  const rows = roofline.points.map(([id, type, intensity, rate, time]) => ({ facts: facts[id], type, intensity, rate, time }));
-  const points = rows.slice(0, MOST_POINTS);
+  const rows = roofline.rows.map(([id, type, time, lost, rate, traffic, intensity, share, bound]) =>
+    ({ facts: facts[id], type, time, lost, rate, traffic, intensity, share, bound }));
+  const plottable = rows.filter(row => row.intensity && row.rate).sort((a, b) => b.time - a.time);
+  const points = plottable.slice(0, MOST_POINTS);
+  const optional = { optional: true };
   const columns = [
+    figureColumn("lost", row => row.lost, formatTime, optional),
     figureColumn("time", row => row.time, formatTime),
     figureColumn("arithmetic", row => row.rate, formatFlopRate),
-    figureColumn("FLOP/B", row => row.intensity, formatFigure),
-    figureColumn("of peak", row => row.facts.peak_share, formatShare, { optional: true }),
-    textColumn("bound", row => row.facts.bound, { optional: true }),
+    figureColumn("traffic", row => row.traffic, formatBandwidth, optional),
+    figureColumn("FLOP/B", row => row.intensity, formatFigure, optional),
+    figureColumn("of peak", row => row.share, formatShare, optional),
+    textColumn("bound", row => row.bound, optional),
     opColumn(row => row.facts.name, selected),
   ];
-  const reached = perStep?.peak_share != null ? `, ${formatShare(perStep.peak_share)} of the peak` : "";
-  const rate = perStep?.flops_per_second != null ? ` at ${formatFlopRate(perStep.flops_per_second)}${reached}` : "";
-  const covered = formatShare(sum(points, point => point.time) / roofline.time_us);
-  const which = rows.length > points.length ? `the ${formatCount(MOST_POINTS)} longest ops` : "the ops";
+  const hasLost = rows.some(row => row.lost !== null);
+  const timeOf = (found, key = "time") => sum(found, row => row[key]);
+  const total = found => `${formatTime(timeOf(found))}${hasLost ? `, of which ${formatTime(timeOf(found, "lost"))} is lost` : ""}`;
+  const which = plottable.length > points.length ? `the ${formatCount(MOST_POINTS)} longest ops` : "the ops";
   const types = [...new Set(points.map(point => point.type))].filter(Boolean).slice(0, LEADING_TYPES);
   return section("roofline", "Roofline",
-    perStep && el("p", {}, `A step does ${formatAmount(perStep.flops, "FLOP")}${rate}.`),
-    el("div", { class: "pair" },
-      el("div", { class: "half" },
-        rooflineChart(points, peaks.filter(({ origin }) => origin !== "estimates"), selected),
-        el("ul", { class: "legend" }, types.map(type => el("li", {}, swatch(colourOf(type)), inert(type))))),
-      dataTable(columns, rows, { pageSize: 7, selected })),
-    noteList([`The points are ${which} that are known to do arithmetic, with ${covered} of the op time. A larger point took longer.`, ...notes]));
+    stepWork(roofline),
+    points.length > 0 && el("div", { class: "plot" },
+      rooflineChart(points, roofline.peaks.filter(({ origin }) => origin !== "estimates"), selected),
+      el("ul", { class: "legend" }, types.map(type => el("li", {}, swatch(colourOf(type)), inert(type)))),
+      el("p", { class: "faint" }, `The points are ${which} that are known to do arithmetic, with ${formatShare(timeOf(points) / timeOf(rows))} of the op time. A larger point took longer.`)),
+    hasLost && el("h3", {}, "The time that each op lost against the peak rates"),
+    dataTable(columns, rows, { pageSize: 7, selected, total }),
+    noteList(roofline.notes));
+}
+
+function stepWork({ per_step: step, covered_share: covered }) {
+  if (!step) return null;
+  const reached = step.peak_share === null ? "" : `, ${formatShare(step.peak_share)} of the peak`;
+  const rate = step.flops_per_second === null ? "" : ` at ${formatFlopRate(step.flops_per_second)}${reached}`;
+  const isPartial = (covered ?? 1) < 0.95;
+  return el("p", {}, `A step does ${isPartial ? "at least " : ""}${formatAmount(step.flops, "FLOP")}${rate}.`,
+    isPartial && ` FLOPs are known for ${formatShare(covered)} of the op time.`);
 }
 
 // A logarithmic scale from `start` to `end` pixels, whose ticks are powers of ten at least `gap` apart.
@@ -46,7 +60,7 @@ function logScale(values, start, end, gap) {
 
 function rooflineChart(points, peaks, selected) {
   const { height, left, right, top, bottom } = ROOFLINE;
-  const distinct = new Map(peaks.map(({ flops_per_second: flops, bytes_per_second: bytes }) => [`${flops} ${bytes}`, { flops, bytes }]));
+  const distinct = new Map(peaks.map(({ flops_per_second: flops, bytes_per_second: bytes, dtype }) => [`${flops} ${bytes}`, { flops, bytes, dtype }]));
   const roofs = [...distinct.values()];
   const ridges = roofs.filter(({ flops, bytes }) => flops && bytes).map(({ flops, bytes }) => flops / bytes);
   const limit = ({ flops, bytes }, intensity) => Math.min(flops || Infinity, bytes * intensity || Infinity);
@@ -60,10 +74,10 @@ function rooflineChart(points, peaks, selected) {
       const from = clamp(roof.bytes ? y.least / roof.bytes : 0, x.least, x.most);
       const to = roof.flops ? x.most : Math.min(y.most / roof.bytes, x.most);
       const corners = [from, clamp(roof.flops / roof.bytes || to, from, to), to];
-      const text = [roof.bytes && formatBandwidth(roof.bytes), roof.flops && formatFlopRate(roof.flops)].filter(Boolean).join(", ");
+      const text = [roof.bytes && formatBandwidth(roof.bytes), roof.flops && formatFlopRate(roof.flops) + (roof.dtype ? ` in ${inert(roof.dtype)}` : "")].filter(Boolean).join(", ");
       return [
         svg("path", { class: "roof", d: `M${corners.map(at => `${x(at)} ${y(limit(roof, at))}`).join("L")}` }),
-        svg("text", { x: x(to), y: Math.max(y(limit(roof, to)) - 7, 11), "text-anchor": "end" }, `peak: ${text}`),
+        svg("text", { x: x(to), y: Math.max(y(limit(roof, to)) - 14, 11), "text-anchor": "end" }, `peak: ${text}`),
       ];
     };
     const marks = points.map(({ facts, type, intensity, rate, time }) => ({

@@ -2,11 +2,20 @@
 
 const KIND_TITLES = { kernel: "Kernels", copy: "Copies", launch: "Launching", cpu: "CPU" };
 
-function summarySection({ summary, memory }) {
+function computeAndSums({ workers }) {
+  const mean = workers > 1 ? `, and is the mean of ${formatCount(workers)} devices` : "";
+  return `Compute is the figure of the findings: it counts each instant once${mean}. ` +
+    "A sum counts every op, even where ops run at the same time, and includes ops that load input, copy or exchange data.";
+}
+
+function summarySection({ summary, memory, why }) {
   const { steps, path, coverage } = summary;
   const median = steps > 1 && `median ${formatTime(summary.wall_median_us)}, spread ${formatTime(summary.wall_spread_us)}`;
   const times = Object.entries(summary.time_us).filter(([, time]) => time !== null);
   const peak = memory.allocators.find(allocator => allocator.peak_bytes !== null);
+  const [plan] = memory.programs;
+  const compute = why?.recording_breakdown.compute;
+  const differs = compute > 0 && formatTime(compute) !== formatTime(summary.time_us.kernel ?? summary.time_us.cpu);
   const facts = [
     `${summary.content} (${summary.message})`,
     summary.devices.length > 0 && counted(summary.devices.length, "device"),
@@ -17,15 +26,18 @@ function summarySection({ summary, memory }) {
     shareColumn("busy", row => row.busy_share),
     figureColumn("idle", row => row.idle_us, formatTime),
     textColumn("with", row => row.kinds.join(", ")),
-    textColumn("device", row => row.name, { class: "wide" }),
+    nameColumn("device", row => row.name),
   ];
   return section("summary", "Summary",
     el("p", { class: "faint" }, facts.filter(Boolean).join(" · ")),
     el("div", { class: "tiles" },
-      summary.wall_us !== null && tile("Wall time", formatTime(summary.wall_us), median),
-      times.map(([kind, time]) => tile(KIND_TITLES[kind], formatTime(time), "summed over ops")),
+      summary.wall_us !== null && tile(steps > 1 ? "Wall time of the steps" : "Wall time of the step", formatTime(summary.wall_us), median),
+      compute > 0 && tile("Compute", formatTime(compute), "time in which the model's ops ran"),
+      times.map(([kind, time]) => tile(KIND_TITLES[kind], formatTime(time), "self time, summed over ops")),
       path && tile("Critical path", formatTime(path.length_us), path.share !== null && `${formatShare(path.share)} of its step`),
-      peak && tile("Highest peak", formatBytes(peak.peak_bytes), `on allocator ${inert(peak.name)}`)),
-    summary.devices.length > 0 && dataTable(devices, summary.devices, { pageSize: 5 }),
+      peak && tile("Highest peak", formatBytes(peak.peak_bytes), `on allocator ${inert(peak.name)}`),
+      plan && tile("Highest planned peak", formatBytes(plan.peak_bytes), `of ${inert(plan.name)}`)),
+    differs && el("p", { class: "faint" }, computeAndSums(why)),
+    summary.devices.length > 0 && [el("h3", {}, "Busy with any op, within the steps"), dataTable(devices, summary.devices, { pageSize: 5 })],
     noteList(summary.notes));
 }

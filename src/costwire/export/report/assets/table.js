@@ -17,6 +17,11 @@ function shareColumn(title, value) {
   return figureColumn(title, value, share => [formatShare(share), bar(share)]);
 }
 
+// The column that takes the width that is left.
+function nameColumn(title, value, more = {}) {
+  return textColumn(title, value, { class: "wide", ...more });
+}
+
 function opColumn(name, selected, afterSelecting = () => {}) {
   const select = row => () => {
     selected.set(name(row));
@@ -31,17 +36,20 @@ function compareValues(a, b, direction) {
   return direction * (a < b ? -1 : a > b ? 1 : 0);
 }
 
-// With `total`, the table has a search box, and `total(rows)` says what the matching rows add up to.
+// A table with more than a page of rows has a search box. `total(rows)` says what the matching rows
+// add up to.
 function dataTable(firstColumns, firstRows, { pageSize = 10, selected = null, total = null, controls = [] } = {}) {
   const [head, body, status] = [el("tr"), el("tbody"), el("span", { class: "faint", role: "status" })];
   const more = button("", showMore, { class: "more" });
   const search = el("input", { type: "search", placeholder: "Search", "aria-label": "Search", oninput: filter });
+  const searchBar = el("div", { class: "controls" }, search, controls, status);
   const scroller = el("div", { class: "scroll" }, el("table", {}, el("thead", {}, head), body));
   let [columns, rows, sorted, found, limit, order] = [[], [], [], [], pageSize, null];
 
   function show(allColumns, newRows) {
     rows = newRows;
     columns = allColumns.filter(column => !column.optional || rows.some(row => column.value(row) != null));
+    searchBar.hidden = rows.length <= pageSize && !controls.length;
     scroller.style.setProperty("--columns", columns.length);
     head.replaceChildren(...columns.map(column =>
       el("th", { class: classOf(column), scope: "col" }, button(column.title, () => sortBy(column)))));
@@ -76,7 +84,7 @@ function dataTable(firstColumns, firstRows, { pageSize = 10, selected = null, to
     };
     [found, limit] = [words.length ? sorted.filter(matches) : sorted, pageSize];
     const part = words.length ? `${formatCount(found.length)} of ` : "";
-    if (total) status.textContent = `${part}${counted(rows.length, "row")}: ${total(found)}`;
+    status.textContent = `${part}${counted(rows.length, "row")}${total ? `: ${total(found)}` : ""}`;
     draw();
   }
 
@@ -108,14 +116,11 @@ function dataTable(firstColumns, firstRows, { pageSize = 10, selected = null, to
     const isSelected = row => selected.value !== null && holds(row, selected.value);
     if (body.rows.length > limit) body.lastChild.remove();
     [...body.rows].forEach((shown, index) => shown.classList.toggle("selected", isSelected(found[index])));
-    const first = total ? found.findIndex(isSelected) : -1;
+    const first = found.findIndex(isSelected);
     if (first >= limit) body.append(filled(line(found[first]), { class: "selected" }, []));
   }
 
   show(firstColumns, firstRows);
   selected?.watch(markSelected);
-  const element = el("div", {},
-    total && el("div", { class: "controls" }, search, controls, status),
-    scroller, more);
-  return Object.assign(element, { show, search });
+  return Object.assign(el("div", {}, searchBar, scroller, more), { show, search });
 }

@@ -72,41 +72,42 @@ function followPointers(view, actions) {
   }, { passive: false });
 }
 
-function followKeys(view, actions) {
-  const cursorTime = () => {
-    const event = view.cursor && view.event(view.cursor);
-    return event && view.showsTime(event) ? (Math.max(event.start, view.from) + Math.min(event.end, view.to)) / 2 : undefined;
-  };
-
+// The keys also work on the `buttons` that zoom.
+function followKeys(view, actions, buttons) {
   function move(rows, events) {
-    const isInView = view.cursor && view.showsRow(view.cursor.row);
-    let row = isInView ? view.cursor.row + rows : Math.ceil(view.scroll / ROW);
+    const { cursor } = view;
+    const isInView = cursor && view.showsRow(cursor.row);
+    let row = isInView ? cursor.row + rows : Math.ceil(view.scroll / ROW);
     while (view.rows[row]?.heading) row += (isInView && rows) || 1;
     if (!view.rows[row]) return;
-    const { starts, durations } = view.rows[row].lane;
-    const time = cursorTime() ?? view.from;
-    const nearest = row === view.cursor?.row ? view.cursor.index + events : firstPast(starts.length, i => starts[i] + durations[i] >= time);
-    const index = clamp(nearest, 0, starts.length - 1);
-    view.cursor = { row, index };
-    const [middle, half] = [starts[index] + durations[index] / 2, (view.to - view.from) / 2];
-    if (cursorTime() === undefined) view.show(middle - half, middle + half);
+    const { starts, durations, emphasized } = view.rows[row].lane;
+    const stops = emphasized?.length ? emphasized : [...starts.keys()]; // faded events are skipped
+    const time = view.cursorTime ?? view.from;
+    const place = row === cursor?.row
+      ? firstPast(stops.length, i => stops[i] >= cursor.index + Math.max(events, 0)) + Math.min(events, 0)
+      : firstPast(stops.length, i => starts[stops[i]] + durations[stops[i]] >= time);
+    view.cursor = view.event({ row, index: stops[clamp(place, 0, stops.length - 1)] });
+    const [middle, half] = [(view.cursor.start + view.cursor.end) / 2, (view.to - view.from) / 2];
+    if (view.cursorTime === null) view.show(middle - half, middle + half);
     actions.scrollToRow(row);
   }
 
-  const zoom = factor => () => view.zoom(factor, cursorTime());
+  const zoom = factor => () => view.zoom(factor);
   const pan = share => () => view.pan(share * (view.width - view.left));
   const keys = {
     "+": zoom(2), "=": zoom(2), w: zoom(2), "-": zoom(0.5), s: zoom(0.5),
     0: () => view.show(view.start, view.end),
     a: pan(-0.2), d: pan(0.2),
     arrowleft: () => move(0, -1), arrowright: () => move(0, 1), arrowup: () => move(-1, 0), arrowdown: () => move(1, 0),
-    enter: () => view.cursor && actions.select(view.event(view.cursor)),
+    enter: () => view.cursor && actions.select(view.cursor),
   };
-  view.canvas.addEventListener("keydown", event => {
-    const action = keys[event.key.toLowerCase()];
+  const onkeydown = event => {
+    const action = (event.key !== "Enter" || event.target === view.canvas) && keys[event.key.toLowerCase()];
     if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault();
+    view.canvas.focus({ preventScroll: true });
     action();
     actions.describeCursor();
-  });
+  };
+  for (const element of [view.canvas, ...buttons]) element.addEventListener("keydown", onkeydown);
 }

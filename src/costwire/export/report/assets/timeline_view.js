@@ -3,6 +3,7 @@
 
 const ROW = 22;
 const AXIS = 22;
+const NARROW_BLOCK = 70; // pixels. It shows only a step's number, or the last part of an op's name
 const SHORTEST_VIEW = 0.01; // microseconds
 
 // The steps as one more track. Each step adds a label of its own to `labels`.
@@ -18,31 +19,36 @@ function stepTrack(steps, labels) {
 }
 
 class TimelineView {
-  constructor(canvas, { timeline, ops: facts, kernels }) {
+  constructor(canvas) {
     this.canvas = canvas;
+    this.scroll = this.width = this.height = this.left = 0;
+  }
+
+  load(timeline, { ops: facts, kernels }) {
     // A label is what the events of one op, of one activity of the host, or of one step share.
     this.labels = timeline.labels.map(label => ("op" in label ? { ...label, name: facts[label.op].name, kernel: kernels[label.kernel] } : label));
     this.tracks = [stepTrack(timeline.steps, this.labels), ...timeline.tracks];
     this.lanes = this.tracks.flatMap(track => track.lanes);
     this.texts = this.labels.map(({ doing, name }) => inert([doing, name].filter(Boolean).join(": ")));
+    this.shortTexts = this.labels.map((label, place) => label.step ?? ("op" in label ? this.texts[place].replace(/^.*(?:\/|::)(?=.)/, "") : this.texts[place]));
     this.hues = this.labels.map(label => "op" in label && hueOf(label.type ?? label.name));
     this.longestName = this.tracks.reduce((most, { thread }) => Math.max(most, thread.length), 4);
     this.start = this.from = timeline.start;
     this.end = this.to = Math.max(timeline.end, timeline.start + SHORTEST_VIEW);
     this.shortest = Math.max(Math.abs(this.end) * 1e-12, SHORTEST_VIEW);
-    this.scroll = this.width = this.height = this.left = 0;
-    this.cursor = null; // the event that was last pointed at: { row, index }
+    this.cursor = null; // the event that was last chosen, from which keys and zooming start
     this.showTracks(() => true);
   }
 
   showTracks(isWanted) {
     this.rows = [];
-    this.cursor = null;
     let device = null;
     for (const track of this.tracks.filter(isWanted)) {
       if (track.device !== device) this.rows.push({ heading: inert((device = track.device)) || "device" });
       track.lanes.forEach((lane, depth) => this.rows.push({ name: depth ? "" : inert(track.thread) || "ops", track, lane }));
     }
+    const row = this.rows.findIndex(({ lane }) => lane && lane === this.cursor?.lane);
+    this.cursor = row < 0 ? null : this.event({ row, index: this.cursor.index });
   }
 
   // Sets `lane[key]` to the indexes of the events whose label passes the test.
@@ -96,7 +102,13 @@ class TimelineView {
     this.show(this.from + pixels * this.timePerPixel, this.to + pixels * this.timePerPixel);
   }
 
-  zoom(factor, around = (this.from + this.to) / 2) {
+  // The middle of the chosen event's part in view, if it has one.
+  get cursorTime() {
+    const { cursor } = this;
+    return cursor && this.showsTime(cursor) ? (Math.max(cursor.start, this.from) + Math.min(cursor.end, this.to)) / 2 : null;
+  }
+
+  zoom(factor, around = this.cursorTime ?? (this.from + this.to) / 2) {
     const scale = Math.max(1 / factor, this.shortest / (this.to - this.from));
     this.show(around - (around - this.from) * scale, around + (this.to - around) * scale);
   }
@@ -161,10 +173,10 @@ class TimelineView {
     const paint = (index, x, width) => {
       const place = lane.labels[index];
       const label = this.labels[place];
-      const { cause, step } = label;
+      const { cause } = label;
       const colour = "op" in label ? `hsl(${this.hues[place]} ${width < 2 ? ink.thin : ink.tone})` : (cause ? causeColour(cause) : ink.rule);
       this.box(colour, x, y + 1, width > 2 && !isStrip(label) ? width - 1 : width, ROW - 2);
-      this.write(step && width < 70 ? step : this.texts[place], cause ? ink["on-cause"] : ink.text, x, y, width, !("op" in label));
+      this.write((width < NARROW_BLOCK ? this.shortTexts : this.texts)[place], cause ? ink["on-cause"] : ink.text, x, y, width, !("op" in label));
     };
     // With `lane.emphasized`, the other events fade.
     pen.globalAlpha = lane.emphasized && !this.labels[lane.labels[0]].step ? 0.2 : 1;

@@ -1,99 +1,81 @@
-// The answer of `costwire why`: the verdict, the time by cause, and the findings.
+// The answer of `costwire why`: the verdict, the time by cause, the phases and the findings.
 
 const DATA = JSON.parse(document.getElementById("data").textContent);
 const CAUSES = DATA.causes;
-const STEP_CHART = { height: 170, left: 56, top: 8, bottom: 24, widestBar: 64 };
+const NO_START_TIMES = "No start times are recorded. Step stats and profiles have them.";
+const LEAST_PART = 0.01; // of the recording, for a phase or for the time around the steps
 
 function causeColour(cause) {
   return CAUSES[cause].colour;
 }
 
 function whySection({ why }, timeline) {
-  if (!why) return section("why", "Why", lacking("No start times are recorded. Step stats and profiles have them."));
+  if (!why) return section("why", "Why", lacking(NO_START_TIMES));
   const timeOf = cause => why.recording_breakdown[cause];
   const causes = Object.keys(CAUSES).filter(timeOf).sort((a, b) => timeOf(b) - timeOf(a));
   const whole = why.recording_us;
   const covered = why.wall_us < 0.995 * whole ? `, ${formatShare(why.wall_us / whole)} of it` : "";
   const alone = why.steps > 1 ? "The steps alone are" : "The step alone is";
-  const legend = cause => el("li", { title: CAUSES[cause].caption },
-    swatch(causeColour(cause)), el("b", {}, cause), ` ${formatShare(timeOf(cause) / whole)} `, el("span", { class: "faint" }, formatTime(timeOf(cause))));
+  const overTime = [stepParts(why, timeline), recordingParts(why, causes), phaseTable(why)].flat().filter(Boolean);
   return section("why", "Why",
     noteList(why.warnings),
     el("p", { class: "verdict" }, el("b", {}, why.verdict), `: ${formatTime(whole)}${covered} in ${counted(why.steps, "step")}`),
     why.steps_verdict !== why.verdict && el("p", {}, `${alone} ${why.steps_verdict}.`),
-    el("div", { class: "stack" }, causes.map(cause => el("i", { style: { flex: timeOf(cause) / whole, background: causeColour(cause) } }))),
-    el("ul", { class: "legend" }, causes.map(legend)),
+    stackWithLegend(causes.map(cause => [timeOf(cause), causeColour(cause), cause, CAUSES[cause].caption]), whole, formatTime),
     el("div", { class: "pair" },
-      why.by_step.length > 1 && el("div", {},
-        el("h3", {}, why.by_step.length < why.steps ? `The first ${counted(why.by_step.length, "step")}` : "Each step"),
-        stepChart(why.by_step, timeline)),
-      why.findings.length > 0 && el("div", {}, why.findings.map((finding, index) => findingCard(finding, index, why, timeline)))),
+      why.findings.length > 0 && el("div", { class: "half" }, why.findings.map((finding, index) => findingCard(finding, index, why, timeline))),
+      overTime.length > 0 && el("div", {}, overTime)),
     noteList(why.notes));
 }
 
-function findingCard({ cause, subject, share, evidence, advice }, index, { stages }, timeline) {
-  const isLeak = cause === "leak";
-  const title = `${cause}${isLeak ? "" : ` ${formatShare(share)}`}: ${inert(subject)}`;
+// The time before, in, between and after the steps, each by cause.
+function recordingParts({ parts, recording_us: whole }, causes) {
+  const rows = parts.map(part => ({ ...part, time: sum(causes, cause => part.times[cause]) }));
+  if (rows.filter(row => row.time >= LEAST_PART * whole).length < 2) return null;
+  const byCause = ({ times, name }) => {
+    const bar = stack(causes.map(cause => [times[cause], causeColour(cause)]), whole);
+    const title = causes.filter(cause => times[cause]).map(cause => `${cause} ${formatTime(times[cause])}`).join("\n");
+    return el("div", { class: "part", title }, name, bar);
+  };
+  const columns = [
+    figureColumn("time", row => row.time, formatTime),
+    figureColumn("share", row => row.time / whole, formatShare),
+    nameColumn("part", row => row.name, { cell: byCause }),
+  ];
+  return el("div", { id: "parts" }, el("h3", {}, "The whole recording"), dataTable(columns, rows));
+}
+
+function phaseTable({ phases, recording_us: whole }) {
+  const rows = phases.filter(phase => phase.wall_us >= LEAST_PART * whole);
+  const columns = [
+    figureColumn("time", row => row.wall_us, formatTime),
+    shareColumn("share", row => row.wall_us / whole),
+    figureColumn("calls", row => row.calls, formatCount),
+    nameColumn("phase", row => row.name),
+  ];
+  return rows.length > 1 && el("div", { id: "phases" }, el("h3", {}, "Phases"), dataTable(columns, rows, { pageSize: 5 }));
+}
+
+function findingTitle({ cause, subject, share }) {
+  return `${cause}${cause === "leak" ? "" : ` ${formatShare(share)}`}: ${inert(subject)}`;
+}
+
+function findingCard(finding, index, { stages }, timeline) {
+  const { cause, evidence, advice } = finding;
+  const [isLeak, title] = [cause === "leak", findingTitle(finding)];
   const action = isLeak
     ? el("a", { href: "#memory" }, "Show the memory")
     : timeline && button("Show in the timeline", () => timeline.showFinding(index, title));
   const stageColumns = [
     figureColumn("waited", row => row.total_us, formatTime),
     figureColumn("own time", row => row.own_us, formatTime),
-    textColumn("stage", row => row.name, {
-      class: "wide",
+    nameColumn("stage", row => row.name, {
       cell: row => el("span", { style: { "padding-left": `${Math.min(row.depth, 12) * 0.7}rem` } }, inert(row.name)),
     }),
   ];
   return el("article", { class: "finding", style: { "border-color": isLeak ? "var(--critical)" : causeColour(cause) } },
     el("div", { class: "controls" }, el("h3", {}, title), action),
     el("p", {}, inert(evidence)),
-    advice !== "" && el("p", {}, el("b", {}, "Try: "), inert(advice)),
-    cause === "input" && stages.length > 0 && el("details", {}, el("summary", {}, "The stages of the input pipeline"), dataTable(stageColumns, stages)));
-}
-
-// One stacked bar for each step.
-function stepChart(steps, timeline) {
-  const { height, left, top, bottom, widestBar } = STEP_CHART;
-  const longest = Math.max(...steps.map(step => step.wall_us)) || 1;
-  const y = time => height - bottom - (time / longest) * (height - top - bottom);
-  const nameOf = index => steps[index].step ?? `#${index + 1}`;
-  const causesOf = step => Object.keys(CAUSES).filter(cause => step[`${cause}_us`]);
-  const describe = (step, index) => [
-    `step ${nameOf(index)}: ${formatTime(step.wall_us)}`,
-    ...causesOf(step).map(cause => `${cause} ${formatTime(step[`${cause}_us`])}`),
-  ].join("\n");
-  // Several profiles can use the same numbers, and the timeline has only the first profile.
-  const numbers = steps.map(({ step }) => step);
-  const isInTimeline = numbers.map((number, index) => timeline?.hasStep(number) && numbers.indexOf(number) === index);
-  let pitch = 1;
-
-  function bar(step, index) {
-    let below = 0;
-    return causesOf(step).map(cause => {
-      const [base, end] = [y(below), y((below += step[`${cause}_us`]))];
-      const box = { x: left + index * pitch, y: end, width: pitch > 4 ? pitch * 0.85 : pitch, height: base - end };
-      return svg("rect", { ...box, style: { fill: causeColour(cause) } });
-    });
-  }
-
-  function draw(width) {
-    pitch = Math.min(Math.max(width - left, 1) / steps.length, widestBar);
-    const middle = index => left + (index + 0.425) * pitch;
-    const stride = Math.ceil((8 * nameOf(steps.length - 1).length + 16) / pitch);
-    const names = steps.flatMap((_, index) => (index % stride ? [] : [[middle(index), nameOf(index)]]));
-    const times = timeTicks(0, longest, 200).map(([time, text]) => [y(time), text]);
-    return {
-      shapes: [gridLines(times, left, left + pitch * steps.length), steps.map(bar), axisLabels(names, height - 6, width)],
-      marks: steps.map((step, index) => ({
-        x: middle(index),
-        y: y(step.wall_us),
-        text: () => describe(step, index),
-        action: isInTimeline[index] ? () => timeline.showStep(step.step) : null,
-      })),
-    };
-  }
-
-  const markAt = (marks, x) => marks[Math.floor((x - left) / pitch)];
-  return chart({ label: "The time of each step by cause", height, draw, markAt, scrollsAway: true });
+    advice !== "" && el("p", {}, el("b", {}, "Try: "), inert(advice).split("`").map((text, place) => (place % 2 ? el("code", {}, text) : text))),
+    cause === "input" && stages.length > 0 && foldable("The stages of the input pipeline", false, () => dataTable(stageColumns, stages)));
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._trace.model import without_folder
+from .model import without_folder
 
 
 class FileLabels:
