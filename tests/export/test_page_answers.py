@@ -17,6 +17,7 @@ from support.page import (
     rows,
     settle,
     shown_range,
+    texts_in_timeline,
     tooltip,
 )
 from support.reference import DATA, EXAMPLE, case, corpus
@@ -67,8 +68,8 @@ def test_the_verdict_the_breakdown_and_the_findings_come_first(look):
     press(page, "End", "ArrowLeft", "ArrowLeft")
     assert re.match(r"step 5: .*\ncompute .*\ninput .*\ncompile ", tooltip(page))
     press(page, "Enter")
-    assert {"step 5", "compiling again: update"} <= {text for text, _, _ in canvas_texts(page)}
-    assert "step 3" not in {text for text, _, _ in canvas_texts(page)}
+    assert {"step 5", "compiling again: update"} <= texts_in_timeline(page)
+    assert "step 3" not in texts_in_timeline(page)
 
 
 def test_choosing_a_finding_shows_its_events(look):
@@ -199,7 +200,7 @@ def test_a_log_without_a_clock_has_its_levels_in_order(look, save, time):
 def test_one_step_of_a_profile_has_one_clock(look):
     page = look(TWO_CAUSES, "--step", 5)
     assert page.inner_text("h1") == "two_causes.xplane.pb.gz, step 5"
-    assert "step 5" in [text for text, _, _ in canvas_texts(page)]
+    assert "step 5" in texts_in_timeline(page)
     length, start = map(float, re.findall(r"([0-9.]+) ms", shown_range(page)))
     (peak,) = map(float, re.findall(r"at ([0-9.]+) ms", page.inner_text("#memory summary")))
     axis = re.findall(r"([0-9.]+) ms", " ".join(page.locator("#memory text").all_text_contents()))

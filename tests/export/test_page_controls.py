@@ -18,6 +18,7 @@ from support.page import (
     rows,
     settle,
     shown_range,
+    texts_in_timeline,
     tooltip,
 )
 from support.reference import EXAMPLE, corpus
@@ -109,7 +110,7 @@ def test_the_timeline_goes_to_an_op_that_is_selected_in_a_table(look):
     page = look(EXAMPLE)
     page.press("canvas", "ArrowDown")
     press(page, *"+++++")
-    assert SLOWEST not in [text for text, _, _ in canvas_texts(page)]
+    assert SLOWEST not in texts_in_timeline(page)
     page.locator("#ops td .op").first.click()
     assert position_of(page, SLOWEST)["x"] > 100
     page.click("text=Show all")
@@ -251,7 +252,7 @@ def test_many_small_ops(look, save):
     page.press("#details .close", "Enter")
     assert has_focus(page, "canvas")
     page.locator("#ops td .op").first.click()
-    assert "/cpu:0" in [text for text, _, _ in canvas_texts(page)]
+    assert "/cpu:0" in texts_in_timeline(page)
 
 
 def test_light_and_dark(look):

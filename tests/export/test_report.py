@@ -199,3 +199,17 @@ def test_assets_load_from_a_zip(run, tmp_path):
         [sys.executable, "-c", program, "report", EXAMPLE, "-o", "-"], cwd=tmp_path
     )
     assert page.decode() == run("report", EXAMPLE, "-o", "-")[1]
+
+
+@pytest.mark.parametrize("kind", ["profiles", "event files"])
+def test_jobs_change_no_timeline(run, save, kind):
+    def steps(numbers):
+        return save(event_file(*(tagged(n, run_of(9000 if n == 44 else 900 + n)) for n in numbers)))
+
+    files = [TWO_CAUSES, *sorted(DATA.glob("causes/jax_[ps]*.gz"))]
+    if kind == "event files":
+        files = [steps(range(first, first + 17)) for first in (0, 17, 34)]
+    alone, together = (data_of(run("report", *files, "-o-", f"--jobs={n}")[1]) for n in (1, 2))
+    assert alone == together
+    assert all(row["timeline"] is not None for row in alone["recordings"][0]["why"]["slow_steps"])
+    assert alone["recordings"][0]["why"]["slow_steps"]

@@ -87,6 +87,10 @@ def canvas_texts(page):
     return page.evaluate("texts")
 
 
+def texts_in_timeline(page):
+    return {text for text, _, _ in canvas_texts(page)}
+
+
 def position_of(page, text):
     """Where the timeline has the first text that starts like this."""
     return next({"x": x, "y": y} for own, x, y in canvas_texts(page) if own.startswith(text))

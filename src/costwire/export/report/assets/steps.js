@@ -37,7 +37,7 @@ function slowStepTable(steps, timeline) {
     nameColumn("step", title, {
       cell: row => [
         row.timeline === null ? title(row) : button(title(row), () => timeline.showStep(row), { class: "op" }),
-        `: ${row.cause}${row.subject && ` in ${inert(row.subject)}`}`,
+        el("div", { class: "faint" }, `${row.cause}${row.subject && ` in ${inert(row.subject)}`}`),
       ],
     }),
   ];

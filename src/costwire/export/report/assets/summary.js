@@ -2,10 +2,15 @@
 
 const KIND_TITLES = { kernel: "Kernels", copy: "Copies", launch: "Launching", cpu: "CPU" };
 
-function computeAndSums({ workers }) {
-  const mean = workers > 1 ? `, and is the mean of ${formatCount(workers)} devices` : "";
-  return `Compute is the figure of the findings: it counts each instant once${mean}. ` +
-    "A sum counts every op, even where ops run at the same time, and includes ops that load input, copy or exchange data.";
+// Why the compute of the findings is not the sum of the ops' times.
+function computeAndSums({ workers, breakdown, recording_breakdown: whole }) {
+  const outside = whole.compute - breakdown.compute;
+  return [
+    "Compute is the figure of the findings. It counts each instant once, and includes a function's work that no op shows.",
+    workers > 1 && `It is the mean of ${formatCount(workers)} devices.`,
+    outside > LEAST_PART * whole.compute && `${formatTime(outside)} of it is outside the steps.`,
+    "A sum counts every op of the steps, even ops that overlap, load input, copy or exchange data.",
+  ].filter(Boolean).join(" ");
 }
 
 function summarySection({ summary, memory, why }) {
