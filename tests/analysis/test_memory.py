@@ -207,8 +207,8 @@ LEAK = log(
 def test_growth_from_step_to_step():
     result = memory(LEAK)
     assert [list(vars(row).values()) for row in result.growth] == [
-        [1, "cpu", 424, 404, 4],
-        [2, "cpu", 428, 408, 4],
+        [1, "cpu", 424, 404, 4, None],
+        [2, "cpu", 428, 408, 4, None],
     ]
     assert held(result.allocators[0].never_freed) == [("k", (100,), 1, 400), ("leak", (1,), 2, 8)]
     first = memory(LEAK, step=1)

@@ -64,8 +64,8 @@ def check_that_the_commands_agree(path, run):
     (page,) = data_of(run("report", path, "-o-")[1])["recordings"]
     shown = [row[2:4] for row in page["rankings"][0]["rows"]]
     assert shown == [[row.count, row.total_us] for row in ranking.ops]
-    if page["roofline"]:
-        assert page["roofline"]["time_us"] == pytest.approx(total)
+    if page["roofline"] and page["roofline"]["rows"]:
+        assert sum(row[2] or 0 for row in page["roofline"]["rows"]) == pytest.approx(total)
 
 
 @pytest.mark.parametrize("path", sorted(OWN), ids=lambda path: path.name)

@@ -55,13 +55,13 @@ def broken_rule(found):
     if own == "analysis" and other in ("protos", "wire", "decode", "iter_decode"):
         return "an analysis imports the schema or the decoder"
     if own == "analysis" and other == "_trace":
-        allowed = ("model", "intervals", "events", "vocabulary", "grouping")
+        allowed = ("model", "file_labels", "intervals", "events", "vocabulary", "grouping")
         allowed += ("requirements", "collect", "precedence")
         is_allowed = found.target[1] in allowed or found.target[1:3] in WORK
         return None if is_allowed else "an analysis imports a format's code"
     if own == "export" and other == "analysis" and not found.is_for_type_checking:
         return "an export runs an analysis"
-    if own == "export" and other == "_trace" and found.target[1] != "model":
+    if own == "export" and other == "_trace" and found.target[1] not in ("model", "file_labels"):
         return "an export reads traces"
     return None
 

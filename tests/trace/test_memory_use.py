@@ -28,7 +28,7 @@ def test_what_is_freed_just_after_a_step_is_no_growth():
             span("MemoryDeallocation", 100 * n + 95, 0, bytes_allocated=50, **stats),
         ]
     rows = memory(profile(host(*events))).rows("growth")
-    assert rows == [(n, "bfc", 58, 50, 0) for n in range(3)]
+    assert rows == [(n, "bfc", 58, 50, 0, 0) for n in range(3)]
     assert memory(profile(host(*events)), step=1).rows("growth") == rows[1:2]
 
 
