@@ -28,8 +28,8 @@ WORK: dict[str, tuple[str, Callable[[float | None], str]]] = {
     COMPILES: ("compiles after warm-up", format_amount),
 }
 _HOW_TO_RECORD = (
-    "It is in step stats, in the .xplane.pb of an XLA program, and in a TensorFlow profile with "
-    "host_tracer_level=3; see docs/recording.md"
+    "It is in step stats, in the .xplane.pb of an XLA program, and in the profile of a "
+    "tf.function with host_tracer_level=3; see docs/recording.md"
 )
 
 

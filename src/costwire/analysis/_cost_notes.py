@@ -18,8 +18,8 @@ _LEAST_SHARE_OF_TIME = 0.05  # for ops that beat the peaks to put those in doubt
 
 _NOTHING_COVERED = Note(
     "No op has both a formula and recorded shapes. Shapes are in step stats, in the .xplane.pb of "
-    "an XLA program, and in a TensorFlow profile that is recorded with host_tracer_level=3. "
-    "docs/recording.md shows how."
+    "an XLA program, and in the profile of a tf.function that is recorded with "
+    "host_tracer_level=3. docs/recording.md shows how."
 )
 
 
