@@ -1,47 +1,38 @@
-"""Time packed floats beside an earlier commit: python benchmarks/packed_floats.py
+"""Time packed floats beside protobuf's pure-Python mode: python benchmarks/packed_floats.py
 
-It needs the project's git history. docs/benchmarks.md describes the method.
+docs/benchmarks.md describes the method.
 """
 
 from __future__ import annotations
 
-import argparse
+import os
 import random
-import sys
-import tempfile
 import timeit
-from functools import partial
-from importlib import import_module
 from pathlib import Path
 
 import costwire as cw
-from profiles import source_at
+from costwire.protos import TensorProto
+from peers import google_class
 
+DESCRIPTORS = Path(__file__).resolve().parents[2] / "shared/schema/tensorflow.desc"
 COUNT, ROUNDS = 200_000, 15
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--baseline", default="2b3ef94", help="the commit to compare with")
-    baseline = parser.parse_args().baseline
+    os.environ["PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"] = "python"
     numbers = random.Random(0)
-    data = cw.encode(cw.protos.TensorProto(float_val=[numbers.random() for _ in range(COUNT)]))
-    with tempfile.TemporaryDirectory() as folder:
-        source = source_at(baseline, Path(folder))
-        (source / "costwire").rename(source / "earlier")  # its imports are all relative
-        sys.path.insert(0, str(source))
-        jobs = {}
-        for package in (import_module("earlier"), cw):
-            decode = partial(package.decode, package.protos.TensorProto, data)
-            jobs["Decode", package is cw] = decode
-            jobs["Encode", package is cw] = partial(package.encode, decode())
-        rounds = [
-            {k: timeit.timeit(job, number=1) for k, job in jobs.items()} for _ in range(ROUNDS)
-        ]
-    print(f"| Packed floats | Speed / {baseline} |\n|---|---|")
-    for name in ("Decode", "Encode"):
-        before, now = (min(times[name, is_now] for times in rounds) for is_now in (False, True))
-        print(f"| {name} | {before / now:.1f}x |")
+    data = cw.encode(TensorProto(float_val=[numbers.random() for _ in range(COUNT)]))
+    parse = google_class("python", DESCRIPTORS, "tensorflow.TensorProto").FromString
+    ours, theirs = cw.decode(TensorProto, data), parse(data)
+    jobs = {
+        "Decode": (lambda: cw.decode(TensorProto, data), lambda: parse(data)),
+        "Encode": (lambda: cw.encode(ours), theirs.SerializeToString),
+    }
+    print("| Packed floats | Speed / protobuf, pure Python |\n|---|---|")
+    for name, sides in jobs.items():
+        rounds = [[timeit.timeit(job, number=1) for job in sides] for _ in range(ROUNDS)]
+        own, other = map(min, zip(*rounds))
+        print(f"| {name} | {other / own:.1f}x |")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
-"""Commands on large profiles, beside an earlier costwire and xprof.
+"""Commands on large profiles, beside xprof and perhaps another commit of costwire.
 
-python benchmarks/profiles.py --xprof PYTHON
+python benchmarks/profiles.py --xprof PYTHON [--baseline COMMIT]
 
-It needs a POSIX system and the project's git history. docs/benchmarks.md describes the method.
+It needs a POSIX system. docs/benchmarks.md describes the method.
 """
 
 from __future__ import annotations
@@ -70,13 +70,17 @@ def jobs(profiles: list[Path]) -> Iterator[tuple[str, bytes, list[str]]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--xprof", default=sys.executable, help="a Python that has it")
-    parser.add_argument("--baseline", default="2b3ef94", help="the commit to compare with")
+    parser.add_argument("--baseline", nargs=1, default=[], help="a commit to compare with")
     parser.add_argument("--profiles", type=Path, nargs="+", default=PROFILES)
     arguments = parser.parse_args()
-    peers = (f"Speed / {name} | Its peak" for name in (arguments.baseline, "xprof"))
-    print(f"| Command | Profile | Seconds | Peak | {' | '.join(peers)} |\n{'|---' * 8}|")
+    peers = (f"Speed / {name} | Its peak" for name in (*arguments.baseline, "xprof"))
+    heading = f"| Command | Profile | Seconds | Peak | {' | '.join(peers)} |"
+    print(f"{heading}\n{'|---' * (heading.count('|') - 1)}|")
     with tempfile.TemporaryDirectory() as folder:
-        sources = ROOT / "src", source_at(arguments.baseline, Path(folder, "baseline"))
+        sources = [
+            ROOT / "src",
+            *(source_at(commit, Path(folder)) for commit in arguments.baseline),
+        ]
         file = Path(folder, "profile", "host.xplane.pb")
         file.parent.mkdir()
         for name, content, commands in jobs(arguments.profiles):

@@ -1,5 +1,7 @@
 // What changed between two recordings.
 
+const MOST_RESHAPED = 3; // lines in a row. The op's details have all
+
 // The title of each figure of work, and how it is written.
 const WORK = {
   flops: ["FLOPs", count => formatAmount(count, "FLOP")],
@@ -76,11 +78,11 @@ function comparisonSection(comparison, selected) {
     ...times,
     figureColumn("noise", row => row.noise_us, formatTime, { optional: true }),
     textColumn("verdict", row => row.verdict, { cell: row => verdictLabel(row.verdict) }),
-    { ...name, cell: row => [name.cell(row), ...reshaped(row).map(text => el("div", { class: "faint" }, inert(text)))] },
+    { ...name, cell: row => [name.cell(row), ...firstFew(reshaped(row), MOST_RESHAPED).map(text => el("div", { class: "faint" }, inert(text)))] },
   ], rows, { selected, total, pageSize });
   const titled = (title, table, id = null) => el("div", { id, class: "half" }, el("h3", {}, title), table);
   return section("comparison", "Comparison",
-    Math.max(before, after) > 1 && el("p", { class: "faint" }, `The mean step, ${basis}`),
+    Math.max(before, after) > 1 && el("p", { class: "faint" }, `The mean step, ${basis}${parts.length > 1 ? ", with its share of what ran before and after them" : ""}`),
     el("div", { class: "tiles" }, [wall, opTime, ...allocators].filter(Boolean).map(changeTile)),
     el("div", { class: "pair" },
       causes.length > 0 && titled("By cause", dataTable([...times, cause], causes)),

@@ -17,8 +17,7 @@ function lines(texts) {
 
 function tensorLines(blocks) {
   const texts = blocks.map(block => `${block.count > 1 ? `${formatCount(block.count)} × ` : ""}${tensorText(block) ?? "no shape"}, ${formatBytes(block.bytes)}`);
-  const rest = texts.length > MOST_TENSORS ? [`and ${formatCount(texts.length - MOST_TENSORS)} more`] : [];
-  return texts.length > 0 && lines([...texts.slice(0, MOST_TENSORS), ...rest]);
+  return texts.length > 0 && lines(firstFew(texts, MOST_TENSORS));
 }
 
 function opDetails({ rankings, summary, path, memory, kernels, why, ops: facts }, name, timeline, selected) {

@@ -41,6 +41,10 @@ function counted(count, noun) {
   return `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+function firstFew(texts, most) {
+  return texts.length > most ? [...texts.slice(0, most), `and ${formatCount(texts.length - most)} more`] : texts;
+}
+
 function timeUnit(micros) {
   const size = Math.abs(micros);
   return size < 999.5 ? [1, "µs"] : size < 999995 ? [1e3, "ms"] : [1e6, "s"];

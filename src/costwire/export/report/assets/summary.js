@@ -3,13 +3,13 @@
 const KIND_TITLES = { kernel: "Kernels", copy: "Copies", launch: "Launching", cpu: "CPU" };
 
 // Why the compute of the findings is not the sum of the ops' times.
-function computeAndSums({ workers, breakdown, recording_breakdown: whole }) {
+function computeAndSums({ workers, breakdown, recording_breakdown: whole }, opTime) {
   const outside = whole.compute - breakdown.compute;
   return [
     "Compute is the figure of the findings. It counts each instant once, and includes a function's work that no op shows.",
     workers > 1 && `It is the mean of ${formatCount(workers)} devices.`,
-    outside > LEAST_PART * whole.compute && `${formatTime(outside)} of it is outside the steps.`,
-    "A sum counts every op of the steps, even ops that overlap, load input, copy or exchange data.",
+    whole.compute > opTime && outside > LEAST_PART * whole.compute && `${formatTime(outside)} of it is outside the steps.`,
+    "A sum counts each op that is listed below, even ops that overlap, load input, copy or exchange data.",
   ].filter(Boolean).join(" ");
 }
 
@@ -19,8 +19,8 @@ function summarySection({ summary, memory, why }) {
   const times = Object.entries(summary.time_us).filter(([, time]) => time !== null);
   const peak = memory.allocators.find(allocator => allocator.peak_bytes !== null);
   const [plan] = memory.programs;
-  const compute = why?.recording_breakdown.compute;
-  const differs = compute > 0 && formatTime(compute) !== formatTime(summary.time_us.kernel ?? summary.time_us.cpu);
+  const [compute, opTime] = [why?.recording_breakdown.compute, summary.time_us.kernel ?? summary.time_us.cpu];
+  const differs = compute > 0 && formatTime(compute) !== formatTime(opTime);
   const facts = [
     `${summary.content} (${summary.message})`,
     summary.devices.length > 0 && counted(summary.devices.length, "device"),
@@ -42,7 +42,7 @@ function summarySection({ summary, memory, why }) {
       path && tile("Critical path", formatTime(path.length_us), path.share !== null && `${formatShare(path.share)} of its step`),
       peak && tile("Highest peak", formatBytes(peak.peak_bytes), `on allocator ${inert(peak.name)}`),
       plan && tile("Highest planned peak", formatBytes(plan.peak_bytes), `of ${inert(plan.name)}`)),
-    differs && el("p", { class: "faint" }, computeAndSums(why)),
+    differs && el("p", { class: "faint" }, computeAndSums(why, opTime)),
     summary.devices.length > 0 && [el("h3", {}, "Busy with any op, within the steps"), dataTable(devices, summary.devices, { pageSize: 5 })],
     noteList(summary.notes));
 }
