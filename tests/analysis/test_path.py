@@ -65,6 +65,7 @@ def test_real_gpu_trace(name):
     ):
         assert path(source).nodes == result.nodes
 
+    # The reference is not the measured path: it adds the step's copies to `compute_cost`.
     copy_times = {
         node.node_name.partition(":")[0]: node.all_end_rel_micros
         for lane in run.step_stats.dev_stats

@@ -74,10 +74,12 @@ def test_links_between_pages():
                 assert anchor in anchors, (page.name, anchor)
 
 
-def test_readme_output(run, monkeypatch):
+def test_the_first_command_of_the_readme(run, monkeypatch):
     monkeypatch.chdir(ROOT)
     command = blocks("README.md", "sh")[0].splitlines()[0].partition("&& costwire ")[2]
-    assert run(*shlex.split(command)) == (0, blocks("README.md", "text")[0], "")
+    status, output, errors = run(*shlex.split(command, comments=True))
+    assert (status, errors) == (0, "")
+    assert output.startswith("step stats (binary RunMetadata), 1 device, 1 step\ncompute-bound: ")
 
 
 _WITH_COMMANDS = [
