@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from heapq import nlargest
 from itertools import accumulate, takewhile
@@ -39,11 +40,17 @@ class CausesAndTraces(CauseTotals):
         self.files_of_steps: list[Sequence[str]] = []  # beside `first_steps`
 
     def add(self, trace: Trace) -> None:
-        before, whole_before = self._times(), self.whole
+        # The subjects of earlier traces are set aside, so that the work does not grow with them.
+        causes_before, subjects = self.in_recording, self.subject_times
+        self.subject_times = of_trace = defaultdict(float)
         super().add(trace)
+        for subject, time in of_trace.items():
+            subjects[subject] += time
+        self.subject_times = subjects
         if trace.has_start_times:
-            least = LEAST_SHARE * (self.whole - whole_before)
-            times = ((topic, time - before.get(topic, 0)) for topic, time in self._times().items())
+            causes = self.in_recording - causes_before
+            least = LEAST_SHARE * sum(causes.values())
+            times: list[tuple[_Topic, float]] = [*causes.items(), *of_trace.items()]
             examples = {topic: _Example(time, trace) for topic, time in times if time >= least > 0}
             self._keep(1, [trace], [trace], examples, [trace.files] * len(trace.steps))
 
@@ -65,9 +72,6 @@ class CausesAndTraces(CauseTotals):
         of_cause = (example for topic, example in self.examples.items() if topic == finding.cause)
         found = next(of_subject, None) or next(of_cause, None)
         return found.trace if found else None
-
-    def _times(self) -> dict[_Topic, float]:
-        return dict([*self.in_recording.items(), *self.subject_times.items()])
 
     def _keep(
         self,
