@@ -42,11 +42,11 @@ class CausesAndTraces(CauseTotals):
     def add(self, trace: Trace) -> None:
         # The subjects of earlier traces are set aside, so that the work does not grow with them.
         causes_before, subjects = self.in_recording, self.subject_times
-        self.subject_times = of_trace = defaultdict(float)
+        self.subject_times = defaultdict(float)
         super().add(trace)
+        of_trace, self.subject_times = self.subject_times, subjects
         for subject, time in of_trace.items():
             subjects[subject] += time
-        self.subject_times = subjects
         if trace.has_start_times:
             causes = self.in_recording - causes_before
             least = LEAST_SHARE * sum(causes.values())
