@@ -34,7 +34,7 @@ class Collected:
     """
 
     def __init__(self, makers: Makers, content: Content, message: str) -> None:
-        self._collectors = {type(collector): collector for collector in (make() for make in makers)}
+        self._collectors = [make() for make in makers]
         self.content = content
         self.message = message  # the name of its type
         self.format: str | None = None
@@ -42,17 +42,17 @@ class Collected:
         self.notes: list[Note] = []
 
     def __getitem__(self, cls: type[T]) -> T:
-        return next(own for own in self._collectors.values() if isinstance(own, cls))
+        return next(own for own in self._collectors if isinstance(own, cls))
 
     def add(self, trace: Trace) -> None:
-        for collector in self._collectors.values():
+        for collector in self._collectors:
             collector.add(trace)
         self.files.update(dict.fromkeys(trace.files))
 
     def merge(self, other: Collected) -> None:
         """Take over what was collected from a later input."""
-        for cls, collector in self._collectors.items():
-            collector.merge(other[cls])
+        for collector, theirs in zip(self._collectors, other._collectors):
+            collector.merge(theirs)
         self.files.update(other.files)
 
 

@@ -10,8 +10,8 @@ from ..._trace.collect import AnalysisInputs, collect, on_side
 from ..._trace.precedence import Collected
 from ..._trace.requirements import COMPARISON, TIMES_OR_MEMORY
 from ..._trace.work.model import Peaks
-from .._busy import BusyTimes
 from .._causes.table import CAUSES
+from .._causes.totals import CauseTotals
 from .._collectives import CollectiveTimes
 from .._comparison.shared_names import NewNames
 from .._comparison.sides import names_for_both
@@ -22,7 +22,7 @@ from .._memory_totals import MemoryTotals
 from .._result import plain
 from .._roofline import given_peaks
 from .._selection import Selection
-from .._summary import summarize, typical_path
+from .._summary import COLLECTORS, summarize, typical_path
 from .._totals import TimeTotals
 from .._typical_step import TypicalStep
 from .._why import why_result
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 _REQUIREMENTS = TIMES_OR_MEMORY.with_work()
 _COLLECTORS = (
-    *(TimeTotals, BusyTimes, MemoryTotals, CausesAndTraces, TypicalStep),
+    *(CausesAndTraces if maker is CauseTotals else maker for maker in COLLECTORS),
     *(CostTable, CollectiveTimes, Nesting),
 )
 

@@ -60,17 +60,14 @@ def _times_tell_records_apart(allocator: Allocator) -> bool:
 def _curve(allocator: Allocator, has_times: bool) -> list[tuple[float, float, float]]:
     """Each point has its time or its number, its level, and the reserved part of that."""
     levels, reserved = allocator.levels, allocator.reserved
-    records: Sequence[int] = range(len(levels))
-    if not has_times:
-        records = [next(equal) for _, equal in groupby(records, key=levels.__getitem__)]
-    return [
-        (
-            allocator.times[place] / PS_PER_US if has_times else place + 1,
-            levels[records[place]],
-            reserved[records[place]] if reserved else 0,
-        )
-        for place in _thinned([levels[record] for record in records])
-    ]
+
+    def point(place: float, record: int) -> tuple[float, float, float]:
+        return place, levels[record], reserved[record] if reserved else 0
+
+    if has_times:
+        return [point(allocator.times[record] / PS_PER_US, record) for record in _thinned(levels)]
+    changes = [next(equal) for _, equal in groupby(range(len(levels)), key=levels.__getitem__)]
+    return [point(place + 1, changes[place]) for place in _thinned([levels[c] for c in changes])]
 
 
 def _thinned(levels: Sequence[float]) -> list[int]:

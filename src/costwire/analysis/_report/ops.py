@@ -109,14 +109,15 @@ def _groupings(collected: Collected, kind: str | None, by_op: Ops) -> Iterator[d
     ops = [op for op in collected[TimeTotals].ops if op.kind.value in by_op.ranked]
     places = {(row.name, row.type): place for place, row in enumerate(by_op.ops)}
     for by in GROUPINGS[1:]:
+        if by == "kernel" and not any(op.kernel for op in ops):
+            continue
         previous: dict[str, set[int]] = {}
         for depth in _DEPTHS.get(by, [None]):
             selection = Selection(by, depth, kind)
             members: defaultdict[str, set[int]] = defaultdict(set)
             for op in ops:
                 members[selection.group(op)[0]].add(places[op.name, op.type])
-            says_nothing = by in _IF_RECORDED and members.keys() <= {NOT_RECORDED, NO_SCOPE, OTHER}
-            if says_nothing or (by == "kernel" and not any(op.kernel for op in ops)):
+            if by in _IF_RECORDED and members.keys() <= {NOT_RECORDED, NO_SCOPE, OTHER}:
                 break
             if members != previous:
                 rows = _rows(rank(collected, selection))

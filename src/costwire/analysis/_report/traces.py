@@ -108,8 +108,8 @@ class Drawn:
         self.is_typical = bool(typical and kept.first and not kept.first[0].process)
         self.shown_first = typical.trace() if self.is_typical else next(iter(kept.first), None)
         self.examples = list(map(kept.example_of, findings))
-        slow = {id(own.step) for own in kept.long_steps[: len(kept.slow_steps())]}
-        with_slow = (t for t in kept.with_long_steps if not slow.isdisjoint(map(id, t.steps)))
+        self._slow = {id(own.step) for own in kept.long_steps[: len(kept.slow_steps())]}
+        with_slow = (t for t in kept.with_long_steps if any(map(self.is_slow, t.steps)))
         traces = dict.fromkeys([*kept.first, self.shown_first, *self.examples, *with_slow])
         self.traces = [trace for trace in traces if trace and trace.ops]
         self.count = kept.traces
@@ -117,6 +117,9 @@ class Drawn:
         all_files = [*kept.files_of_steps, *(trace.files for trace in self.traces)]
         labels, paths = FileLabels(), dict.fromkeys(files[0] for files in all_files if files)
         self._labels = {path: labels.of(path) for path in paths} if len(paths) > 1 else {}
+
+    def is_slow(self, step: Step) -> bool:
+        return id(step) in self._slow
 
     def place_of(self, step: Step) -> int | None:
         return self._places.get(id(step))

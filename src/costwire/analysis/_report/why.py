@@ -22,10 +22,9 @@ def why_data(why: Why, causes: CausesAndTraces, drawn: Drawn) -> dict[str, Any]:
         }
 
     data: dict[str, Any] = plain(why)
-    slow = {id(own.step) for own in causes.long_steps[: len(why.slow_steps)]}
     for row, own, files in zip(data["by_step"], causes.first_steps, causes.files_of_steps):
         gap = {cause: both - time for cause, time, both in zip(Cause, own.times, own.with_gap)}
-        row.update(located(own.step, sum(gap.values()), files), is_slow=id(own.step) in slow)
+        row.update(located(own.step, sum(gap.values()), files), is_slow=drawn.is_slow(own.step))
         row["gap"] = {cause.value: micros(time) for cause, time in gap.items() if time}
     for row, long in zip(data["slow_steps"], causes.long_steps):
         place = drawn.place_of(long.step)

@@ -68,8 +68,8 @@ function rooflineChart(points, peaks, selected) {
   function draw(width) {
     const intensities = [...points.map(point => point.intensity), ...ridges.map(ridge => 2 * ridge)];
     const x = logScale(intensities, left, width - right, 50);
-    const highest = roofs.map(roof => roof.flops || limit(roof, Math.max(...intensities)));
-    const y = logScale([...points.map(point => point.rate), ...highest], height - bottom, top, 28);
+    const roofTops = roofs.map(roof => roof.flops || limit(roof, Math.max(...intensities)));
+    const y = logScale([...points.map(point => point.rate), ...roofTops], height - bottom, top, 28);
     const roofShape = roof => {
       const from = clamp(roof.bytes ? y.least / roof.bytes : 0, x.least, x.most);
       const to = roof.flops ? x.most : Math.min(y.most / roof.bytes, x.most);

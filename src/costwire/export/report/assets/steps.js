@@ -48,6 +48,7 @@ function slowStepTable(steps, timeline) {
 function stepChart(steps, longest, timeline) {
   const { left, top, bottom, fileRow, widestBar } = STEP_CHART;
   const firsts = [...steps.keys()].filter(index => steps[index].file !== (steps[index - 1]?.file ?? null));
+  const fileNames = firsts.map(index => inert(steps[index].file ?? ""));
   const [base, height] = [STEP_CHART.height - bottom, STEP_CHART.height + (firsts.length ? fileRow : 0)];
   const y = time => base - (time / longest) * (base - top);
   const nameOf = index => steps[index].step ?? `#${index + 1}`;
@@ -77,7 +78,7 @@ function stepChart(steps, longest, timeline) {
 
   function fileLabel(first, place) {
     const [x, room] = [left + first * pitch, ((firsts[place + 1] ?? steps.length) - first) * pitch - 6];
-    const name = tellingLabel(inert(steps[first].file ?? ""), firsts.map(index => inert(steps[index].file ?? "")), room);
+    const name = tellingLabel(fileNames[place], fileNames, room);
     return room > 12 && [svg("path", { class: "file", d: `M${x} ${height - fileRow - 1}h${room}` }), svg("text", { x, y: height - 4 }, name)];
   }
 
