@@ -50,7 +50,8 @@ def check_that_the_commands_agree(path, run):
     total, times = sum(times.values()), pytest.approx(dict(times), abs=1e-3)
     assert counts
 
-    assert by_name(row for row in costs(path).ops if row.count) == (counts, times)
+    cost_rows = costs(path).ops
+    assert by_name(row for row in cost_rows if row.count) == (counts, times)
     assert summary(path).ops == ranking.ops[:5]
 
     self_times, rows = Counter(), Counter()
@@ -64,8 +65,10 @@ def check_that_the_commands_agree(path, run):
     (page,) = data_of(run("report", path, "-o-")[1])["recordings"]
     shown = [row[2:4] for row in page["rankings"][0]["rows"]]
     assert shown == [[row.count, row.total_us] for row in ranking.ops]
-    if page["roofline"] and page["roofline"]["rows"]:
-        assert sum(row[2] or 0 for row in page["roofline"]["rows"]) == pytest.approx(total)
+    if page["roofline"]:
+        has_rates = any(row.flops_per_second or row.bytes_per_second for row in cost_rows)
+        listed = sum(row[2] or 0 for row in page["roofline"]["rows"])
+        assert listed == pytest.approx(total if has_rates else 0)
 
 
 @pytest.mark.parametrize("path", sorted(OWN), ids=lambda path: path.name)

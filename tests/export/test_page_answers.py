@@ -39,9 +39,8 @@ from support.traces import CPU, HOSTILE, op, outputs, step, tensor, used
 )
 def test_real_files(look, name, without_data):
     page = look(corpus(name))
-    sections = page.locator("section")
-    assert sections.count() == page.locator("nav a").count()
-    assert sections.count() - page.locator("#collectives").count() == 8
+    has_collectives = name in ("tf2_gpu_multiworker.xplane.pb", "tpu_inference_2.xplane.pb")
+    assert page.locator("section").count() == page.locator("nav a").count() == 8 + has_collectives
     assert (
         page.eval_on_selector_all("section > .lacking", "all => all.map(p => p.parentNode.id)")
         == without_data

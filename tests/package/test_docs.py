@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import costwire as cw
-from support.reference import ROOT, installed, program
+from support.reference import DATA, ROOT, installed, program
 
 _WITH_EXAMPLES = ["commands", "codec", "formats", "fuzzing", "limits", "many-files", "messages"]
 
@@ -77,9 +77,8 @@ def test_links_between_pages():
 def test_the_first_command_of_the_readme(run, monkeypatch):
     monkeypatch.chdir(ROOT)
     command = blocks("README.md", "sh")[0].splitlines()[0].partition("&& costwire ")[2]
-    status, output, errors = run(*shlex.split(command, comments=True))
-    assert (status, errors) == (0, "")
-    assert output.startswith("step stats (binary RunMetadata), 1 device, 1 step\ncompute-bound: ")
+    summary = (DATA / "mlp.summary.txt").read_text(encoding="utf-8")
+    assert run(*shlex.split(command, comments=True)) == (0, summary, "")
 
 
 _WITH_COMMANDS = [
