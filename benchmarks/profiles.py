@@ -8,11 +8,8 @@ It needs a POSIX system. docs/benchmarks.md describes the method.
 from __future__ import annotations
 
 import argparse
-import io
 import os
-import subprocess
 import sys
-import tarfile
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,10 +17,10 @@ from statistics import median
 
 import costwire as cw
 import process
+from commits import ROOT, source_at
 from large_inputs import profile_of_size, profile_with_names
 from scale import PROFILES
 
-ROOT = Path(__file__).resolve().parents[1]
 ROUNDS = 5
 
 XPROF = """
@@ -34,14 +31,6 @@ table, _ = raw_to_tool_data.xspace_to_tool_data(
 )
 assert table
 """
-
-
-def source_at(commit: str, folder: Path) -> Path:
-    command = ["git", "-C", str(ROOT), "archive", commit, "src"]
-    archive = subprocess.run(command, check=True, capture_output=True).stdout
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(folder, filter="data")
-    return folder / "src"
 
 
 def take_turns(commands: list[list[object]], file: Path, rounds: int) -> list[process.Usage]:

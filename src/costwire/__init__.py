@@ -34,7 +34,7 @@ from ._limits import limits
 from ._merge import merge
 from ._message import Message, fields, full_name, has_field, replace, unknown_fields, which_oneof
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "BOOL",

@@ -15,7 +15,7 @@ from support.page import TWO_CAUSES
 from support.reference import DATA, EXAMPLE, ROOT, shared
 
 RELEASED = DATA / "released"
-FIRST, SECOND = RELEASED / "f05313c", RELEASED / "2b3ef94"
+FIRST, SECOND, THIRD = RELEASED / "f05313c", RELEASED / "2b3ef94", RELEASED / "88c3508"
 
 
 def stored(name):
@@ -103,6 +103,36 @@ def test_trimmed_and_redacted_profile():
     assert (then.steps, then.wall_us) == (1, whole.wall_us)
     assert [row.total_us for row in then.ops] == [row.total_us for row in whole.ops]
     assert analysis.why(path).verdict == analysis.why(TWO_CAUSES, step=2).verdict
+
+
+def test_results_of_the_third_release():
+    results = pickle.loads((THIRD / "results.pickle").read_bytes())
+    assert {name: type(result).__name__.lower() for name, result in results.items()} == {
+        name: name for name in ("why", "summary", "memory", "costs", "diff", "ops")
+    }
+    for result in results.values():
+        assert result.rows()
+        assert "<table>" in result._repr_html_()
+    why, diff = results["why"], results["diff"]
+    assert (why.verdict, why.steps, why.findings[1].subject) == (
+        "partly host-bound",
+        50,
+        "flush_logs",
+    )
+    assert (diff.before_steps, diff.wall.after, diff.wall.verdict) == (8, 111172.29875, "slower")
+    assert (results["ops"].steps, results["costs"].ops[0].count) == (6, 16)
+
+
+def test_redacted_program():
+    then = pickle.loads((THIRD / "results.pickle").read_bytes())["memory"]
+    now = analysis.memory(THIRD / "redacted_plan.xplane.pb")
+    assert [plan.peak_bytes for plan in now.programs] == [plan.peak_bytes for plan in then.programs]
+    assert now.programs
+
+
+def test_trimmed_profile_with_python_frames():
+    why = analysis.why(THIRD / "trimmed_step.xplane.pb")
+    assert (why.steps, why.verdict, why.findings[0].subject) == (1, "host-bound", "load_batch")
 
 
 @pytest.mark.parametrize("name", ["summary", "why", "ops", "events", "memory", "path", "costs"])
