@@ -1,17 +1,14 @@
 """A protobuf codec in pure Python. TensorFlow's messages are in `costwire.protos`."""
 
-from importlib import import_module
+# mypy: disable-error-code="attr-defined,import-not-found"
+import sys
 from typing import TYPE_CHECKING
 
 from ._declare import field, mapping, message, repeated
 from ._decode import decode
-from ._dicts import from_dict, to_dict
-from ._edit import transform, update
 from ._encode import encode, size
-from ._errors import CutOffError, DecodeError, EncodeError, Error, ParseError
+from ._errors import CutOffError, DecodeError, EncodeError, Error, LimitError, ParseError
 from ._field import Field
-from ._framing import FrameDecoder
-from ._iterate import iter_decode
 from ._kinds import (
     BOOL,
     BYTES,
@@ -30,9 +27,9 @@ from ._kinds import (
     UINT64,
     Enum,
 )
+from ._lazy import import_part
 from ._limits import limits
-from ._merge import merge
-from ._message import Message, fields, full_name, has_field, replace, unknown_fields, which_oneof
+from ._message import Message, fields, full_name, has_field, unknown_fields, which_oneof
 
 __version__ = "0.3.0"
 
@@ -59,14 +56,17 @@ __all__ = [
     "Error",
     "Field",
     "FrameDecoder",
+    "LimitError",
     "Message",
     "ParseError",
     "decode",
     "encode",
     "field",
     "fields",
+    "frame",
     "from_dict",
     "full_name",
+    "get",
     "has_field",
     "iter_decode",
     "limits",
@@ -83,19 +83,50 @@ __all__ = [
     "which_oneof",
 ]
 
-# The later layers load on first use, and stay out of __all__: a vendored copy may lack them.
+# What a vendored copy may lack is loaded on first use. The modules stay out of __all__.
+_MODULES = ("analysis", "protojson", "protos", "readers", "text", "wire")
+_MODULE_OF = {
+    "FrameDecoder": "_framing",
+    "frame": "_framing",
+    "from_dict": "_dicts",
+    "get": "_edit",
+    "iter_decode": "_iterate",
+    "load": "readers",
+    "merge": "_copies",
+    "replace": "_copies",
+    "to_dict": "_dicts",
+    "transform": "_edit",
+    "update": "_edit",
+}
+
 if TYPE_CHECKING:
+    from dataclasses import replace  # mypy checks the keywords of this one against the fields
+
     from . import analysis as analysis
     from . import protojson as protojson
     from . import protos as protos
     from . import readers as readers
     from . import text as text
+    from . import wire as wire
+    from ._copies import merge
+    from ._dicts import from_dict, to_dict
+    from ._edit import get, transform, update
+    from ._framing import FrameDecoder, frame
+    from ._iterate import iter_decode
     from .readers import load as load
 else:
+    _NAMES = __all__
+    del __all__  # so that `import *` asks for the names that this copy has
 
     def __getattr__(name: str) -> object:
-        if name == "load":
-            return import_module(".readers", __name__).load
-        if name in ("analysis", "protojson", "protos", "readers", "text"):
-            return import_module(f".{name}", __name__)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name == "__all__":
+            return [each for each in _NAMES if hasattr(sys.modules[__name__], each)]
+        if name in _MODULES:
+            return import_part(__name__, name, name)
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        found = globals()[name] = getattr(import_part(__name__, _MODULE_OF[name], name), name)
+        return found
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__getattr__("__all__")})

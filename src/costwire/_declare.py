@@ -5,7 +5,7 @@ from __future__ import annotations
 import keyword
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 # The one import of attrs. `attr` keeps working when it is itself vendored; `attrs` does not.
 import attr
@@ -14,18 +14,11 @@ from ._errors import EncodeError, Error, type_name
 from ._field import Field, Kind
 from ._frozen_map import FrozenMap
 from ._kinds import BYTES, Float, Scalar
-from ._message import UNKNOWN, M, Message, Schema
-from .wire import MAX_FIELD_NUMBER
+from ._message import UNKNOWN, M, Message, Schema, dataclass_transform
+from ._wire import MAX_FIELD_NUMBER
 
-if TYPE_CHECKING:
-    from typing_extensions import dataclass_transform as dataclass_transform
-else:
-
-    def dataclass_transform(**_: object) -> Callable[[Any], Any]:
-        return lambda function: function
-
-
-_POST_INIT, _OWN_POST_INIT = "__attrs_post_init__", "__own_post_init__"
+_POST_INIT, _CLASS_POST_INIT = "__attrs_post_init__", "__class_post_init__"
+_ATTRS_FIELD = type(attr.ib())
 
 
 def field(
@@ -74,9 +67,11 @@ def message(full_name: str) -> Callable[[type[M]], type[M]]:
     def declare(cls: type[M]) -> type[M]:
         schema = Schema(full_name, _checked_fields(cls))
         cls._schema = schema
-        if schema.oneofs:
-            setattr(cls, _OWN_POST_INIT, getattr(cls, _POST_INIT, None))
-            setattr(cls, _POST_INIT, _refuse_two_members)
+        schema.has_check = hasattr(cls, _POST_INIT)
+        if schema.has_check:  # it stays in the class, where attrs mends its use of `super()`
+            setattr(cls, _CLASS_POST_INIT, getattr(cls, _POST_INIT))
+        if schema.has_check or schema.collections or schema.oneofs:
+            setattr(cls, _POST_INIT, post_init)
         attributes = {field.name: _attribute(field) for field in schema.fields}
         attributes[UNKNOWN] = attr.ib(default=b"", alias=UNKNOWN, kw_only=True)
         # attrs writes only __init__; Message has the rest, which halves the time to import.
@@ -97,6 +92,15 @@ def message(full_name: str) -> Callable[[type[M]], type[M]]:
     return declare
 
 
+class _Unannounced:
+    """As a first base, it keeps a new class from the `__init_subclass__` of the others."""
+
+    __slots__ = ()
+
+    def __init_subclass__(cls) -> None:
+        pass
+
+
 def builder(cls: type[Message]) -> Callable[..., Any]:
     """Return a class that takes trusted values in slot order, to be recast as `cls`.
 
@@ -113,7 +117,7 @@ def builder(cls: type[Message]) -> Callable[..., Any]:
             "__setattr__": object.__setattr__,
             "__delattr__": object.__delattr__,
         }
-        schema.builder = type(f"{cls.__name__}Builder", (cls,), namespace)
+        schema.builder = type(f"{cls.__name__}Builder", (_Unannounced, cls), namespace)
     return schema.builder
 
 
@@ -122,12 +126,15 @@ def _checked_fields(cls: type) -> Iterable[Field]:
         raise Error(f"{cls.__qualname__}: a message extends Message, and no other message")
     by_number: dict[int, Field] = {}
     for base in cls.__mro__[1:]:
-        if any(isinstance(value, Field) for value in vars(base).values()):
+        has_fields = any(isinstance(v, (Field, _ATTRS_FIELD)) for v in vars(base).values())
+        if has_fields or getattr(base, "__attrs_attrs__", None):
             raise Error(f"{cls.__qualname__}: fields cannot be inherited from {base.__qualname__}")
     for name, field in vars(cls).items():
         label = f"{cls.__qualname__}.{name}"
         if type(field) is tuple and any(isinstance(item, Field) for item in field):
             raise Error(f"{label}: remove the comma after the declaration")
+        if isinstance(field, _ATTRS_FIELD):
+            raise Error(f"{label}: use costwire's field, repeated or mapping, not attrs' field")
         if not isinstance(field, Field):
             continue
         problem = _problem(name, field, by_number)
@@ -168,37 +175,41 @@ def _problem(name: str, field: Field, earlier: Mapping[int, Field]) -> str | Non
 
 
 def _attribute(field: Field) -> Any:
-    # attrs takes a third longer over kw_only on the class, or a partial for a converter.
+    # attrs takes a third longer over kw_only on the class.
     declare = partial(attr.ib, alias=field.name, kw_only=True)
-    if field.key or field.repeated:
-        convert = _as_map if field.key else _as_tuple
-        return declare(default=field._default, converter=lambda value: convert(field, value))
-    if field._is_deferred:  # may turn out to be an enum, whose default is not None
-        return declare(factory=lambda: field._default)
+    if field._is_deferred and not (field.key or field.repeated):
+        return declare(factory=lambda: field._default)  # it may turn out to be an enum
     return declare(default=field._default)
 
 
-def _as_tuple(field: Field, items: Any) -> tuple[Any, ...]:
-    if type(items) is tuple:
-        return items
-    if isinstance(items, (str, bytes, bytearray, Mapping)) or not isinstance(items, Iterable):
-        raise EncodeError(f"expected a sequence of items, got {type_name(items)}", field._label)
-    return tuple(items)
+def post_init(self: Message) -> None:
+    """Freeze the collections and run the checks. For a converter, attrs would import `inspect`."""
+    schema = self._schema
+    for field in schema.collections:
+        value = getattr(self, field.name)
+        if type(value) is not (FrozenMap if field.key else tuple):
+            object.__setattr__(self, field.name, _frozen(field, value))
+    for oneof in schema.oneofs:
+        _refuse_two_members(self, oneof)
+    if schema.has_check:
+        getattr(self, _CLASS_POST_INIT)()
 
 
-def _as_map(field: Field, entries: Any) -> FrozenMap:
-    if type(entries) is FrozenMap:
-        return entries
-    if not isinstance(entries, Mapping):
-        raise EncodeError(f"expected a mapping, got {type_name(entries)}", field._label)
-    return FrozenMap(dict(entries))
+def _frozen(field: Field, value: Any) -> FrozenMap | tuple[Any, ...]:
+    if field.key:
+        if not isinstance(value, Mapping):
+            raise EncodeError(f"expected a mapping, got {type_name(value)}", field._label)
+        return FrozenMap(dict(value))
+    if type(value) is not list and (
+        isinstance(value, (str, bytes, bytearray, Mapping)) or not isinstance(value, Iterable)
+    ):
+        raise EncodeError(f"expected a sequence of items, got {type_name(value)}", field._label)
+    return tuple(value)
 
 
-def _refuse_two_members(self: Message) -> None:
-    for oneof, members in self._schema.oneofs.items():
-        names = [field.name for field in members if getattr(self, field.name) is not None]
-        if len(names) > 1:
-            label = f"{type(self).__qualname__}.{oneof}"
-            raise EncodeError(f"a oneof takes one member, got {' and '.join(names)}", label)
-    if own_post_init := getattr(self, _OWN_POST_INIT):
-        own_post_init()
+def _refuse_two_members(message: Message, oneof: str) -> None:
+    members = message._schema.oneofs[oneof]
+    names = [field.name for field in members if getattr(message, field.name) is not None]
+    if len(names) > 1:
+        label = f"{type(message).__qualname__}.{oneof}"
+        raise EncodeError(f"a oneof takes one member, got {' and '.join(names)}", label)

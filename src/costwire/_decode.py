@@ -18,8 +18,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from ._buffers import checked_view
-from ._errors import DecodeError, LimitError
+from ._buffers import Readable, checked_view, is_stream, read_up_to
+from ._errors import OUT_OF_MEMORY, DecodeError, LimitError
 from ._frozen_map import FrozenMap
 from ._limits import check_size, current_limits, too_deep
 from ._message import M, Message
@@ -29,17 +29,16 @@ from ._plan import (
     ADD_PACKED,
     KEEP_UNKNOWN,
     OTHER_SCALAR,
-    SET_INTEGER,
     SET_MESSAGE,
     SET_TEXT,
+    SET_VARINT,
     SKIP_BYTES,
     SKIP_VARINT,
     Plan,
     Step,
     plan_for,
-    select,
 )
-from .wire import VARINT, Buffer, scan_field, scan_length, scan_tag, scan_varint
+from ._wire import VARINT, Buffer, scan_field, scan_length, scan_tag, scan_varint
 
 # A table for each byte of a varint after the first: the worth of the 256 bytes at that place,
 # and last the next table. The "- 1" cancels the top bit of the byte before. A look-up beats
@@ -57,10 +56,13 @@ SHARED_ROOM = SHARED_SIZE // 2
 SHARED_COUNT = 4096  # of one class
 Shared = dict[Plan, dict[bytes, Message]]
 
+_LONGEST_REBUILT = 8  # a tuple this short grows faster by copying than by way of a list
+
 NOT_UTF8 = "string is not valid UTF-8"
+_DAMAGE = (IndexError, StopIteration, UnicodeDecodeError, DecodeError)
 
 
-class _Draft(list[Any]):
+class Draft(list[Any]):
     """The values of a message that more bytes may still be merged into."""
 
     __slots__ = ("plan",)
@@ -83,23 +85,23 @@ class _Mapped:
         return self._data[index]
 
 
-def decode(cls: type[M], data: Buffer, *, only: Iterable[str] | None = None) -> M:
-    """Decode `data` as a `cls`, or raise `DecodeError`.
+def decode(cls: type[M], data: Buffer | Readable, *, only: Iterable[str] | None = None) -> M:
+    """Decode `data` as a `cls`, or raise `DecodeError`. A binary stream is read to its end.
 
     `only` lists dotted field paths to keep. The rest is skipped unread and left at its
     default.
     """
-    plan = plan_for(cls, select(cls, only))
-    decoded: M = read_whole(plan, as_bytes(data))
+    plan, limits = plan_for(cls, only), current_limits()
+    if type(data) is not bytes or len(data) > limits.max_message_size:
+        data = as_bytes(data)
+    decoded: M = read_message(plan, data, 0, len(data), limits.max_depth, {})
     return decoded
-
-
-def read_whole(plan: Plan, data: bytes) -> Any:
-    return read_message(plan, data, 0, len(data), current_limits().max_depth, {})
 
 
 def as_bytes(data: Any) -> bytes:
     """Return `data` as something whose slices are bytes: bytes and mmaps need no copy."""
+    if is_stream(data):
+        data = read_up_to(data, current_limits().max_message_size + 1)
     with checked_view(data) as view:
         check_size(view.nbytes, "the message")
         if view.ndim == 1 and type(data[:0]) is bytes:
@@ -115,122 +117,137 @@ def read_message(
     end: int,
     room: int,
     shared: Shared,
-    draft: _Draft | None = None,
+    origin: int = 0,
+    draft: Draft | None = None,
 ) -> Any:
     """Decode `data[pos:end]` and return the message, or merge it into `draft`.
 
-    `room` is how many more levels may nest inside it.
+    `room` is how many more levels may nest inside it. If `data` is a copy, `origin` is where
+    it starts in the original, which is added to an error's offset.
     """
     values = plan.defaults.copy() if draft is None else draft
-    usual_steps = plan.usual_steps
-    has_mutable_values = False
-    length = len(data)
     rest: Any = iter(data)
     if pos:
         rest.__setstate__(pos)
     try:
-        for byte in rest if end == length else _tags_before(rest, length - end):
-            step = usual_steps[byte]
-            if step is None:
-                tag = byte if byte < 128 else byte + _SECOND_PLACE[next(rest)]
-                step = plan.inline_steps.get(tag)
-                if step is None:
-                    offset = length - rest.__length_hint__() - (1 if byte < 128 else 2)
-                    tag, start = (byte, offset + 1) if byte < 128 else scan_tag(data, offset, end)
-                    step = plan.steps.get(tag) or plan.step_for(tag)
-                    if step[0] > ADD_MESSAGE:
-                        stop = _read_rare_field(plan, step, values, data, offset, end, room, shared)
-                        rest.__setstate__(stop)
-                        has_mutable_values = True
-                        continue
-                    rest.__setstate__(start)
-                if step[3]:
-                    for rival in step[3]:
-                        values[rival] = None
-            action, slot, detail, _ = step
+        return _read_fields(plan, data, rest, end, room, shared, values)
+    except _DAMAGE as error:
+        offset = _field_at(data, pos, end, room, len(data) - rest.__length_hint__())
+        raise _explain(error, plan, values, data, offset, end, room, origin) from None
+    except OUT_OF_MEMORY:
+        pass
+    del values, draft  # the traceback would keep them, and leave the caller no memory
+    shared.clear()
+    raise MemoryError
 
-            number = next(rest)  # the first byte of a varint, or of a length
-            if action < SKIP_VARINT:
-                if number < 128:
-                    values[slot] = number if action == SET_INTEGER else detail._read(number)
+
+def _read_fields(
+    plan: Plan, data: bytes, rest: Any, end: int, room: int, shared: Shared, values: list[Any]
+) -> Any:
+    usual_steps = plan.usual_steps
+    has_mutable_values = False
+    length = len(data)
+    for byte in rest if end == length else _tags_before(rest, length - end):
+        step = usual_steps[byte]
+        if step is None:
+            tag = byte if byte < 128 else byte + _SECOND_PLACE[next(rest)]
+            step = plan.inline_steps.get(tag)
+            if step is None:
+                offset = length - rest.__length_hint__() - (1 if byte < 128 else 2)
+                tag, start = (byte, offset + 1) if byte < 128 else scan_tag(data, offset, end)
+                step = plan.steps.get(tag) or plan.step_for(tag)
+                if step[0] > ADD_MESSAGE:
+                    stop = _read_rare_field(plan, step, values, data, offset, end, room, shared)
+                    rest.__setstate__(stop)
+                    has_mutable_values = True
                     continue
+                rest.__setstate__(start)
+            if step[3]:
+                for rival in step[3]:
+                    values[rival] = None
+        action, slot, detail, _ = step
+
+        number = next(rest)  # the first byte of a varint, or of a length
+        if action == SET_VARINT:
+            if number < 128:
+                values[slot] = detail.one_byte_values[number]
+                continue
+            place = _SECOND_PLACE
+            for byte in rest:
+                number += place[byte]  # an eleventh byte has no table
+                if byte < 128:
+                    break
+                place = place[256]
+            else:
+                raise IndexError
+            values[slot] = number if number <= detail.plain_max else detail.read(number)
+            continue
+        if action == SKIP_VARINT:
+            if number > 127:
                 place = _SECOND_PLACE
                 for byte in rest:
-                    number += place[byte]  # an eleventh byte has no table
+                    place = place[256]
                     if byte < 128:
                         break
-                    place = place[256]
                 else:
                     raise IndexError
-                values[slot] = number if number <= detail._plain_max else detail._read(number)
-                continue
-            if action == SKIP_VARINT:
-                place = _SECOND_PLACE
-                while number > 127:
-                    number, place = next(rest), place[256]
-                continue
+            continue
 
-            start = length - rest.__length_hint__()
-            if number > 127:
-                if data[start] < 128:
-                    number += data[start] - 1 << 7
-                    start += 1
-                else:
-                    number, start = scan_length(data, start - 1, end, 0)
-            stop = start + number
-            if stop > end:
-                raise IndexError
-            rest.__setstate__(stop)
-            if action == SET_TEXT:
-                values[slot] = data[start:stop].decode()
-                continue
-            if action == SKIP_BYTES:
-                continue
+        start = length - rest.__length_hint__()
+        if number > 127:
+            if data[start] < 128:
+                number += data[start] - 1 << 7
+                start += 1
+            else:
+                number, start = scan_length(data, start - 1, end, 0)
+        stop = start + number
+        if stop > end:
+            raise IndexError
+        rest.__setstate__(stop)
+        if action == SET_TEXT:
+            values[slot] = data[start:stop].decode()
+            continue
+        if action == SKIP_BYTES:
+            continue
 
-            if not room:
-                raise LimitError(too_deep(), _field_at(data, pos, end, room, stop))
-            earlier = values[slot]
-            if earlier is not None and action == SET_MESSAGE:
-                if type(earlier) is not _Draft:
-                    earlier = values[slot] = _Draft(detail, earlier._schema.values_of(earlier))
-                    has_mutable_values = True
-                read_message(detail, data, start, stop, room - 1, shared, earlier)
-                continue
-            if number > LONGEST_COPIED:
-                item = read_message(detail, data, start, stop, room - 1, shared)
-            else:
-                copy = data[start:stop]
-                try:
-                    if number > SHARED_SIZE or room <= SHARED_ROOM:
-                        item = read_message(detail, copy, 0, number, room - 1, shared)
-                    else:
-                        try:
-                            seen = shared[detail]
-                        except KeyError:
-                            seen = shared[detail] = {}
-                        item = seen.get(copy)
-                        if item is None:
-                            if len(seen) >= SHARED_COUNT:
-                                seen.clear()
-                            item = read_message(detail, copy, 0, number, room - 1, shared)
-                            seen[copy] = item
-                except DecodeError as error:
-                    error.offset += start
-                    raise
-            if action == SET_MESSAGE:
-                values[slot] = item
-            elif not earlier:
-                values[slot] = (item,)
-            elif type(earlier) is list:
-                earlier.append(item)
-            else:
-                values[slot] = [*earlier, item]
+        if not room:
+            raise LimitError(too_deep())
+        earlier = values[slot]
+        if earlier is not None and action == SET_MESSAGE:
+            if type(earlier) is not Draft:
+                earlier = values[slot] = Draft(detail, earlier._schema.values_of(earlier))
                 has_mutable_values = True
-    except (IndexError, StopIteration, UnicodeDecodeError, DecodeError) as error:
-        offset = _field_at(data, pos, end, room, length - rest.__length_hint__())
-        raise _explain(error, plan, values, data, offset, end, room) from None
+            read_message(detail, data, start, stop, room - 1, shared, draft=earlier)
+            continue
+        if number > LONGEST_COPIED:
+            item = read_message(detail, data, start, stop, room - 1, shared)
+        else:
+            copy = data[start:stop]
+            if number > SHARED_SIZE or room <= SHARED_ROOM:
+                item = read_message(detail, copy, 0, number, room - 1, shared, start)
+            else:
+                seen = shared.get(detail)
+                if seen is None:
+                    seen = shared[detail] = {}
+                item = seen.get(copy)
+                if item is None:
+                    if len(seen) >= SHARED_COUNT:
+                        seen.clear()
+                    item = read_message(detail, copy, 0, number, room - 1, shared, start)
+                    seen[copy] = item
+        if action == SET_MESSAGE:
+            values[slot] = item
+        elif not earlier:
+            values[slot] = (item,)
+        elif type(earlier) is list:
+            earlier.append(item)
+        elif len(earlier) < _LONGEST_REBUILT:
+            values[slot] += (item,)
+        else:
+            values[slot] = [*earlier, item]
+            has_mutable_values = True
 
-    if draft is not None:
+    if type(values) is Draft:
         return None
     if has_mutable_values:
         return finish(plan, values)
@@ -302,10 +319,10 @@ def _read_entry(
     # A value that is a message is a level of its own, even where the entry leaves it out.
     if room < (value_field._scalar is None):
         raise LimitError(too_deep(), offset)
-    entry = _Draft(plan, plan.defaults)
-    read_message(plan, data, pos, end, room, shared, entry)
+    entry = Draft(plan, plan.defaults)
+    read_message(plan, data, pos, end, room, shared, draft=entry)
     key, value, _ = entry
-    if type(value) is _Draft:
+    if type(value) is Draft:
         return key, finish(value.plan, value)
     return key, value_field.kind() if value is None else value
 
@@ -330,7 +347,7 @@ _FREEZE: dict[type, Callable[[Any], Any]] = {
     list: tuple,
     dict: FrozenMap,
     bytearray: bytes,
-    _Draft: lambda draft: finish(draft.plan, draft),
+    Draft: lambda draft: finish(draft.plan, draft),
 }
 
 
@@ -343,19 +360,39 @@ def _field_at(data: bytes, pos: int, end: int, room: int, reached: int) -> int:
 
 
 def _explain(
-    cause: Exception, plan: Plan, values: list[Any], data: bytes, offset: int, end: int, room: int
+    cause: Exception,
+    plan: Plan,
+    values: list[Any],
+    data: bytes,
+    offset: int,
+    end: int,
+    room: int,
+    origin: int,
 ) -> DecodeError:
     """Turn what stopped the loop at the field at `offset` into an error that names the field."""
-    try:
-        scan_field(data, offset, end, room)
-    except DecodeError as damage:
-        error = damage
-    else:  # The framing is sound, so the fault is in the value.
+    error = _bad_framing(data, offset, end, room)
+    if error is None:  # the fault is in the value
         error = cause if isinstance(cause, DecodeError) else DecodeError(NOT_UTF8, offset)
         error._mark_as_corrupt()
-    try:
-        slot, field = plan.fields[scan_tag(data, offset, end)[0] >> 3]
-    except (DecodeError, KeyError):
-        return error
-    error._inside(field.name, len(values[slot]) if field.repeated else None)
+        if not room:  # no sub-message was read, so the fault is in this very field
+            error.offset = offset
+    error.offset += origin
+    if found := plan.fields.get(tag_at(data, offset, end) >> 3):
+        slot, field = found
+        error._inside(field.name, len(values[slot]) if field.repeated else None)
     return error
+
+
+def _bad_framing(data: bytes, offset: int, end: int, room: int) -> DecodeError | None:
+    try:
+        scan_field(data, offset, end, room)
+    except DecodeError as error:
+        return error
+    return None
+
+
+def tag_at(data: bytes, offset: int, end: int) -> int:
+    """Return 0 if the tag is damaged."""
+    with suppress(DecodeError):
+        return scan_tag(data, offset, end)[0]
+    return 0

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ._copies import merge
 from ._decode import decode
 from ._encode import encode
-from ._errors import DecodeError, EncodeError, quoted, type_name
+from ._errors import OUT_OF_MEMORY, DecodeError, EncodeError, quoted, type_name
 from ._field import Field
 from ._kinds import EnumKind
 from ._limits import current_limits
-from ._merge import merge
 from ._message import UNKNOWN, M, Message, class_schema, present_fields, unknown_fields
 
 _UNKNOWN_KEY = "#unknown"  # no field can have this name
@@ -59,7 +59,7 @@ def _message(cls: type[Message], data: Any, room: int) -> Any:
     if room < 0:
         raise EncodeError(f"nested more than {current_limits().max_depth} deep")
     values = {}
-    for name, value in data.items():
+    for name in data:  # CPython can crash if it has no memory to iterate over `items()`
         if name == _UNKNOWN_KEY:
             continue
         field = cls._schema.by_name.get(name)
@@ -67,36 +67,44 @@ def _message(cls: type[Message], data: Any, room: int) -> Any:
             known = ", ".join(cls._schema.by_name) or "none"
             reason = f"{cls.__qualname__} has no field {quoted(name)}; its fields are: {known}"
             raise EncodeError(reason)
-        if value is not None:
+        if (value := data[name]) is not None:
             values[name] = _field_value(field, value, room)
     unknown = data.get(_UNKNOWN_KEY)
     if unknown is not None:
-        try:
-            stored = decode(cls, unknown)
-        except (DecodeError, TypeError) as error:
-            raise EncodeError(str(error), _UNKNOWN_KEY) from None
+        stored = _decoded_unknown(cls, unknown)
         if any(present_fields(stored)):  # the dict is from a class that did not declare these
             return merge(stored, cls(**values))
         values[UNKNOWN] = unknown_fields(stored)
     return cls(**values)
 
 
-def _field_value(field: Field, value: Any, room: int) -> Any:
-    index = None
+def _decoded_unknown(cls: type[Message], data: Any) -> Message:
     try:
-        if not field.key and not field.repeated:
-            return _item(field, value, room)
-        is_list = isinstance(value, Iterable) and not isinstance(value, (str, bytes, Mapping))
-        if not (isinstance(value, Mapping) if field.key else is_list):
-            wanted = "dict" if field.key else "list"
-            raise EncodeError(f"expected a {wanted}, got {type_name(value)}")
-        items = {}
-        for index, item in value.items() if field.key else enumerate(value):
-            items[index] = _item(field, item, room)
-        return items if field.key else items.values()
+        return decode(cls, data)
+    except (DecodeError, TypeError) as error:
+        raise EncodeError(str(error), _UNKNOWN_KEY) from None
+
+
+def _field_value(field: Field, value: Any, room: int) -> Any:
+    if field.key:
+        if not isinstance(value, Mapping):
+            raise EncodeError(f"expected a dict, got {type_name(value)}", field.name)
+        return {key: _item_at(field, key, item, room) for key, item in value.items()}
+    if not field.repeated:
+        return _item_at(field, None, value, room)
+    if not isinstance(value, Iterable) or isinstance(value, (str, bytes, Mapping)):
+        raise EncodeError(f"expected a list, got {type_name(value)}", field.name)
+    return [_item_at(field, index, item, room) for index, item in enumerate(value)]
+
+
+def _item_at(field: Field, index: object, value: Any, room: int) -> Any:
+    try:
+        return _item(field, value, room)
     except EncodeError as error:
-        error._inside(field.name, index)
-        raise
+        raise error._inside(field.name, index) from None
+    except OUT_OF_MEMORY:
+        pass  # the end of this block frees what the inner levels made
+    raise MemoryError
 
 
 def _item(field: Field, value: Any, room: int) -> Any:

@@ -1,92 +1,145 @@
-"""Changed copies of a message: at one path, or wherever a class of message occurs."""
+"""Reading and changing the value at a path, and changing every message of a class."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from operator import is_
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from ._copies import replace
+from ._decode import decode
 from ._errors import Error, clipped, distinct_names, quoted
 from ._field import Field
-from ._message import M, Message, Schema, class_schema, replace, schema_of
+from ._message import M, Message, Schema, class_schema, schema_of
 
 Inner = TypeVar("Inner", bound=Message)
 
-_KEY = r"""-?[0-9]{1,20}|True|False|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_KEY = r"""\+|-?[0-9]{1,20}|True|False|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _PATH_STEP = rf"(\w+)(?:\[({_KEY})\])?(?:\.(?=.)|\Z)"
-_WHOLE_FIELD = object()  # the index of a step that has none
+# The index of a step that has none, and that of `[+]`.
+_WHOLE_FIELD, _NEW_ITEM = object(), object()
+
+
+class _Step(NamedTuple):
+    field: Field
+    key: Any  # an index, a map's key, _WHOLE_FIELD or _NEW_ITEM
+    so_far: str  # the path up to here, for errors
+
+
+def get(message: Message, path: str) -> Any:
+    """Return the value at a path such as `output[0].tensor_description.dtype`.
+
+    As in protobuf, it is never None: what is absent reads as zero, or as an empty message.
+    """
+    value: Any = message
+    for step in _steps(schema_of(message), path):
+        value = _value_at(value, step, may_append=False)
+        if value is None:
+            value = step.field._scalar._default if step.field._scalar else _empty(step.field)
+    return value
 
 
 def update(message: M, path: str, value: Any) -> M:
     """Return a copy with `value` at a path such as `dev_stats[0].thread_names[7]`.
 
-    An absent sub-message or map entry on the way is created. None clears a field, or removes
-    an item or an entry, and creates nothing.
+    An absent sub-message or map entry on the way is created. The index after the last item, or
+    `[+]`, appends. None clears a field, or removes an item or an entry, and creates nothing.
     """
-    parents: list[tuple[Message, Field, Any]] = []
-    current: Any = message
-    is_absent = False
-    for name, index, so_far in _steps(path):
-        field = schema_of(current).field(name)
-        parents.append((current, field, index))
-        is_last, so_far = so_far == path, clipped(so_far)
-        current = _value_at(current, field, index, so_far)
-        is_absent |= current is None
-        if not is_last:
-            if field._scalar:
-                raise Error(f"{so_far} is not a message, so it has no fields")
-            if (field.repeated or field.key) and index is _WHOLE_FIELD:
-                raise Error(f"{so_far} holds several messages; pick one in square brackets")
-            current = field.kind() if current is None else current
-    if value is None and is_absent:
-        return message
-    for parent, field, index in reversed(parents):
-        if index is not _WHOLE_FIELD:
-            items = (dict if field.key else list)(getattr(parent, field.name))
-            items[index] = value
-            if value is None:
-                del items[index]
-            value = items
-        elif value is None:
-            value = field._default
-        value = replace(parent, **{field.name: value})
+    parents: list[tuple[Message, _Step]] = []
+    inner: Any = message
+    for step in _steps(schema_of(message), path):
+        parent = _empty(parents[-1][1].field) if inner is None else inner
+        parents.append((parent, step))
+        inner = _value_at(parent, step, may_append=value is not None)
+        if inner is None and value is None:
+            return message
+    for parent, (field, key, _) in reversed(parents):
+        if key is not _WHOLE_FIELD:
+            value = _with_item(getattr(parent, field.name), key, value)
+        value = replace(parent, **{field.name: field._default if value is None else value})
     changed: M = value
     return changed
 
 
-def _steps(path: str) -> list[tuple[str, Any, str]]:
-    """Each field's name, its index or key, and the path up to there."""
-    from ast import literal_eval  # errors write a key with `repr`
+def _with_item(collection: Any, key: Any, item: Any) -> Any:
+    if type(collection) is tuple and key in (_NEW_ITEM, len(collection)):
+        return (*collection, item)
+    changed: Any = list(collection) if type(collection) is tuple else dict(collection)
+    if item is None:
+        del changed[key]
+    else:
+        changed[key] = item
+    return changed
 
+
+def _value_at(message: Message, step: _Step, may_append: bool) -> Any:
+    """Return None for what is absent."""
+    field, key, so_far = step
+    value = getattr(message, field.name)
+    if key is _WHOLE_FIELD:
+        return value
+    if field.key:
+        return value.get(key)
+    if type(key) is int and -len(value) <= key < len(value):
+        return value[key]
+    if may_append and (key is _NEW_ITEM or (type(key) is int and key == len(value))):
+        return None
+    raise Error(f"{so_far}: there is no such item; the field has {len(value):,}")
+
+
+def _empty(field: Field) -> Any:
+    """Decoding makes one even of a class whose own check would refuse it."""
+    return decode(field.kind, b"")
+
+
+@lru_cache(maxsize=1024)
+def _steps(schema: Schema, path: str) -> tuple[_Step, ...]:
+    steps: list[_Step] = []
+    for name, key, so_far in _parsed(path):
+        if steps:
+            schema = _schema_inside(steps[-1])
+        field = schema.field(name)
+        if field.key and key is not _WHOLE_FIELD and type(key) is not type(field.key._default):
+            key_type = type(field.key._default).__name__
+            raise Error(f"{so_far}: the keys of this map are of type {key_type}")
+        if key is not _WHOLE_FIELD and not (field.key or field.repeated):
+            raise Error(f"{so_far}: this field is neither repeated nor a map")
+        steps.append(_Step(field, key, so_far))
+    return tuple(steps)
+
+
+def _schema_inside(step: _Step) -> Schema:
+    if step.field._scalar:
+        raise Error(f"{step.so_far} is not a message, so it has no fields")
+    if (step.field.repeated or step.field.key) and step.key is _WHOLE_FIELD:
+        raise Error(f"{step.so_far} holds several messages; pick one in square brackets")
+    return class_schema(step.field.kind)
+
+
+def _parsed(path: str) -> list[tuple[str, Any, str]]:
+    """Each field's name, its index or key, and the path up to there."""
     steps: list[tuple[str, Any, str]] = []
     end, pattern = 0, re.compile(_PATH_STEP)
-    try:
-        while found := pattern.match(path, end):
-            end, index = found.end(), literal_eval(found[2]) if found[2] else _WHOLE_FIELD
-            steps.append((found[1], index, path[:end].removesuffix(".")))
-    except (SyntaxError, ValueError):
-        steps.clear()
+    while (found := pattern.match(path, end)) and (key := _key(found[2])) is not None:
+        end = found.end()
+        steps.append((found[1], key, clipped(path[:end].removesuffix("."))))
     if not steps or end < len(path):
         raise Error(f"{quoted(path)} is not a path such as node[0].attr['T'].type")
     return steps
 
 
-def _value_at(message: Message, field: Field, index: Any, path: str) -> Any:
-    value = getattr(message, field.name)
-    if index is _WHOLE_FIELD:
-        return value
-    if field.key:
-        key_type = type(field.key._default)
-        if type(index) is not key_type:
-            raise Error(f"{path}: the keys of this map are of type {key_type.__name__}")
-        return value.get(index)
-    if not field.repeated:
-        raise Error(f"{path}: this field is neither repeated nor a map")
-    if type(index) is not int or not -len(value) <= index < len(value):
-        raise Error(f"{path}: there is no such item; the field has {len(value):,}")
-    return value[index]
+def _key(text: str | None) -> Any:
+    """Return None if the text is no Python literal."""
+    if text in (None, "+"):
+        return _NEW_ITEM if text else _WHOLE_FIELD
+    from ast import literal_eval  # errors write a key with `repr`
+
+    with suppress(SyntaxError, ValueError):
+        return literal_eval(str(text))
+    return None
 
 
 def transform(message: M, cls: type[Inner], function: Callable[[Inner], Inner | None]) -> M:

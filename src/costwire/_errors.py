@@ -2,7 +2,16 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
 _LONGEST_QUOTE, _LONGEST_PATH = 40, 160
+
+# Python 3.11 raises the second if it has no memory for a call. docs/development.md says why a
+# function that handles any exception must be short.
+OUT_OF_MEMORY = (MemoryError, SystemError)
 
 
 class Error(ValueError):
@@ -17,9 +26,10 @@ class _FieldError(Error):
         self.reason = reason
         self.path = path
 
-    def _inside(self, name: str, index: object = None) -> None:
+    def _inside(self, name: str, index: object = None) -> Self:
         step = name if index is None else f"{name}[{index!r}]"
         self.path = f"{step}.{self.path}" if self.path else step
+        return self
 
     def _in_path(self) -> str:
         return f" in {clipped(self.path)}" if self.path else ""
@@ -50,7 +60,7 @@ class CutOffError(DecodeError):
 
 
 class LimitError(DecodeError):
-    """The input may be sound, and is past a limit that the user can raise."""
+    """The input may be sound, and is past a limit that `limits` can raise."""
 
 
 class ParseError(DecodeError):

@@ -9,7 +9,7 @@ from ._errors import Error, quoted
 from ._frozen_map import EMPTY_MAP, FrozenMap
 from ._kinds import Enum, EnumKind, Float, Scalar
 from ._lazy import lazy
-from .wire import LEN
+from ._wire import LEN
 
 # A scalar kind, an enum or message class, or a function that returns one later.
 Kind = Union[Scalar, type, Callable[[], Any]]

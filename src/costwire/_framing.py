@@ -2,25 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from io import BytesIO
-from typing import Generic, Literal
+from typing import Generic, Literal, NamedTuple
 
 from ._buffers import checked_view
-from ._decode import read_whole
-from ._errors import CutOffError, DecodeError, Error, quoted
-from ._limits import check_size
-from ._message import M
-from ._plan import plan_for, select
-from .wire import MAX_LENGTH_SIZE, Buffer, cut_off, scan_varint
+from ._decode import read_message
+from ._encode import encode
+from ._errors import OUT_OF_MEMORY, CutOffError, DecodeError, Error, quoted
+from ._kept_limits import call_under
+from ._kinds import checked_length
+from ._limits import check_size, current_limits
+from ._message import M, Message
+from ._plan import plan_for
+from ._wire import MAX_LENGTH_SIZE, Buffer, append_varint, cut_off, scan_varint
+
+FramingName = Literal["delimited", "grpc"]
+
+
+def _delimited_header(size: int) -> bytes:
+    header = bytearray()
+    append_varint(header, size)
+    return bytes(header)
 
 
 def _delimited_size(header: bytes, offset: int) -> int:
     return scan_varint(header, 0, len(header), offset, "length", MAX_LENGTH_SIZE)[0]
 
 
-def _grpc_size(header: bytes, offset: int) -> int:
+def _grpc_header(size: int) -> bytes:
     """The header is a flag for compression, and the length in four big-endian bytes."""
+    return b"\0" + size.to_bytes(4, "big")
+
+
+def _grpc_size(header: bytes, offset: int) -> int:
     if header[0] == 1:  # the method is named outside the stream, in an HTTP header
         raise DecodeError("the gRPC message is compressed, which is not supported", offset)
     if header[0]:
@@ -30,16 +45,34 @@ def _grpc_size(header: bytes, offset: int) -> int:
     return int.from_bytes(header[1:], "big")
 
 
-_FRAMINGS = {"delimited": _delimited_size, "grpc": _grpc_size}
+class _Framing(NamedTuple):
+    header_for: Callable[[int], bytes]
+    size_in: Callable[[bytes, int], int]
+
+
+_FRAMINGS = {
+    "delimited": _Framing(_delimited_header, _delimited_size),
+    "grpc": _Framing(_grpc_header, _grpc_size),
+}
+
+
+def _framing_called(name: str) -> _Framing:
+    if name not in _FRAMINGS:
+        raise Error(f"no framing is called {quoted(name)}; there are delimited and grpc")
+    return _FRAMINGS[name]
+
+
+def frame(message: Message, framing: FramingName = "delimited") -> bytes:
+    """Return the message's bytes after a header, as `FrameDecoder` reads them."""
+    header_for, body = _framing_called(framing).header_for, encode(message)
+    return header_for(checked_length(len(body))) + body
 
 
 class Splitter:
     """Collects one frame after another, from pieces of at most `wanted` bytes."""
 
     def __init__(self, framing: str) -> None:
-        if framing not in _FRAMINGS:
-            raise Error(f"no framing is called {quoted(framing)}; there are delimited and grpc")
-        self._size_in = _FRAMINGS[framing]
+        self._size_in = _framing_called(framing).size_in
         self._header, self._body = b"", BytesIO()
         self._size: int | None = None  # known once the header is whole
         self._offset = 0  # of the header
@@ -48,13 +81,7 @@ class Splitter:
     def add(self, piece: bytes) -> tuple[int, bytes] | None:
         """Return the offset and bytes of the message that `piece` completes, if any."""
         if self._size is None:
-            self._header += piece
-            try:
-                size = self._size_in(self._header, self._offset)
-            except CutOffError:
-                return None
-            check_size(size, "the record", self._offset)
-            self._size = self.wanted = size
+            self._add_to_header(piece)
         else:
             self.wanted -= self._body.write(piece)
         if self.wanted:
@@ -63,6 +90,15 @@ class Splitter:
         self._header, self._body, self._size = b"", BytesIO(), None
         self._offset, self.wanted = start + len(body), 1
         return start, body
+
+    def _add_to_header(self, piece: bytes) -> None:
+        self._header += piece
+        try:
+            size = self._size_in(self._header, self._offset)
+        except CutOffError:
+            return
+        check_size(size, "the record", self._offset)
+        self._size = self.wanted = size
 
     def close(self) -> None:
         if self._header:
@@ -74,48 +110,73 @@ class FrameDecoder(Generic[M]):
     """Turns the chunks of a stream, cut anywhere, into messages.
 
     A `DecodeError` counts its offset from the first byte fed, and its path starts with the
-    message's index. Every later call raises it again.
+    message's index. `on_error` gets the error of a bad message in a sound frame, which is then
+    skipped. Any other failure ends the stream, and every later call raises it again.
     """
 
     def __init__(
         self,
         cls: type[M],
-        framing: Literal["delimited", "grpc"] = "delimited",
+        framing: FramingName = "delimited",
         *,
         only: Iterable[str] | None = None,
+        on_error: Callable[[DecodeError], object] | None = None,
     ) -> None:
-        self._plan = plan_for(cls, select(cls, only))
+        self._plan = plan_for(cls, only)
         self._splitter = Splitter(framing)
-        self._count = 0
-        self._error: DecodeError | None = None
+        self._on_error = on_error
+        self._limits = current_limits()
+        self._count = 0  # of the frames before the current one
+        self._failure: Exception | None = None
 
     def feed(self, chunk: Buffer) -> list[M]:
         """Return the messages that `chunk` completes. Damage after one raises in the next call."""
-        with checked_view(chunk) as view:
-            data = chunk if type(chunk) is bytes else view.tobytes()
-        messages, pos = [], 0
-        while pos < len(data) and not self._error:
-            start, pos, offset = pos, pos + self._splitter.wanted, 0
-            try:
-                if frame := self._splitter.add(data[start:pos]):
-                    offset, body = frame
-                    messages.append(read_whole(self._plan, body))
-                    self._count += 1
-            except DecodeError as error:
-                error.offset += offset
-                error._mark_as_corrupt()
-                error._inside("", self._count)
-                self._error = error
-        if self._error and not messages:
-            raise self._error
+        if type(chunk) is not bytes:
+            with checked_view(chunk) as view:
+                chunk = view.tobytes()
+        messages: list[M] = []
+        if self._failure is None:
+            call_under(self._limits, self._read_chunk, chunk, messages)
+        if self._failure is not None and not messages:
+            raise self._failure.with_traceback(None)
         return messages
+
+    def _read_chunk(self, chunk: bytes, messages: list[M]) -> None:
+        pos = 0
+        try:
+            while pos < len(chunk):
+                start, pos = pos, pos + self._splitter.wanted
+                if found := self._split(chunk[start:pos]):
+                    self._read_frame(*found, messages)
+        except OUT_OF_MEMORY:
+            self._failure = MemoryError()  # without the traceback, which holds memory
+        except Exception as error:  # the rest of the chunk is lost, and with it the next header
+            self._failure = error
+
+    def _split(self, piece: bytes) -> tuple[int, bytes] | None:
+        try:
+            return self._splitter.add(piece)
+        except DecodeError as error:
+            raise error._inside("", self._count) from None
+
+    def _read_frame(self, offset: int, body: bytes, messages: list[M]) -> None:
+        depth = self._limits.max_depth
+        try:
+            messages.append(read_message(self._plan, body, 0, len(body), depth, {}, offset))
+        except DecodeError as error:
+            error._mark_as_corrupt()
+            error._inside("", self._count)
+            if self._on_error is None:
+                raise
+            error.__context__ = None  # an error that is kept must not keep the frame's bytes
+            self._on_error(error.with_traceback(None))
+        self._count += 1
 
     def close(self) -> None:
         """Say that the stream has ended. Raise `CutOffError` if a message is unfinished."""
-        if self._error:
-            raise self._error
+        if self._failure is not None:
+            raise self._failure.with_traceback(None)
         try:
             self._splitter.close()
         except CutOffError as error:
-            error._inside("", self._count)
-            raise
+            raise error._inside("", self._count) from None

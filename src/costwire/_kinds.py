@@ -8,7 +8,7 @@ from operator import index
 from typing import Any
 
 from ._errors import EncodeError, distinct_names, type_name
-from .wire import I32, I64, LEN, MAX_LENGTH, MAX_VARINT, VARINT, append_varint
+from ._wire import I32, I64, LEN, MAX_LENGTH, MAX_VARINT, VARINT, append_varint
 
 
 class Enum(enum.IntEnum):
@@ -210,8 +210,12 @@ def wrong_class(cls: type, value: object) -> EncodeError:
 def checked_length(size: int) -> int:
     """Return `size` if a length prefix can hold it."""
     if size > MAX_LENGTH:
-        raise EncodeError(f"{size} bytes is over protobuf's 2 GiB limit")
+        raise too_long(size)
     return size
+
+
+def too_long(size: int) -> EncodeError:
+    return EncodeError(f"{size} bytes is over protobuf's 2 GiB limit")
 
 
 INT32: Scalar = _Varint("int32", 32, signed=True)

@@ -1,8 +1,9 @@
-"""Attributes that are worked out on first use."""
+"""Attributes that are worked out, and modules that are imported, on first use."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -25,3 +26,13 @@ class lazy(Generic[T]):
         # Of threads that race, all get the first result.
         value: T = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
         return value
+
+
+def import_part(package: str, module: str, name: str) -> Any:
+    """Import the module that has the package's attribute `name`, if this copy has the module."""
+    try:
+        return import_module(f".{module}", package)
+    except ModuleNotFoundError as error:
+        if error.name != f"{package}.{module}":
+            raise
+    raise AttributeError(f"{package}.{name} was left out of this copy; see costwire vendor --help")

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ._errors import Error, LimitError
 
@@ -17,6 +17,7 @@ class Limits(NamedTuple):
     max_unzipped_size: int | None = None  # None goes by the zipped size
     max_line_length: int = 2**25
     max_number_length: int = 2**12
+    are_options: bool = False  # whether the user sets them on the command line
 
 
 # A level of nesting is a few Python calls, and the deepest must fit the C stack of a thread.
@@ -32,11 +33,10 @@ ALLOWED = {
     "max_number_length": range(SHORT_NUMBER, ENDLESS),
 }
 
-_IN_FORCE = ContextVar("costwire.limits", default=Limits())  # noqa: B039 - a tuple
-current_limits = _IN_FORCE.get
+IN_FORCE = ContextVar("costwire.limits", default=Limits())  # noqa: B039 - a tuple
+current_limits = IN_FORCE.get
 
 
-@contextmanager
 def limits(
     *,
     max_depth: int | None = None,
@@ -44,21 +44,30 @@ def limits(
     max_unzipped_size: int | None = None,
     max_line_length: int | None = None,
     max_number_length: int | None = None,
-) -> Iterator[None]:
-    """Raise or lower limits for what this thread or task does inside a `with` block."""
+) -> AbstractContextManager[None]:
+    """Raise or lower limits for what this thread or task does inside a `with` block.
+
+    A decoder or an iterator keeps the limits under which it was made.
+    """
     given = (max_depth, max_message_size, max_unzipped_size, max_line_length, max_number_length)
     changes = {name: value for name, value in zip(Limits._fields, given) if value is not None}
     for name, value in changes.items():
         allowed = ALLOWED[name]
         if type(value) is not int or value not in allowed:
             raise Error(f"{name} is a whole number from {allowed[0]} to {allowed[-1]:,}")
-    if max_depth and frames_for(max_depth) > sys.getrecursionlimit():
-        raise Error(f"max_depth={max_depth} needs sys.setrecursionlimit({frames_for(max_depth)})")
-    token = _IN_FORCE.set(current_limits()._replace(**changes))
+    return changed_limits(**changes)
+
+
+@contextmanager
+def changed_limits(**changes: Any) -> Iterator[None]:
+    depth = changes.get("max_depth")
+    if depth and frames_for(depth) > sys.getrecursionlimit():
+        raise Error(f"max_depth={depth} needs sys.setrecursionlimit({frames_for(depth)})")
+    token = IN_FORCE.set(current_limits()._replace(**changes))
     try:
         yield
     finally:
-        _IN_FORCE.reset(token)
+        IN_FORCE.reset(token)
 
 
 def frames_for(depth: int) -> int:
@@ -66,7 +75,8 @@ def frames_for(depth: int) -> int:
 
 
 def raised_by(name: str) -> str:
-    return f"(--{name.replace('_', '-')} or limits({name}=) raises this limit)"
+    how = f"--{name.replace('_', '-')}" if current_limits().are_options else f"limits({name}=...)"
+    return f"({how} raises this limit)"
 
 
 def too_deep() -> str:

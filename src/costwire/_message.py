@@ -4,13 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from ._errors import Error, quoted, type_name
 from ._field import Field
 from ._frozen_map import FrozenMap
 from ._kinds import Float
 from ._lazy import lazy
+
+if TYPE_CHECKING:  # a base that is a dataclass lets `replace` take a message of any class
+    from dataclasses import dataclass as _dataclass
+
+    from typing_extensions import dataclass_transform as dataclass_transform
+else:
+
+    def dataclass_transform(**_: object) -> Callable[[Any], Any]:
+        return lambda decorated: decorated
+
+    _dataclass = dataclass_transform
+
 
 # The slot, and constructor keyword, that holds the bytes of unknown fields.
 UNKNOWN = "_unknown"
@@ -23,6 +35,7 @@ class Schema:
         self.full_name = full_name
         self.fields = tuple(sorted(fields, key=lambda field: field.number))
         self.by_name = {field.name: field for field in self.fields}
+        self.collections = [field for field in self.fields if field.repeated or field.key]
         self.oneofs: dict[str, list[Field]] = {}
         for field in self.fields:
             if field.oneof:
@@ -32,10 +45,12 @@ class Schema:
         self.values_of: Callable[[Any], tuple[Any, ...]] = (
             attrgetter(*self.slots) if self.fields else lambda message: (message._unknown,)
         )
-        # Each direction of the codec keeps its own table here.
+        self.has_check = False  # whether the user wrote an `__attrs_post_init__`
+        # Decoding, encoding and `replace` keep their tables here.
         self.builder: Callable[..., Any] | None = None
-        self.read_plan: Any = None
+        self.read_plans: dict[object, Any] = {}
         self.write_plan: Any = None
+        self.plain_slots: dict[str, int] = {}
 
     def field(self, name: str) -> Field:
         if name not in self.by_name:
@@ -53,6 +68,7 @@ class Schema:
         )
 
 
+@_dataclass(frozen=True, eq=False, init=False)
 class Message:
     """Base class of messages. It has no public attributes, so no field name collides.
 
@@ -107,7 +123,7 @@ def _set_values(message: Message) -> dict[str, Any]:
 
 
 def class_schema(cls: type[Message]) -> Schema:
-    if not isinstance(cls, type) or "_schema" not in vars(cls):
+    if not isinstance(cls, type) or "_schema" not in cls.__dict__:
         got = f"a {type_name(cls)} object"
         if isinstance(cls, type):
             got = f"{cls.__qualname__} from {cls.__module__}"
@@ -116,6 +132,9 @@ def class_schema(cls: type[Message]) -> Schema:
 
 
 def schema_of(message: Message) -> Schema:
+    schema = type(message).__dict__.get("_schema")
+    if type(schema) is Schema:
+        return schema
     if not isinstance(message, Message):
         raise TypeError(f"expected a message, got {type_name(message)}")
     return class_schema(type(message))
@@ -154,14 +173,3 @@ def unknown_fields(message: Message) -> bytes:
     """Return the bytes of the fields that this message's class does not declare."""
     unknown: bytes = schema_of(message).values_of(message)[-1]
     return unknown
-
-
-def replace(message: M, /, **changes: Any) -> M:
-    """Return a copy with `changes`. Setting a oneof's member clears the other members."""
-    schema = schema_of(message)
-    values = dict(zip(schema.slots, schema.values_of(message)))
-    for name, value in changes.items():
-        oneof = schema.field(name).oneof
-        if oneof and value is not None:
-            values.update((member.name, None) for member in schema.oneofs[oneof])
-    return type(message)(**{**values, **changes})

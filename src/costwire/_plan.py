@@ -8,15 +8,14 @@ from typing import Any, Optional
 from ._declare import builder
 from ._errors import Error, quoted
 from ._field import Field
-from ._kinds import STRING
+from ._kinds import STRING, Scalar
 from ._message import Message, class_schema
-from .wire import LEN, VARINT
+from ._wire import LEN, VARINT
 
 # Actions, ordered so that one comparison tells the decoder how the value is framed.
 (
     # A varint follows the tag.
-    SET_INTEGER,
-    SET_CONVERTED,
+    SET_VARINT,
     SKIP_VARINT,
     # A length follows the tag.
     SET_TEXT,
@@ -29,13 +28,26 @@ from .wire import LEN, VARINT
     ADD_ENTRY,
     KEEP_UNKNOWN,
     SKIP_OTHER,
-) = range(12)
+) = range(11)
 
 # (action, index into the values, scalar kind or plan of the sub-message, oneof rivals to clear)
 Step = tuple[int, int, Any, tuple[int, ...]]
 
 # Field names, each with what is selected inside it; None selects everything.
 Selection = Optional[dict[str, Any]]
+
+_MOST_PLANS = 64  # for one class
+_BYTES = tuple(range(128))  # the varints of one byte
+
+
+class _VarintReader:
+    """What the decoder needs of a kind. Slots of one class are read faster than the kinds' own."""
+
+    __slots__ = ("one_byte_values", "plain_max", "read")
+
+    def __init__(self, kind: Scalar) -> None:
+        self.read, self.plain_max = kind._read, kind._plain_max
+        self.one_byte_values = _BYTES if kind._plain_max > 0 else tuple(map(kind._read, _BYTES))
 
 
 class Plan:
@@ -88,14 +100,20 @@ class Plan:
         return step
 
 
-def plan_for(cls: type[Message], selection: Selection = None) -> Plan:
-    schema = class_schema(cls)
-    if selection is not None:
-        return Plan(cls, schema.fields, selection)
-    if schema.read_plan is None:
-        schema.read_plan = Plan(cls, schema.fields, None)
-    plan: Plan = schema.read_plan
+def plan_for(cls: type[Message], only: Iterable[str] | None = None) -> Plan:
+    """The plan for the dotted paths in `only`, or for every field."""
+    plans = class_schema(cls).read_plans
+    paths = None if only is None else (only,) if isinstance(only, str) else tuple(only)
+    plan: Plan | None = plans.get(paths)
+    if plan is None:
+        if len(plans) >= _MOST_PLANS:  # the paths may come from outside, without end
+            plans.clear()
+        plan = plans[paths] = Plan(cls, cls._schema.fields, select(cls, paths))
     return plan
+
+
+def selected_plan(cls: type[Message], selection: Selection) -> Plan:
+    return plan_for(cls) if selection is None else Plan(cls, cls._schema.fields, selection)
 
 
 def resolve_path(cls: type[Message], path: str) -> list[Field]:
@@ -140,11 +158,11 @@ def _action(field: Field, wire_type: int, selection: Selection) -> tuple[int, An
     if field.key:
         return ADD_ENTRY, entry_plan(field.key, field.kind, selection)
     if scalar is None:
-        return ADD_MESSAGE if field.repeated else SET_MESSAGE, plan_for(field.kind, selection)
+        return ADD_MESSAGE if field.repeated else SET_MESSAGE, selected_plan(field.kind, selection)
     if field.repeated:
         return OTHER_SCALAR if wire_type == scalar._wire_type else ADD_PACKED, scalar
     if wire_type == VARINT:
-        return SET_INTEGER if scalar._plain_max > 0 else SET_CONVERTED, scalar
+        return SET_VARINT, _VarintReader(scalar)
     return SET_TEXT if scalar is STRING else OTHER_SCALAR, scalar
 
 

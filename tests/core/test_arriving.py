@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import costwire as cw
 from costwire.protos import RunMetadata
+from costwire.readers import read_delimited
 from costwire.testing import encodings, mutated_encodings
 from support.demo import Node, record, varint
 from support.pipes import RawPipe, until_waiting
@@ -188,3 +189,65 @@ def test_damage_loses_no_earlier_message_and_ends_the_stream(damage, text):
 def test_unknown_framing():
     with pytest.raises(cw.Error, match="no framing is called 'http'"):
         cw.FrameDecoder(Node, "http")
+
+
+@each_framing
+def test_frame_writes_what_the_decoder_reads(framing):
+    assert [cw.frame(child, framing) for child in CHILDREN] == frames(framing, CHILDREN)
+    with pytest.raises(cw.Error, match="no framing is called 'http'"):
+        cw.frame(Node(), "http")
+
+
+BAD_BODIES = [b"\x0a\x01\xff", b"\x0a\x05a"]
+
+
+@each_framing
+@pytest.mark.parametrize("size", [1, 1000])
+def test_a_bad_message_is_reported_and_skipped(framing, size):
+    first, empty, last = frames(framing, CHILDREN)
+    bad_text, too_long = (HEADERS[framing](len(body)) + body for body in BAD_BODIES)
+    data, errors = first + bad_text + empty + too_long + last, []
+    decoder = cw.FrameDecoder(Node, framing, on_error=errors.append)
+    chunks = (data[start : start + size] for start in range(0, len(data), size))
+    assert [message for chunk in chunks for message in decoder.feed(chunk)] == CHILDREN
+    decoder.close()
+    assert [(type(error), error.path, error.offset) for error in errors] == [
+        (cw.DecodeError, "[1].name", data.index(BAD_BODIES[0])),
+        (cw.DecodeError, "[3].name", data.index(BAD_BODIES[1])),
+    ]
+    assert {(error.__traceback__, error.__context__) for error in errors} == {(None, None)}
+
+
+@pytest.mark.parametrize("header", [b"\xff" * 6, varint(51)])
+def test_a_bad_header_ends_the_stream_even_with_on_error(header):
+    errors = []
+    with cw.limits(max_message_size=50), pytest.raises(cw.DecodeError):
+        cw.FrameDecoder(Node, on_error=errors.append).feed(header)
+    assert errors == []
+
+
+def test_an_exception_from_on_error_ends_the_stream_and_loses_no_earlier_message():
+    decoder, good = cw.FrameDecoder(Node, on_error=lambda _: 1 / 0), cw.frame(CHILDREN[0])
+    assert decoder.feed(good + b"\x01\xff" + good) == CHILDREN[:1]
+    for call in (lambda: decoder.feed(good), decoder.close):
+        with pytest.raises(ZeroDivisionError):
+            call()
+
+
+def test_read_delimited_takes_on_error():
+    errors = []
+    assert list(read_delimited(Node, b"\x01\xff\x00", on_error=errors.append)) == [Node()]
+    assert [error.path for error in errors] == ["[0]"]
+
+
+@pytest.mark.parametrize("most", [1, 1000])
+def test_decode_reads_a_stream_to_its_end(most):
+    assert cw.decode(Node, RawPipe(DATA, most, False)) == cw.decode(Node, DATA)
+    assert cw.decode(Node, RawPipe(DATA, most, False), only=["name"]) == Node(name="end")
+    with pytest.raises(cw.CutOffError):
+        cw.decode(Node, RawPipe(DATA[:-1], most, False))
+    # This pipe has no end, and reading on would fail the test.
+    with cw.limits(max_message_size=50), pytest.raises(cw.LimitError):
+        cw.decode(Node, RawPipe(bytes(51), most))
+    with pytest.raises(TypeError, match="binary stream"):
+        cw.decode(Node, io.StringIO("a"))

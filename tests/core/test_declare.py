@@ -158,3 +158,29 @@ def test_full_name():
 def test_bad_proto_name(name, reason):
     with pytest.raises(cw.Error, match=rf"Demo\.second: .*{reason}"):
         declare(first=cw.field(1, cw.INT32), second=cw.field(2, cw.INT32, name=name))
+
+
+def test_a_field_of_attrs_is_refused():
+    with pytest.raises(cw.Error, match=r"Demo\.extra: use costwire's field"):
+        declare(first=cw.field(1, cw.INT32), extra=attr.field(default=0))
+    for base in (attr.make_class("Base", ["extra"]), type("Base", (), {"extra": attr.ib()})):
+        with pytest.raises(cw.Error, match="fields cannot be inherited from Base"):
+            cw.message("demo.Demo")(type("Demo", (cw.Message, base), {}))
+
+
+def test_no_hidden_class_is_announced():
+    announced = []
+
+    class Registered(cw.Message):
+        __slots__ = ()
+
+        def __init_subclass__(cls):
+            announced.append(cls)
+
+    @cw.message("demo.Demo")
+    class Demo(Registered):
+        a: int = cw.field(1, cw.INT32)
+
+    declared = announced.copy()
+    assert cw.replace(cw.decode(Demo, b"\x08\x01"), a=2) == cw.text.loads(Demo, "a: 2")
+    assert (announced, announced[-1]) == (declared, Demo)

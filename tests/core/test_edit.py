@@ -2,6 +2,7 @@
 
 import pytest
 from hypothesis import given
+from hypothesis import strategies as st
 
 import costwire as cw
 from costwire.protos import NodeExecStats, RunMetadata
@@ -48,7 +49,7 @@ def test_update(path, value, changes):
             for path in ("", "name.", "a..b", "sizes[x]", "sizes[01]", "sizes[0][0]")
         ),
         ("nmae", "has no field 'nmae'"),
-        ("children[2].name", r"children\[2\]: there is no such item; the field has 2"),
+        ("children[3].name", r"children\[3\]: there is no such item; the field has 2"),
         ("children['a']", "no such item"),
         ("children.name", "children holds several messages"),
         ("name.size", "name is not a message"),
@@ -174,3 +175,82 @@ def test_dicts_keep_unknown_fields_at_every_level():
 def test_a_dict_from_a_class_with_fewer_fields():
     stored = {"name": "a", "#unknown": b"\x10\x05" + UNKNOWN}
     assert cw.from_dict(Node, stored) == cw.decode(Node, b"\x0a\x01a\x10\x05" + UNKNOWN)
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        ("children[-1].gpu", 1),
+        ("children", TREE.children),
+        ("named['k.]'].name", "c"),
+        ("children[0].parent.parent.micros", 0),
+        ("children[0].gpu", 0),
+        ("rank", 0),
+        ("parent.color", Color.NONE),
+        ("parent.sizes", ()),
+        ("host", Node()),
+        ("named['absent'].name", ""),
+        ("threads[7]", ""),
+    ],
+)
+def test_get_never_gives_none(path, value):
+    found = cw.get(TREE, path)
+    assert (found, type(found)) == (value, type(value))
+
+
+@pytest.mark.parametrize(
+    ("path", "reason"),
+    [
+        ("children[2]", "no such item; the field has 2"),
+        ("children[+]", "no such item"),
+        ("parent.sizes[0]", "no such item; the field has 0"),
+        ("parent.nmae", "no field 'nmae'"),
+        ("children.name", "holds several messages"),
+    ],
+)
+def test_get_refuses_a_wrong_path(path, reason):
+    with pytest.raises(cw.Error, match=reason):
+        cw.get(TREE, path)
+
+
+@pytest.mark.parametrize("index", ["+", "2"])
+def test_update_appends(index):
+    longer = cw.replace(TREE, children=[*TREE.children, Node(name="new")])
+    assert cw.update(TREE, f"children[{index}]", Node(name="new")) == longer
+    assert cw.update(TREE, f"children[{index}].name", "new") == longer
+    with pytest.raises(cw.Error, match="no such item"):
+        cw.update(TREE, f"children[{index}]", None)
+
+
+def test_update_appends_inside_what_is_absent():
+    expected = Node(parent=Node(children=[Node(sizes=[5])]))
+    assert cw.update(Node(), "parent.children[+].sizes[+]", 5) == expected
+    with pytest.raises(cw.Error, match="keys of this map"):
+        cw.update(Node(), "threads[+]", "a")
+
+
+@given(messages(Node, depth=1), messages(Node, depth=1), st.data())
+def test_replace_gives_what_the_constructor_does(node, other, data):
+    names = data.draw(st.sets(st.sampled_from([field.name for field in cw.fields(Node)])))
+    changes = {name: getattr(other, name) for name in names}
+    values = {field.name: getattr(node, field.name) for field in cw.fields(Node)}
+    if any(changes.get(name) is not None for name in ("gpu", "host")):
+        values.update(gpu=None, host=None)
+    expected = Node(**{**values, **changes}, _unknown=cw.unknown_fields(node))
+    assert cw.replace(node, **changes) == expected
+
+
+def test_replace_freezes_and_checks_each_time():
+    @cw.message("demo.Positive")
+    class Positive(cw.Message):
+        number: int = cw.field(1, cw.INT32)
+
+        def __attrs_post_init__(self):
+            assert self.number >= 0, "negative"
+
+    for _ in range(2):  # the second call knows the field
+        assert hash(cw.replace(TREE, sizes=[1], threads={1: "a"}))
+        with pytest.raises(AssertionError, match="negative"):
+            cw.replace(Positive(), number=-1)
+        with pytest.raises(cw.EncodeError, match="a oneof takes one member"):
+            cw.replace(TREE, gpu=1, host=Node())

@@ -152,6 +152,7 @@ def test_zero_of_a_field_with_presence_is_written():
 )
 def test_a_length_past_the_formats_limit(monkeypatch, wrap):
     monkeypatch.setattr("costwire._kinds.MAX_LENGTH", 200)
+    monkeypatch.setattr("costwire._encode.MAX_LENGTH", 200)
     assert len(cw.encode(wrap("x" * 200))) == 203
     with pytest.raises(cw.EncodeError, match="201 bytes is over protobuf's 2 GiB limit"):
         cw.encode(wrap("x" * 201))

@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import pickle
 import subprocess
 import sys
 import threading
@@ -13,7 +14,13 @@ import pytest
 import costwire as cw
 from costwire import analysis, protojson, text, wire
 from costwire._limits import current_limits
-from costwire.readers import read_delimited, read_tfrecords, write_delimited, write_tfrecords
+from costwire.readers import (
+    iter_load,
+    read_delimited,
+    read_tfrecords,
+    write_delimited,
+    write_tfrecords,
+)
 from costwire.readers._tfrecord import _header
 from support.demo import Node, nested, record, varint
 from support.traces import event_file, run_of, tagged, written
@@ -47,9 +54,10 @@ _AT_DEPTH = {
 @pytest.mark.parametrize("depth", [3, 100, 120])
 @pytest.mark.parametrize("job", _AT_DEPTH)
 def test_depth(job, depth):
+    refusal = cw.EncodeError if job == "encode" else cw.LimitError
     with cw.limits(max_depth=depth):
         assert _AT_DEPTH[job](depth)
-        with pytest.raises(cw.Error, match=rf"deeper than {depth} levels \(--max-depth or limits"):
+        with pytest.raises(refusal, match=rf"deeper than {depth} levels \(limits\(max_depth="):
             _AT_DEPTH[job](depth + 1)
 
 
@@ -74,7 +82,7 @@ _OF_SIZE = {
 def test_message_size(job):
     with cw.limits(max_message_size=50):
         assert _OF_SIZE[job](50)
-        with pytest.raises(cw.Error, match=r"over 50 bytes \(--max-message-size or limits"):
+        with pytest.raises(cw.LimitError, match=r"over 50 bytes \(limits\(max_message_size="):
             _OF_SIZE[job](51)
 
 
@@ -101,7 +109,7 @@ def test_a_log_larger_than_a_message_is_found_after_other_lines(save):
 def test_unzipped_size():
     with cw.limits(max_unzipped_size=len(RUN)):
         assert cw.load(gzip.compress(RUN)).message == run_of(5)
-    with cw.limits(max_unzipped_size=len(RUN) - 1), pytest.raises(cw.Error, match="--max-unzip"):
+    with cw.limits(max_unzipped_size=len(RUN) - 1), pytest.raises(cw.LimitError, match="max_unzip"):
         cw.load(gzip.compress(RUN), salvage=True)
 
 
@@ -114,8 +122,8 @@ def test_line_length(longest, lines_before, end):
 
     with cw.limits(max_line_length=longest):
         assert len(cw.load(log(longest)).records) == lines_before + 1 + (LOG_LINE in end)
-        reason = rf"line {lines_before + 1:,} has over {longest:,} characters \(--max-line-length"
-        with pytest.raises(cw.Error, match=reason):
+        reason = rf"line {lines_before + 1:,} has over {longest:,} characters \(limits\(max_line"
+        with pytest.raises(cw.LimitError, match=reason):
             cw.load(log(longest + 1))
 
 
@@ -140,8 +148,9 @@ def test_number_length(format, layout, start, longest):
     with cw.limits(max_number_length=longest):
         longest = longest or 4096
         assert format.loads(Node, layout.format(start.ljust(longest, "0"))) == Node()
-        with pytest.raises(cw.ParseError, match=rf"over {longest:,} characters \(--max-number"):
+        with pytest.raises(cw.LimitError, match=rf"{longest:,} characters \(limits") as caught:
             format.loads(Node, layout.format(start.ljust(longest + 1, "0")))
+    assert isinstance(caught.value, cw.ParseError)
 
 
 @pytest.mark.parametrize(
@@ -290,9 +299,79 @@ def test_the_deepest_allowed_fits_the_stack(save, tmp_path, to):
 
 
 def test_the_defaults_are_those_of_the_manual():
-    assert current_limits() == (100, 2_147_483_647, None, 33_554_432, 4096)
+    assert current_limits() == (100, 2_147_483_647, None, 33_554_432, 4096, False)
 
 
 def test_a_message_that_is_too_large_is_refused_at_its_start():
     with cw.limits(max_message_size=1), pytest.raises(cw.DecodeError, match="at byte 0"):
         cw.decode(Node, b"\x10\x01")
+
+
+def _decoder(data):
+    decoder = cw.FrameDecoder(Node)
+    return (message for chunk in [varint(len(data)) + data] for message in decoder.feed(chunk))
+
+
+_DEEP = nested(8, 5)
+# Each makes an iterator whose input is past the limit beside it, and within the default.
+_LAZY = {
+    "FrameDecoder, size": ({"max_message_size": 5}, lambda: _decoder(_DEEP)),
+    "FrameDecoder, depth": ({"max_depth": 3}, lambda: _decoder(_DEEP)),
+    "iter_decode, size": (
+        {"max_message_size": 5},
+        lambda: cw.iter_decode(Node, io.BytesIO(_DEEP), "children"),
+    ),
+    "iter_decode, depth": ({"max_depth": 3}, lambda: cw.iter_decode(Node, _DEEP, "children")),
+    "iter_fields": ({"max_depth": 3}, lambda: wire.iter_fields(b"\x0b" * 5 + b"\x0c" * 5)),
+    "read_delimited": ({"max_message_size": 5}, lambda: read_delimited(Node, b"\x0a" + _DEEP)),
+    "read_tfrecords": (
+        {"max_message_size": 5},
+        lambda: read_tfrecords(written(write_tfrecords, [_DEEP])),
+    ),
+    "iter_load, size": ({"max_message_size": 5}, lambda: iter_load(RUN)),
+    "iter_load, line": ({"max_line_length": 5}, lambda: iter_load(LOG_LINE)),
+    "iter_load, gzip": ({"max_unzipped_size": 5}, lambda: iter_load(gzip.compress(RUN))),
+}
+
+
+@pytest.mark.parametrize("case", _LAZY)
+def test_an_iterator_keeps_the_limits_under_which_it_was_made(case):
+    low, make = _LAZY[case]
+    ((name, value),) = low.items()
+    usual, defaults = make(), current_limits()
+    with cw.limits(**low):
+        limited = make()
+        assert next(usual)
+        assert getattr(current_limits(), name) == value
+    with pytest.raises(cw.LimitError, match=rf" {value} \w+ \(limits\({name}="):
+        next(limited)
+    assert current_limits() == defaults
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        nested(2, 9),
+        gzip.compress(nested(2, 9)),
+        varint(18) + nested(2, 9),
+        b"args {" * 9 + b"}" * 9,
+        b'{"args":[' * 9 + b"{}" + b"]}" * 9,
+    ],
+    ids=["binary", "gzip", "delimited", "text", "JSON"],
+)
+@pytest.mark.parametrize("limit", [{"max_depth": 3}, {"max_message_size": 5}], ids=str)
+@pytest.mark.parametrize("copies", [1, 2])
+def test_a_file_past_a_limit_is_a_limit_error(content, limit, copies):
+    with cw.limits(**limit), pytest.raises(cw.LimitError) as caught:
+        cw.load([content] * copies, "FullTypeDef")
+    again = pickle.loads(pickle.dumps(caught.value))
+    assert (type(again), str(again)) == (type(caught.value), str(caught.value))
+    assert "--max" not in str(again)
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_the_command_names_its_option_and_no_keyword(run, tmp_path, jobs):
+    for name in "ab":
+        (tmp_path / name).write_bytes(RUN)
+    _, _, err = run("ops", *tmp_path.iterdir(), "--max-message-size=5", "--jobs", jobs)
+    assert "over 5 bytes (--max-message-size raises this limit)" in err

@@ -47,7 +47,7 @@ def test_any_bytes_give_a_stable_message_or_a_decode_error(cls, data):
 @given(st.sampled_from(NAMES), st.data())
 def test_each_runtime_reads_what_the_other_writes(name, data):
     ours, theirs = both_classes(name)
-    message = data.draw(messages(ours))
+    message = data.draw(messages(ours, unknown_fields=False))
     expected = fill(theirs(), message)
     assert contents(theirs.FromString(cw.encode(message))) == contents(expected)
     assert cw.decode(ours, expected.SerializeToString()) == message

@@ -11,6 +11,7 @@ import costwire as cw
 from support.reference import DATA, ROOT, installed, program
 
 _WITH_EXAMPLES = ["commands", "codec", "formats", "fuzzing", "limits", "many-files", "messages"]
+_WITH_EXAMPLES += ["porting"]
 
 
 def blocks(page, language):
@@ -38,6 +39,9 @@ records: tuple[Record, ...] = cw.load("a", "RunMetadata").records
 # Under --strict, an "ignore" that is not needed is an error, so these must be found wrong.
 node: NodeExecStats = cw.load("a", RunMetadata).message  # type: ignore[assignment]
 run = cw.load("a").message  # type: ignore[assignment]
+node = cw.replace(node, node_name="a")
+cw.replace(node, node_nmae="a")  # type: ignore[call-arg]
+cw.replace(node, node_name=1)  # type: ignore[arg-type]
 """
 
 
@@ -86,6 +90,7 @@ _WITH_COMMANDS = [
     *(f"docs/{name}.md" for name in ["commands", "why", "ops", "events", "memory", "path"]),
     *(f"docs/{name}.md" for name in ["diff", "costs", "formats", "exports", "sharing"]),
     "docs/programs.md",
+    "docs/vendoring.md",
 ]
 # A command follows "$ ", and goes on in the next line after a backslash.
 _COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n", re.M)

@@ -52,7 +52,7 @@ def broken_rule(found):
     own, other = found.file[0], found.target[0]
     if layer(found.target) > layer(found.file):
         return "imports a later layer"
-    if own == "analysis" and other in ("protos", "wire", "decode", "iter_decode"):
+    if own == "analysis" and other in ("protos", "wire", "_wire", "decode", "iter_decode"):
         return "an analysis imports the schema or the decoder"
     if own == "analysis" and other == "_trace":
         allowed = ("model", "file_labels", "intervals", "events", "vocabulary", "grouping")

@@ -157,11 +157,15 @@ def test_core_and_schema_alone(tmp_path):
     assert python(tmp_path, "-c", check, EXAMPLE) == "True\n"
 
 
-def test_smallest_subset_and_what_it_imports(tmp_path):
-    copy(ATTR, tmp_path / "attr")
-    for module in (copy(PACKAGE, tmp_path / "perf", *LATER_LAYERS) / "protos").iterdir():
+def smallest_subset(folder, *left_out):
+    for module in (copy(PACKAGE, folder / "perf", *left_out) / "protos").iterdir():
         if module.stem not in ("__init__", *STEP_STATS):
             module.unlink()
+
+
+def test_smallest_subset_and_what_it_imports(tmp_path):
+    copy(ATTR, tmp_path / "attr")
+    smallest_subset(tmp_path, *LATER_LAYERS)
     check = (
         "import sys, attr\n"
         "attr.make_class('Any', ['field'])\n"
@@ -172,6 +176,15 @@ def test_smallest_subset_and_what_it_imports(tmp_path):
     decoded, imported = python(tmp_path, "-c", check).splitlines(keepends=True)
     assert decoded == DECODED
     assert set(imported.split()) - {name.lstrip("_") for name in LIGHT} == {"perf"}
+
+
+def test_testing_works_beside_the_smallest_subset(tmp_path):
+    smallest_subset(tmp_path, *(set(LATER_LAYERS) - {"testing"}))
+    check = (
+        "import hypothesis; from perf import protos, testing\n"
+        "print(bool(hypothesis.find(testing.messages(protos.StepStats), lambda s: s.dev_stats)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", check], cwd=tmp_path).strip() == b"True"
 
 
 @pytest.mark.parametrize("route", ["wheel", "sdist", "git"])

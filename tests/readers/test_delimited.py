@@ -9,7 +9,7 @@ from support.demo import Node
 NODES = [Node(name="a"), Node(), Node(name="x" * 200, micros=1)]
 DATA = b"\x03\x0a\x01a" + b"\x00" + b"\xcd\x01\x0a\xc8\x01" + b"x" * 200 + b"\x10\x01"
 
-_OPTION = "(--max-message-size or limits(max_message_size=) raises this limit)"
+_OPTION = "(limits(max_message_size=...) raises this limit)"
 
 
 class Trickle(BytesIO):

@@ -1,12 +1,12 @@
 """`costwire.testing` gives what it promises."""
 
 import pytest
-from hypothesis import Phase, find, given, settings
+from hypothesis import HealthCheck, Phase, find, given, settings
 from hypothesis import strategies as st
 
 import costwire as cw
 from costwire import analysis, testing
-from costwire.protos import RunMetadata
+from costwire.protos import RunMetadata, TensorDescription
 from support.demo import EveryKind, Node
 
 
@@ -51,7 +51,10 @@ def test_strategies_reach_the_awkward_cases(strategy, condition):
 def test_runs_are_consistent(run):
     summary = analysis.summary(cw.encode(run))
     ops = {row.name for row in analysis.memory(run).ops}
-    assert ops == {node.name for node in run.cost_graph.node}
+    nodes = [node for lane in run.step_stats.dev_stats for node in lane.node_stats if node.output]
+    size = "output[0].tensor_description.allocation_description.allocated_bytes"
+    assert {node.node_name for node in nodes} == {node.name for node in run.cost_graph.node}
+    assert ops == {node.node_name for node in nodes if cw.get(node, size)}
     assert len(ops) <= 8
     assert 0 < summary.path.length_us <= summary.wall_us
     assert all(allocator.peak_bytes > 0 for allocator in summary.allocators)
@@ -122,3 +125,69 @@ def test_a_wrong_override_is_refused_at_once(paths, reason):
 def test_an_example_shrinks_to_what_matters():
     found = find(testing.messages(Node), lambda node: node.parent is not None and node.rank == 0)
     assert found == Node(parent=Node(), rank=0)
+
+
+def _has(run, cls, condition):
+    found = []
+    cw.transform(run, cls, lambda inner: found.append(condition(inner)) or inner)
+    return any(found)
+
+
+@pytest.mark.parametrize("strategy", [testing.messages(RunMetadata), testing.runs()], ids="mr")
+def test_a_short_run_has_what_real_files_have(strategy):
+    seen = set()
+
+    @settings(max_examples=60)
+    @given(strategy)
+    def collect(run):
+        seen.add(("unknown", _has(run, cw.Message, cw.unknown_fields)))
+        seen.add(("absent", _has(run, TensorDescription, lambda t: not t.allocation_description)))
+
+    collect()
+    assert len(seen) == 4
+
+
+def test_even_the_outermost_sub_messages_are_left_out():
+    absent = []
+
+    @settings(max_examples=100)
+    @given(testing.messages(RunMetadata, depth=1))
+    def collect(run):
+        absent.append(run.step_stats is None)
+
+    collect()
+    assert 5 <= sum(absent) <= 50
+
+
+@given(testing.messages(Node, unknown_fields=False))
+def test_unknown_fields_can_be_turned_off(node):
+    assert not _has(node, Node, cw.unknown_fields)
+
+
+@cw.message("demo.Span")
+class Span(cw.Message):
+    start: int = cw.field(1, cw.INT64)
+    end: int = cw.field(2, cw.INT64)
+    parts: tuple = cw.repeated(3, lambda: Span)
+
+    def __attrs_post_init__(self):
+        if not 0 <= self.start < self.end:
+            raise ValueError("the span is empty")
+
+
+def test_values_that_a_class_refuses_are_skipped():
+    spans = []
+
+    @settings(suppress_health_check=[HealthCheck.too_slow])
+    @given(testing.messages(Span, depth=2))
+    def collect(span):
+        cw.transform(span, Span, lambda inner: spans.append(inner) or inner)
+
+    collect()
+    assert all(0 <= span.start < span.end for span in spans)
+    assert any(span.parts for span in spans)
+
+
+def test_a_wrong_override_is_not_taken_for_a_refusal():
+    with pytest.raises(cw.EncodeError, match="expected a sequence"):
+        find(testing.messages(Span, overrides={"parts": st.just(1)}), bool)

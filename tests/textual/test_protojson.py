@@ -12,7 +12,7 @@ import costwire as cw
 from costwire import protojson
 from costwire.testing import messages
 from support.demo import TENSORFLOW_MESSAGES, Color, EveryKind, Node
-from support.reference import contents, fill, google_class
+from support.reference import EXAMPLE, contents, fill, google_class
 from support.strategies import mutated_text
 
 
@@ -131,7 +131,7 @@ def test_writer_names_a_bad_value():
 
 
 @settings(max_examples=150)
-@given(message=messages(EveryKind) | messages(Node))
+@given(message=messages(EveryKind, unknown_fields=False) | messages(Node, unknown_fields=False))
 def test_round_trip(message):
     assert protojson.loads(type(message), protojson.dumps(message)) == message
 
@@ -140,7 +140,9 @@ def test_round_trip(message):
 @settings(max_examples=8)
 @given(data=st.data())
 def test_agrees_with_google(cls, data):
-    theirs = fill(google_class(cw.full_name(cls))(), data.draw(messages(cls, depth=2)))
+    theirs = fill(
+        google_class(cw.full_name(cls))(), data.draw(messages(cls, depth=2, unknown_fields=False))
+    )
     ours = cw.decode(cls, theirs.SerializeToString())
     assert json.loads(protojson.dumps(ours)) == json_format.MessageToDict(theirs)
     options = ("preserving_proto_field_name", "use_integers_for_enums")
@@ -198,3 +200,21 @@ def test_a_well_known_type_is_refused(name):
     for value in ("{}", '"1s"', *["null"] * name.endswith(".Value")):
         with pytest.raises(cw.ParseError, match=r"special form in JSON.* in one"):
             protojson.loads(outer, f'{{"one": {value}}}', ignore_unknown=True)
+
+
+@pytest.mark.parametrize("proto_names", [False, True])
+def test_compact_form_and_proto_names(proto_names):
+    run = cw.load(EXAMPLE).message
+    theirs = google_class("tensorflow.RunMetadata").FromString(cw.encode(run))
+    expected = json_format.MessageToDict(theirs, preserving_proto_field_name=proto_names)
+    compact = protojson.dumps(run, compact=True, proto_names=proto_names)
+    assert compact == json.dumps(json.loads(compact), separators=(",", ":"))
+    assert (
+        json.loads(compact) == json.loads(protojson.dumps(run, proto_names=proto_names)) == expected
+    )
+    assert protojson.loads(type(run), compact) == run
+
+
+def test_proto_names_leave_the_keys_of_maps():
+    lane = cw.protos.DeviceStepStats(thread_names={1: "a b"})
+    assert protojson.dumps(lane, compact=True, proto_names=True) == '{"thread_names":{"1":"a b"}}'

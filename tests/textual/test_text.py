@@ -154,7 +154,7 @@ def test_writer_names_a_bad_value():
 
 
 @settings(max_examples=150)
-@given(message=messages(EveryKind) | messages(Node))
+@given(message=messages(EveryKind, unknown_fields=False) | messages(Node, unknown_fields=False))
 def test_round_trip(message):
     assert text.loads(type(message), text.dumps(message)) == message
 
@@ -163,7 +163,10 @@ def test_round_trip(message):
 @settings(max_examples=8)
 @given(data=st.data())
 def test_agrees_with_google(cls, data):
-    ours, google = data.draw(messages(cls, depth=2)), google_class(cw.full_name(cls))
+    ours, google = (
+        data.draw(messages(cls, depth=2, unknown_fields=False)),
+        google_class(cw.full_name(cls)),
+    )
     theirs = fill(google(), ours)
     ours = cw.decode(cls, theirs.SerializeToString())  # proto2 fields record their presence
     assert contents(text_format.Parse(text.dumps(ours), google())) == contents(theirs)

@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 from math import inf
 from typing import TYPE_CHECKING, TypeVar
@@ -17,10 +18,13 @@ from .._trace.collect import InputsWithOptions, SideError
 from .._trace.model import Kind
 from ..analysis._result import Result, plain
 from ..analysis._selection import pattern
+from ..readers._record import Meter
 from . import inputs, jobs
 from .progress import progress
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from .._share.redact import Redactor
 
 T = TypeVar("T")
@@ -112,29 +116,42 @@ def analyse(
     **named_files: str | None,
 ) -> T:
     """Call an analysis on each side's files, or on FILE, with the options that the command has."""
-    options = {name: value for name, value in vars(arguments).items() if name in _OPTIONS}
-    if "by" in options:
-        options["by"] = options["by"] or "op"
     sides = sides or (arguments.files,)
     files = [*chain(*sides), *filter(None, named_files.values())]
     inputs.check_standard_input(arguments, files)
     with progress() as meter, jobs.executor(arguments, files) as executor:
-        how = arguments.type, arguments.input_format, arguments.salvage, meter, redactor(arguments)
-        for name, file in named_files.items():  # another kind of file, so with no --type
-            options[name] = (
-                None
-                if file is None
-                else InputsWithOptions(inputs.path_or_stdin(file), None, None, *how[2:])
-            )
-        requests = [
-            InputsWithOptions(list(map(inputs.path_or_stdin, side)), *how) for side in sides
-        ]
-        try:
-            return function(*requests, executor=executor, **options)
-        except OSError as error:
-            raise inputs.unreadable(error) from None
-        except SideError as error:
-            raise inputs.FileError(sides[0 if error.is_before else 1], error.error) from None
+        return _call(function, arguments, sides, named_files, meter, executor)
+
+
+def _call(
+    function: Callable[..., T],
+    arguments: argparse.Namespace,
+    sides: Sequence[list[str]],
+    named_files: dict[str, str | None],
+    meter: Meter | None,
+    executor: Executor | None,
+) -> T:
+    options = {name: value for name, value in vars(arguments).items() if name in _OPTIONS}
+    if "by" in options:
+        options["by"] = options["by"] or "op"
+    how = arguments.type, arguments.input_format, arguments.salvage, meter, redactor(arguments)
+    for name, file in named_files.items():  # another kind of file, so with no --type
+        options[name] = (
+            None
+            if file is None
+            else InputsWithOptions(inputs.path_or_stdin(file), None, None, *how[2:])
+        )
+    requests = [InputsWithOptions(list(map(inputs.path_or_stdin, side)), *how) for side in sides]
+    return _naming_files(partial(function, *requests, executor=executor, **options), sides)
+
+
+def _naming_files(analysis: Callable[[], T], sides: Sequence[list[str]]) -> T:
+    try:
+        return analysis()
+    except OSError as error:
+        raise inputs.unreadable(error) from None
+    except SideError as error:
+        raise inputs.FileError(sides[0 if error.is_before else 1], error.error) from None
 
 
 def show(

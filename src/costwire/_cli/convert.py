@@ -18,6 +18,7 @@ from ..readers import write_delimited, write_events
 from ..readers._marks import with_loss_marked
 from ..readers._reader import Reader
 from ..readers._record import Entry
+from ..readers._streams import Writable
 from . import answer, inputs, output
 from .progress import progress
 
@@ -112,37 +113,51 @@ def _entries(arguments: argparse.Namespace, reader: Reader) -> Iterator[Entry]:
 
 
 def _to_messages(arguments: argparse.Namespace) -> list[Note]:
-    to, path = arguments.to, arguments.output
-    with progress(writes_to_stdout=path == "-") as meter:
+    with progress(writes_to_stdout=arguments.output == "-") as meter:
         reader = inputs.reader(arguments, meter, has_own_steps=has_own_steps, is_converting=True)
-        rest, notes = _entries(arguments, reader), []
-        # Reading starts before the output exists, so that a search does not come upon that.
-        first_two = list(islice(rest, 2))
-        is_list = len(first_two) > 1
-        as_format = "binary" if to in ("text", "json") and not is_list else to
-        lost: dict[str, set[object]] = {name: set() for name in _LOST_LABELS.get(as_format, ())}
-        entries = _noting_labels(chain(first_two, rest), lost)
-        with output.opened(path) as out:
-            if to == "binary":
-                if is_list:
-                    raise _too_many(entries)
-                entry = next(entries)
-                # Other bytes are decoded first, which checks them.
-                is_ours = arguments.redact and isinstance(entry.content, bytes)
-                out.write(entry.content if is_ours else encode(entry.message()))
-            elif to == "delimited":
-                write_delimited(out, _of_one_type(entries))
-            elif to == "events":
-                write_events(out, map(Entry.record, entries))
-            else:
-                notes = write_textual(out, map(Entry.record, entries), to == "json", is_list)
-                if is_list and arguments.step is None:
-                    notes.append(_LIST)
+        notes = _write_entries(arguments, _entries(arguments, reader))
+    return [*reader.notes, *notes]
+
+
+def _write_entries(arguments: argparse.Namespace, rest: Iterator[Entry]) -> list[Note]:
+    # Reading starts before the output exists, so that a search does not come upon that.
+    first_two = list(islice(rest, 2))
+    is_list = len(first_two) > 1
+    as_format = "binary" if arguments.to in ("text", "json") and not is_list else arguments.to
+    lost: dict[str, set[object]] = {name: set() for name in _LOST_LABELS.get(as_format, ())}
+    notes = _write_file(arguments, _noting_labels(chain(first_two, rest), lost), is_list)
     # One file's name tells nothing apart.
     if names := [name for name, values in lost.items() if len(values) > (name == "file")]:
         what = listed([f"{name}s" if is_list else name for name in names], "and")
         notes.append(Note(f"Left out the {what}, which this output cannot carry."))
-    return [*reader.notes, *notes]
+    return notes
+
+
+def _write_file(
+    arguments: argparse.Namespace, entries: Iterator[Entry], is_list: bool
+) -> list[Note]:
+    with output.opened(arguments.output) as out:
+        return _write_as(out, arguments, entries, is_list)
+
+
+def _write_as(
+    out: Writable, arguments: argparse.Namespace, entries: Iterator[Entry], is_list: bool
+) -> list[Note]:
+    if arguments.to == "binary":
+        if is_list:
+            raise _too_many(entries)
+        entry = next(entries)
+        # Other bytes are decoded first, which checks them.
+        is_ours = arguments.redact and isinstance(entry.content, bytes)
+        out.write(entry.content if is_ours else encode(entry.message()))
+    elif arguments.to == "delimited":
+        write_delimited(out, _of_one_type(entries))
+    elif arguments.to == "events":
+        write_events(out, map(Entry.record, entries))
+    else:
+        notes = write_textual(out, map(Entry.record, entries), arguments.to == "json", is_list)
+        return [*notes, _LIST] if is_list and arguments.step is None else notes
+    return []
 
 
 def _noting_labels(entries: Iterable[Entry], labels: dict[str, set[object]]) -> Iterator[Entry]:

@@ -64,6 +64,13 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.refuse("give two files or directories, or put --vs between the two sides")
     result = answer.analyse(diff, arguments, *sides)
     excesses = thresholds.judge(result, arguments)
+    _show(result, excesses, arguments)
+    for excess in excesses or ():
+        print(f"costwire: {printable(excess.text)}", file=sys.stderr)
+    return _THRESHOLD_EXCEEDED if any(excess.fails for excess in excesses or ()) else 0
+
+
+def _show(result: Diff, excesses: list[Excess] | None, arguments: argparse.Namespace) -> None:
     # A reader that leaves early must not turn a failure into success.
     with suppress(BrokenPipeError):
         if arguments.format == "markdown":
@@ -71,9 +78,6 @@ def run(arguments: argparse.Namespace) -> int:
         else:
             answer.show(result, arguments, lambda result, _: _lines(result, arguments))
         sys.stdout.flush()
-    for excess in excesses or ():
-        print(f"costwire: {printable(excess.text)}", file=sys.stderr)
-    return _THRESHOLD_EXCEEDED if any(excess.fails for excess in excesses or ()) else 0
 
 
 def _lines(result: Diff, arguments: argparse.Namespace) -> Iterator[str]:

@@ -10,10 +10,13 @@ from itertools import chain
 from typing import Any
 
 from .. import Error
+from .._notes import Note
 from ..export._raw import raw_lines
 from ..export._textual import write_textual
 from ..readers._file_bytes import FileBytes, open_file
+from ..readers._reader import Reader
 from ..readers._record import Entry
+from ..readers._streams import Writable
 from . import inputs
 from .progress import progress
 
@@ -38,12 +41,16 @@ def run(arguments: argparse.Namespace) -> None:
         out.writelines(map(str.encode, inputs.reading(_raw(arguments))))
         return
     with progress(writes_to_stdout=True) as meter:
-        reader = inputs.reader(arguments, meter)
-        records = map(Entry.record, inputs.entries(arguments, reader))
-        first = next(records)  # now the reader knows what kind of file it has
-        is_json = arguments.format == "json"
-        lost = write_textual(out, chain([first], records), is_json, as_list=reader.log.is_stream)
-    inputs.print_notes([*reader.notes, *lost], sys.stderr)
+        notes = _write_messages(out, arguments, inputs.reader(arguments, meter))
+    inputs.print_notes(notes, sys.stderr)
+
+
+def _write_messages(out: Writable, arguments: argparse.Namespace, reader: Reader) -> list[Note]:
+    records = map(Entry.record, inputs.entries(arguments, reader))
+    first = next(records)  # now the reader knows what kind of file it has
+    is_json = arguments.format == "json"
+    lost = write_textual(out, chain([first], records), is_json, as_list=reader.log.is_stream)
+    return [*reader.notes, *lost]
 
 
 def _raw(arguments: argparse.Namespace) -> Iterator[str]:
@@ -53,11 +60,14 @@ def _raw(arguments: argparse.Namespace) -> Iterator[str]:
         )
     if len(arguments.files) > 1:
         arguments.refuse("--raw shows one file")
-    file: Any = inputs.path_or_stdin(arguments.files[0])
-    with open_file(file) if isinstance(file, str) else nullcontext(FileBytes(file)) as data:
-        content = data.read_one_message()
-    if not content and not data.gzip_is_cut_off:
+    content, gzip_is_cut_off = _content(inputs.path_or_stdin(arguments.files[0]))
+    if not content and not gzip_is_cut_off:
         raise Error("the file is empty")
     yield from raw_lines(content)
-    if data.gzip_is_cut_off:
+    if gzip_is_cut_off:
         raise Error("the gzip data is cut off")
+
+
+def _content(file: Any) -> tuple[bytes, bool]:
+    with open_file(file) if isinstance(file, str) else nullcontext(FileBytes(file)) as data:
+        return data.read_one_message(), data.gzip_is_cut_off

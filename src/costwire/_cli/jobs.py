@@ -7,7 +7,7 @@ import gc
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING
 
 from .. import Error
@@ -19,42 +19,60 @@ if TYPE_CHECKING:
 _MOST_JOBS = 61  # on Windows
 
 
-@contextmanager
-def executor(arguments: argparse.Namespace, files: list[str]) -> Iterator[Executor | None]:
+def executor(
+    arguments: argparse.Namespace, files: list[str]
+) -> AbstractContextManager[Executor | None]:
     count = min(arguments.jobs, _MOST_JOBS if os.name == "nt" else 4 * (os.cpu_count() or 1))
     if count > len(files) and not any(map(os.path.isdir, files)):
         count = len(files)
-    if count == 1:
-        yield None
-        return
-    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
-    from multiprocessing import active_children, get_context
+    return nullcontext() if count == 1 else _pool(count, arguments.max_depth or 0)
 
-    settings = gc.get_threshold()[0], arguments.max_depth or 0
-    pool, others = None, set(active_children())
 
-    def stop_workers() -> None:
-        for worker in set(active_children()) - others:
-            worker.kill()
+@contextmanager
+def _pool(count: int, max_depth: int) -> Iterator[Executor]:
+    from concurrent.futures.process import BrokenProcessPool
 
+    workers = _Workers()
     try:
-        try:
-            # A fork would copy the locks of the thread that shows progress.
-            pool = ProcessPoolExecutor(count, get_context("spawn"), _prepare, settings)
-            _start(pool, count)
-        except (OSError, ImportError, RuntimeError) as error:
-            stop_workers()
-            raise Error(f"cannot start processes here ({error}); leave out --jobs") from None
-        yield pool
+        yield workers.start(count, max_depth)
     except KeyboardInterrupt:
-        stop_workers()  # or each would first finish its file
+        workers.kill()  # or each would first finish its file
         raise
     except BrokenProcessPool:
         raise Error("a process was killed, perhaps for lack of memory; try fewer --jobs") from None
     finally:
-        if pool:
+        workers.shut_down()
+
+
+class _Workers:
+    def __init__(self) -> None:
+        from multiprocessing import active_children
+
+        self._children, self._others = active_children, set(active_children())
+        self._pool: Executor | None = None
+
+    def start(self, count: int, max_depth: int) -> Executor:
+        from concurrent.futures.process import ProcessPoolExecutor
+        from multiprocessing import get_context
+
+        settings = gc.get_threshold()[0], max_depth
+        try:
+            # A fork would copy the locks of the thread that shows progress.
+            self._pool = ProcessPoolExecutor(count, get_context("spawn"), _prepare, settings)
+            _start(self._pool, count)
+        except (OSError, ImportError, RuntimeError) as error:
+            self.kill()
+            raise Error(f"cannot start processes here ({error}); leave out --jobs") from None
+        return self._pool
+
+    def kill(self) -> None:
+        for worker in set(self._children()) - self._others:
+            worker.kill()
+
+    def shut_down(self) -> None:
+        if self._pool:
             with suppress(RuntimeError):  # it waits for its thread even if that never started
-                pool.shutdown(cancel_futures=True)
+                self._pool.shutdown(cancel_futures=True)
 
 
 def _start(pool: Executor, workers: int) -> None:

@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def chosen(arguments: argparse.Namespace) -> dict[str, int]:
-    return {name: value for name in _HELP if (value := getattr(arguments, name))}
+    return {name: value for name in _HELP if (value := vars(arguments).get(name))}
 
 
 def make_room(depth: int) -> None:

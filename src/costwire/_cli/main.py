@@ -12,7 +12,9 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from .. import Error, __version__, limits
+from .. import Error, __version__
+from .._errors import OUT_OF_MEMORY
+from .._limits import changed_limits
 from .._notes import listed, printable
 from ..readers._diagnose import DamageError
 from . import inputs
@@ -20,7 +22,21 @@ from . import limits as limit_options
 from .signals import discard_output, interrupt_on_signals
 
 if TYPE_CHECKING:  # for tools such as PyInstaller, which find modules by their import statements
-    from . import convert, costs, diff, dump, events, memory, ops, path, report, summary, why  # noqa: F401
+    # ruff: noqa: F401
+    from . import (
+        convert,
+        costs,
+        diff,
+        dump,
+        events,
+        memory,
+        ops,
+        path,
+        report,
+        summary,
+        vendor,
+        why,
+    )
 
 _BAD_INPUT = 2
 _INTERRUPTED = 130
@@ -39,6 +55,7 @@ _COMMANDS = {
     "report": "write one HTML file with the causes, a timeline, ops and memory",
     "dump": "print a file as text or JSON",
     "convert": "write a file in another format, one step of it, or a redacted copy",
+    "vendor": "copy the parts of costwire that you need into your project",
 }
 _EXAMPLES = """\
   costwire step.pb                                   where the time and the memory went
@@ -75,10 +92,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail("cannot write the output: standard output is closed")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    return _run_to_the_end(list(sys.argv[1:] if argv is None else argv))
+
+
+def _run_to_the_end(words: list[str]) -> int:
     status = 0
     try:
         try:
-            status = _run(_parse(list(sys.argv[1:] if argv is None else argv)))
+            status = _run(_parse(words))
         finally:
             sys.stdout.flush()
     except KeyboardInterrupt:
@@ -121,9 +142,12 @@ def _parse(words: list[str]) -> argparse.Namespace:
             module = import_module(f".{name}", __spec__.parent)
             command.epilog = f"examples:\n{module.EXAMPLES}"
             command.set_defaults(run=module.run, refuse=command.error)
-            inputs.add_arguments(command)
-            module.add_arguments(command)
-            limit_options.add_arguments(command)
+            if name == "vendor":  # it reads no recording
+                module.add_arguments(command)
+            else:
+                inputs.add_arguments(command)
+                module.add_arguments(command)
+                limit_options.add_arguments(command)
     for finished in (parser, *commands.choices.values()):
         finished.formatter_class = argparse.RawDescriptionHelpFormatter
     arguments, rest = parser.parse_known_args(words)
@@ -131,7 +155,8 @@ def _parse(words: list[str]) -> argparse.Namespace:
     end = rest.index("--") if "--" in rest else len(rest)
     if unknown := [word for word in rest[:end] if word.startswith("-") and word != "-"]:
         arguments.refuse(f"unrecognized arguments: {' '.join(unknown)}")
-    arguments.files += rest[:end] + rest[end + 1 :]
+    listed_words = arguments.files if "files" in arguments else arguments.messages
+    listed_words += rest[:end] + rest[end + 1 :]
     return arguments
 
 
@@ -147,18 +172,24 @@ def _starts_with_summary_arguments(words: list[str]) -> bool:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    files: Sequence[str] = [*arguments.files, *(vars(arguments).get("vs") or ())]
-    limit_options.make_room(arguments.max_depth or 0)
+    chosen = limit_options.chosen(arguments)
+    limit_options.make_room(chosen.get("max_depth", 0))
     try:
-        with limits(**limit_options.chosen(arguments)):
+        with changed_limits(**chosen, are_options=True):
             return int(arguments.run(arguments) or 0)
     except Error as error:
-        sys.stdout.flush()
-        cause: object = error
-        if isinstance(error, inputs.FileError):
-            files, cause = error.files, error.error
-    except MemoryError:
-        cause = "not enough memory"
+        return _fail_with(error, arguments)
+    except OUT_OF_MEMORY:
+        pass  # the end of this block frees what the traceback holds
+    return _fail_with("not enough memory", arguments)
+
+
+def _fail_with(cause: Error | str, arguments: argparse.Namespace) -> int:
+    sys.stdout.flush()
+    given = vars(arguments)
+    files: Sequence[str] = [*(given.get("files") or [given["folder"]]), *(given.get("vs") or ())]
+    if isinstance(cause, inputs.FileError):
+        files, cause = cause.files, cause.error
     if len(files) > 1 and isinstance(cause, DamageError) and cause.file:
         return _fail(str(cause))  # it already says which of the files it is about
     names = ["standard input" if file == "-" else file for file in files]

@@ -80,10 +80,13 @@ def _is_input(output: str, file: str, may_be_searched: bool) -> bool:
             return False
         if not os.path.isdir(file):
             return os.path.samestat(os.stat(output), os.stat(0 if file == "-" else file))
-        if not may_be_searched:  # such as the last report on this directory
-            return False
-        inputs = (
-            os.path.join(folder, name) for folder, _, names in os.walk(file) for name in names
-        )
-        return any(os.path.isfile(path) and os.path.samefile(path, output) for path in inputs)
+        # Otherwise it is something like the last report on this directory.
+        return may_be_searched and _is_in_directory(output, file)
     return False
+
+
+def _is_in_directory(file: str, directory: str) -> bool:
+    paths = (
+        os.path.join(folder, name) for folder, _, names in os.walk(directory) for name in names
+    )
+    return any(os.path.isfile(path) and os.path.samefile(path, file) for path in paths)

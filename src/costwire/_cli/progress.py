@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 from ..readers._record import Meter
 
@@ -14,13 +14,15 @@ _QUIET_SECONDS = 1.0
 _REFRESH_SECONDS = 0.25
 
 
-@contextmanager
-def progress(writes_to_stdout: bool = False) -> Iterator[Meter | None]:
+def progress(writes_to_stdout: bool = False) -> AbstractContextManager[Meter | None]:
     """Only on a terminal, and not one that the work itself is writing to."""
     if not sys.stderr.isatty() or (writes_to_stdout and sys.stdout.isatty()):
-        yield None
-        return
-    meter, done = Meter(), threading.Event()
+        return nullcontext()
+    return _showing(Meter(), threading.Event())
+
+
+@contextmanager
+def _showing(meter: Meter, done: threading.Event) -> Iterator[Meter]:
     thread = threading.Thread(target=_show, args=(meter, done), daemon=True)
     with suppress(RuntimeError):  # where no thread can start, the work goes on without one
         thread.start()
@@ -33,11 +35,15 @@ def progress(writes_to_stdout: bool = False) -> Iterator[Meter | None]:
 
 
 def _show(meter: Meter, done: threading.Event) -> None:
-    started, line = time.monotonic(), ""
     with suppress(OSError):  # a terminal that has gone away need not stop the work
-        while not done.wait(_REFRESH_SECONDS if line else _QUIET_SECONDS):
-            records = f", {meter.records:,} records read" if meter.records else ""
-            line = f"costwire: {time.monotonic() - started:.0f} s{records}"
-            print(f"\r{line}", end="", file=sys.stderr, flush=True)
-        if line:
-            print(f"\r{' ' * len(line)}\r", end="", file=sys.stderr, flush=True)
+        _refresh_until(done, meter)
+
+
+def _refresh_until(done: threading.Event, meter: Meter) -> None:
+    started, line = time.monotonic(), ""
+    while not done.wait(_REFRESH_SECONDS if line else _QUIET_SECONDS):
+        records = f", {meter.records:,} records read" if meter.records else ""
+        line = f"costwire: {time.monotonic() - started:.0f} s{records}"
+        print(f"\r{line}", end="", file=sys.stderr, flush=True)
+    if line:
+        print(f"\r{' ' * len(line)}\r", end="", file=sys.stderr, flush=True)

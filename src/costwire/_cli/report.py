@@ -42,13 +42,17 @@ def run(arguments: argparse.Namespace) -> None:
     for option in ("step", "tag"):
         if vars(arguments)[option] is not None and not arguments.redact:
             title += f", {option} {vars(arguments)[option]}"
-    with output.opened(path) as out:
-        out.write(page(title, data))
+    _write(path, page(title, data))
     # The page leaves out the names of files and folders, so the terminal has them.
     notes = [note for own in collected for note in own.notes if note.shareable != note]
     if arguments.redact:  # the details would list the files' stand-ins
         notes = [*(note for note in notes if note.importance is Importance.KEY), answer.REDACTED]
     inputs.print_notes(notes, sys.stderr)
+
+
+def _write(path: str, content: bytes) -> None:
+    with output.opened(path) as out:
+        out.write(content)
 
 
 def _name(named: list[str], read: Collection[str]) -> str:

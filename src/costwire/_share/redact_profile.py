@@ -26,10 +26,10 @@ from .._trace.xspace.load import (
 )
 from .._trace.xspace.op_work import known_accesses
 from .._trace.xspace.plane import KEPT_STEP, MODULE, WHOLE_NUMBER, WORK_DETAILS, Plane, stat_names
+from .._wire import LEN, VARINT, append_varint
 from ..protos import XEvent, XEventMetadata, XLine, XPlane, XSpace, XStat, XStatMetadata
 from ..readers._marks import KeptStep, Marks, Window, marks_in, with_marks
 from ..readers._record import MARK, Entry
-from ..wire import LEN, VARINT, append_varint
 from .known_words import is_op_type
 from .profile_texts import Texts
 from .redact_hlo import redacted_hlo
@@ -83,27 +83,39 @@ def redacted_profile(entry: Entry, names: StandIns) -> bytes:
     """A profile can have millions of events, so they are copied without becoming messages."""
     if not isinstance(entry.content, bytes):
         entry = entry._replace(content=encode(entry.content))
-    out, data, launches = io.BytesIO(), entry.content, StandIns()
-    with located_errors(entry):
-        planes = list(items(entry, "planes", PLANE_WITHOUT_LINES))
-        texts, numbers = Texts(names, planes), _number_rules(names, launches)
-        copies = [
-            _PlaneCopy(plane, data, lines, texts, numbers)
-            for plane, lines in zip(planes, lines_by_plane(data))
-            if plane.name != MARK
-        ]
-        # A step has a range of correlation ids, so these must keep their order.
-        for id in sorted(set[int]().union(*(copy.correlation_ids() for copy in copies))):
-            launches.id("launch", id)
-        while copies:
-            with _field(out, _PLANE_TAG):
-                copies.pop(0).write(out)
+    out = io.BytesIO()
+    planes = _write_planes(out, entry, names)
     hosts = list(items(entry, "hostnames")) or filter(None, [host_in_file_name(entry.file)])
     remarks = chain(items(entry, "errors"), items(entry, "warnings"))
     losses = {LOSS_REMARK for remark in remarks if remark.startswith(LOSS_REMARK)}
     rest = XSpace(hostnames=tuple(map(names.word, hosts)), warnings=tuple(losses))
     out.write(encode(with_marks(rest, _marks(marks_in(planes), names))))
     return out.getvalue()
+
+
+def _write_planes(out: io.BytesIO, entry: Entry, names: StandIns) -> list[XPlane]:
+    """Return the original planes, without their lines."""
+    with located_errors(entry):
+        planes = list(items(entry, "planes", PLANE_WITHOUT_LINES))
+        copies = _plane_copies(planes, entry.content, names)
+        while copies:
+            with _field(out, _PLANE_TAG):
+                copies.pop(0).write(out)
+    return planes
+
+
+def _plane_copies(planes: list[XPlane], data: bytes, names: StandIns) -> list[_PlaneCopy]:
+    launches = StandIns()
+    texts, numbers = Texts(names, planes), _number_rules(names, launches)
+    copies = [
+        _PlaneCopy(plane, data, lines, texts, numbers)
+        for plane, lines in zip(planes, lines_by_plane(data))
+        if plane.name != MARK
+    ]
+    # A step has a range of correlation ids, so these must keep their order.
+    for id in sorted(set[int]().union(*(copy.correlation_ids() for copy in copies))):
+        launches.id("launch", id)
+    return copies
 
 
 @contextmanager
@@ -217,11 +229,7 @@ class _PlaneCopy:
         )
         for id, line in enumerate(self._lines, 1):
             line.read_rest(self._data, line.first_event)
-            with _field(out, _LINE_TAG):
-                out.write(encode(self._header(id, line.header)))
-                for batch in self._reader.read(self._data, line):
-                    out.write(_encoded_events(batch))
-                    line_names.update((own.metadata_id, line.header.name) for own in batch.types)
+            self._write_line(out, id, line, line_names)
         xla_ops = {_text(stat, self._stat_names) for stat in self._all_stats_named("hlo_op")}
         events = {
             new: self._metadata(id, line_names.get(id), xla_ops)
@@ -235,6 +243,14 @@ class _PlaneCopy:
             stats=stats,
         )
         out.write(encode(copy))
+
+    def _write_line(self, out: io.BytesIO, id: int, line: Line, line_names: dict[int, str]) -> None:
+        """`line_names` gets this line's name for each metadata id on it."""
+        with _field(out, _LINE_TAG):
+            out.write(encode(self._header(id, line.header)))
+            for batch in self._reader.read(self._data, line):
+                out.write(_encoded_events(batch))
+                line_names.update((kind.metadata_id, line.header.name) for kind in batch.types)
 
     def _owner(self, event_name: str) -> _Owner:
         if self._is_device or event_name in (event_types.ALLOCATION, event_types.DEALLOCATION):
@@ -333,13 +349,14 @@ class _PlaneCopy:
             if text not in self._references:
                 self._references[text] = next(self._free_ids)
             return XStat(metadata_id=id, ref_value=self._references[text])
+        return self._with_message(name, id, stat.bytes_value) if stat.bytes_value else None
+
+    def _with_message(self, name: str, id: int, message: bytes) -> XStat | None:
         try:
-            if stat.bytes_value and name.lower() == "hlo proto":
-                return XStat(
-                    metadata_id=id, bytes_value=redacted_hlo(stat.bytes_value, self._names)
-                )
-            if stat.bytes_value and name == "memory_access_breakdown":
-                return XStat(metadata_id=id, bytes_value=known_accesses(stat.bytes_value))
+            if name.lower() == "hlo proto":
+                return XStat(metadata_id=id, bytes_value=redacted_hlo(message, self._names))
+            if name == "memory_access_breakdown":
+                return XStat(metadata_id=id, bytes_value=known_accesses(message))
         except DecodeError:  # the analyses pass over it too
             pass
         return None

@@ -53,11 +53,15 @@ def trimmed_profile(entry: Entry, number: int) -> tuple[XSpace | None, list[int]
         start_ns=profile.start_ns,
         had_other_steps=bool(others or trace.other_steps),
     )
+    planes = _trimmed_planes(entry, trimmer)
+    texts: Any = {name: tuple(items(entry, name)) for name in ("errors", "warnings", "hostnames")}
+    return with_marks(XSpace(planes=planes, **texts), marks), others
+
+
+def _trimmed_planes(entry: Entry, trimmer: _Trimmer) -> tuple[XPlane, ...]:
     with located_errors(entry):
         outlines = items(entry, "planes", PLANE_WITHOUT_LINES)
-        planes = list(map(trimmer.plane, outlines, lines_by_plane(entry.content)))
-    texts: Any = {name: tuple(items(entry, name)) for name in ("errors", "warnings", "hostnames")}
-    return with_marks(XSpace(planes=tuple(planes), **texts), marks), others
+        return tuple(map(trimmer.plane, outlines, lines_by_plane(entry.content)))
 
 
 class _Trimmer:
@@ -188,9 +192,10 @@ class _Trimmer:
         }
         holders: list[Any] = [plane, *events, *metadata.values()]
         used = {id for each in holders for s in each.stats for id in (s.metadata_id, s.ref_value)}
+        lines = (replace(line.header, events=own) for line, own in zip(all_lines, kept) if own)
         return replace(
             plane,
-            lines=[replace(line.header, events=own) for line, own in zip(all_lines, kept) if own],
+            lines=tuple(lines),
             event_metadata=metadata,
             stat_metadata={id: meta for id, meta in names.items() if id in used},
         )
@@ -216,7 +221,7 @@ class _Trimmer:
             if fate is not None:
                 stats = [stat for stat in event.stats if stat.metadata_id != stat_id]
                 stats += [XStat(metadata_id=stat_id, int64_value=fate)] if fate else []
-                event = replace(event, stats=stats)
+                event = replace(event, stats=tuple(stats))
                 skew = thread.skew if thread else None
                 yield event if skew is None else _on_device_clock(event, plane, skew)
 

@@ -17,8 +17,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Union
 
-from .. import Error, Message, limits
-from .._limits import current_limits
+from .. import Error, Message
+from .._limits import changed_limits, current_limits
 from ..readers._inputs import PATHS, Inputs, Part
 from ..readers._reader import Reader, ReadLog
 from ..readers._record import CHROME_FORMAT, Entry, IdentifiedFile, Meter
@@ -221,21 +221,20 @@ def _on_executor(
     futures: deque[Future[_Outcome] | None] = deque()
     try:
         for part in parts:
-            if (portable := _portable(part)) is None:
-                futures.append(None)
-                continue
-            # Dask gives equal calls one shared result, and merging changes a result.
-            unique = os.urandom(8)
-            in_force = current_limits()._asdict()
-            futures.append(
-                executor.submit(partial(_run, remote, round, portable, in_force, unique))
-            )
+            futures.append(_submitted(remote, round, part, executor))
         for part in parts:
             future = futures.popleft()
             yield job.read_separately(round, part) if future is None else future.result()
     finally:
         for future in filter(None, futures):
             future.cancel()
+
+
+def _submitted(job: _Job, round: _Round, part: Part, executor: Executor) -> Future[_Outcome] | None:
+    if (portable := _portable(part)) is None:
+        return None
+    unique = os.urandom(8)  # Dask gives equal calls one result, and merging changes a result
+    return executor.submit(partial(_run, job, round, portable, current_limits()._asdict(), unique))
 
 
 def _portable(part: Part) -> Part | None:
@@ -251,5 +250,5 @@ def _portable(part: Part) -> Part | None:
 
 
 def _run(job: _Job, round: _Round, part: Part, in_force: dict[str, Any], _: bytes) -> _Outcome:
-    with limits(**in_force):
+    with changed_limits(**in_force):
         return job.read_separately(round, part)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, TypeVar, cast
 
-from .._declare import dataclass_transform
+from .._message import dataclass_transform
 from .._notes import Note
 from . import unpickle
 

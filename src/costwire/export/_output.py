@@ -6,8 +6,9 @@ import gzip
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from errno import EACCES, EISDIR, ENOENT, EROFS
+from typing import BinaryIO
 
 from ..readers._streams import Writable
 
@@ -46,8 +47,7 @@ def check_writable(path: str) -> None:
             raise OSError(code, os.strerror(code))
 
 
-@contextmanager
-def whole_file(path: str, check: Callable[[str], object] = str) -> Iterator[Writable]:
+def whole_file(path: str, check: Callable[[str], object] = str) -> AbstractContextManager[Writable]:
     """Write beside `path` and take its place on success. A name in `.gz` is gzipped.
 
     `check` gets the path of the finished draft, and can raise to keep the old file.
@@ -56,24 +56,36 @@ def whole_file(path: str, check: Callable[[str], object] = str) -> Iterator[Writ
     descriptor = descriptor_named_by(path)
     # These stay in place. Opening a descriptor by its name would erase the file behind it.
     if descriptor is not None or (os.path.exists(path) and not os.path.isfile(path)):
-        with open(path if descriptor is None else os.dup(descriptor), "wb") as file:
-            yield file
-        return
-    target = os.path.realpath(path)  # a link stays a link
+        return open(path if descriptor is None else os.dup(descriptor), "wb")
+    return _replacing(os.path.realpath(path), path.endswith(".gz"), check)  # a link stays a link
+
+
+@contextmanager
+def _replacing(target: str, is_zipped: bool, check: Callable[[str], object]) -> Iterator[Writable]:
     draft = os.path.join(os.path.dirname(target), f".costwire-{os.urandom(8).hex()}.tmp")
     try:
-        with open(draft, "xb") as file:
-            if os.path.exists(target):
-                shutil.copymode(target, draft)
-            if path.endswith(".gz"):
-                with gzip.GzipFile("", "wb", 6, file, mtime=0) as zipped:
-                    yield zipped
-            else:
-                yield file
-            file.flush()
-            os.fsync(file.fileno())
+        yield from _drafted(draft, target, is_zipped)
         check(draft)
         os.replace(draft, target)
     finally:
-        with suppress(OSError):
-            os.unlink(draft)
+        _remove(draft)
+
+
+def _drafted(draft: str, target: str, is_zipped: bool) -> Iterator[Writable]:
+    """Yield the open draft once, and then see that it is on the disk."""
+    with open(draft, "xb") as file:
+        if os.path.exists(target):
+            shutil.copymode(target, draft)
+        yield from _zipping(file) if is_zipped else [file]
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _zipping(file: BinaryIO) -> Iterator[Writable]:
+    with gzip.GzipFile("", "wb", 6, file, mtime=0) as zipped:
+        yield zipped
+
+
+def _remove(path: str) -> None:
+    with suppress(OSError):
+        os.unlink(path)

@@ -25,17 +25,21 @@ def recording_format(path: str) -> str | None:
         return None
     try:
         with open_file(path) as data:
-            if data.head.startswith(_OWN_OUTPUTS):
-                return None
-            if is_chrome_trace(data.head.decode("utf-8-sig", "replace")):  # from any program
-                return CHROME_FORMAT
-            options = ReadOptions([])
-            format = identify(data, options).format
+            return _format_of(data)
     except DecodeError as error:
         # Any text with a colon fails to parse, but only a message fails inside a field.
         return None if isinstance(error, ParseError) and not error.path else _DAMAGED
     except (Error, OSError):
         return None
+
+
+def _format_of(data: FileBytes) -> str | None:
+    if data.head.startswith(_OWN_OUTPUTS):
+        return None
+    if is_chrome_trace(data.head.decode("utf-8-sig", "replace")):  # from any program
+        return CHROME_FORMAT
+    options = ReadOptions([])
+    format = identify(data, options).format
     has_other_lines = format in ("text", "json") and options.notes
     return "log" if has_other_lines else format
 
@@ -51,12 +55,16 @@ def is_lost_by_replacing(path: str, draft: str) -> bool:
         return False
     try:
         with open_file(path) as old, open_file(draft) as new:
-            if format == "events":
-                return any(a != b for a, b in zip_longest(_events(old), _events(new)))
-            content = old.read_one_message()
-            return content != new.read_one_message() and not _is_marked_profile(content)
+            return _would_lose(old, new, format)
     except Error:  # the old file is damaged
         return True
+
+
+def _would_lose(old: FileBytes, new: FileBytes, format: str) -> bool:
+    if format == "events":
+        return any(a != b for a, b in zip_longest(_events(old), _events(new)))
+    content = old.read_one_message()
+    return content != new.read_one_message() and not _is_marked_profile(content)
 
 
 def _events(data: FileBytes) -> Iterator[bytes]:

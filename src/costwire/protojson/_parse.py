@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from functools import cache
+from functools import lru_cache
 from typing import Any, NoReturn
 
-from .._errors import ParseError, quoted
+from .._errors import OUT_OF_MEMORY, ParseError, quoted
 from .._field import Field
 from .._frozen_map import FrozenMap
 from .._kinds import BOOL
@@ -18,6 +18,7 @@ from .._limits import current_limits, too_deep
 from .._message import M, full_name
 from .._plan import Plan, plan_for
 from ..text._common import (
+    ParseLimitError,
     Step,
     UnknownEnumName,
     as_text,
@@ -67,14 +68,18 @@ def _read_json(text: str) -> Any:
             parse_constant=_refuse_constant,
         )
     except json.JSONDecodeError as error:
-        ends_early = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
-        cause = error.msg.removesuffix(" at").removesuffix(" starting")
-        reason = f"JSON {'is cut off' if ends_early else 'is malformed'} ({cause})"
-        if error.msg == "Extra data":
-            reason = "more follows the end of the JSON, and a file holds one value"
-        raise located(ParseError(reason), text, error.pos) from None
+        raise _malformed(error, text) from None
     except RecursionError:
-        raise ParseError(too_deep()) from None
+        raise ParseLimitError(too_deep()) from None
+
+
+def _malformed(error: json.JSONDecodeError, text: str) -> ParseError:
+    ends_early = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
+    cause = error.msg.removesuffix(" at").removesuffix(" starting")
+    reason = f"JSON {'is cut off' if ends_early else 'is malformed'} ({cause})"
+    if error.msg == "Extra data":
+        reason = "more follows the end of the JSON, and a file holds one value"
+    return located(ParseError(reason), text, error.pos)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -89,7 +94,7 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ParseError(f'{name} is not JSON; write "{name}" in quotes')
 
 
-@cache
+@lru_cache(maxsize=4096)
 def _steps(plan: Plan) -> dict[str, Step]:
     steps = list(steps_of(plan, reader))
     keys = json_keys(plan.cls._schema, ParseError) if plan.cls else {}  # a map entry has no class
@@ -102,29 +107,27 @@ def _message(plan: Plan, members: Any, room: int, skipped: set[str] | None) -> A
     if type(members) is not dict:
         raise expected("an object", members)
     if room < 0:
-        raise ParseError(too_deep())
-    for name, value in members.items():
-        try:
-            slot, bit, field, read, inner, _ = step = steps[name]
-        except KeyError:
+        raise ParseLimitError(too_deep())
+    for name in members:  # CPython can crash if it has no memory to iterate over `items()`
+        value = members[name]
+        if name not in steps:
             if skipped is None:
-                raise no_such_field(plan, name) from None
+                raise no_such_field(plan, name)
             skipped.add(name)
             continue
+        slot, bit, field, read, inner, _ = step = steps[name]
         if value is None and not _takes_null(field):
             continue
         if seen & bit:
-            _raise_inside(ParseError(set_twice(plan, values, field)), name, None)
+            raise ParseError(set_twice(plan, values, field))._inside(name)
         if field.repeated:
             values[slot] = _items(step, name, value, room, skipped)
         elif field.key:
             values[slot] = _entries(step, name, value, room, skipped)
+        elif (item := _item(read, inner, name, None, value, room, skipped)) is None:
+            continue
         else:
-            try:
-                values[slot] = read(value) if read else _message(inner, value, room - 1, skipped)
-            except ParseError as error:
-                _skip_or_raise(error, name, None, value, skipped)
-                continue
+            values[slot] = item
         seen |= bit
     message = plan.build(*values)
     message.__class__ = plan.cls
@@ -137,44 +140,44 @@ def _takes_null(field: Field) -> bool:
     return is_one_message and full_name(field.kind) == "google.protobuf.Value"
 
 
+def _item(
+    read: Any, plan: Plan, name: str, index: object, value: Any, room: int, skipped: set[str] | None
+) -> Any:
+    """Return None for an enum name that is skipped."""
+    try:
+        return read(value) if read else _message(plan, value, room - 1, skipped)
+    except ParseError as error:
+        if skipped is None or type(error) is not UnknownEnumName:
+            raise error._inside(name, index) from None
+        skipped.add(value)
+        return None
+    except OUT_OF_MEMORY:
+        pass  # the end of this block frees what the inner levels made
+    raise MemoryError
+
+
 def _items(step: Step, name: str, array: Any, room: int, skipped: set[str] | None) -> Any:
     if type(array) is not list:
-        _raise_inside(expected("an array", array), name, None)
+        raise expected("an array", array)._inside(name)
     items, read, inner = [], step.read, step.plan
     for index, value in enumerate(array):
-        try:
-            items.append(read(value) if read else _message(inner, value, room - 1, skipped))
-        except ParseError as error:
-            _skip_or_raise(error, name, index, value, skipped)
+        if (item := _item(read, inner, name, index, value, room, skipped)) is not None:
+            items.append(item)
     return tuple(items)
 
 
 def _entries(step: Step, name: str, members: Any, room: int, skipped: set[str] | None) -> Any:
     if type(members) is not dict:
-        _raise_inside(expected("an object", members), name, None)
+        raise expected("an object", members)._inside(name)
     if members and step.levels > room:
-        _raise_inside(ParseError(too_deep()), name, None)
+        raise ParseLimitError(too_deep())._inside(name)
     parts, entries = _steps(step.plan), {}
     read_key, read, inner = parts["key"].read, parts["value"].read, parts["value"].plan
     for text, value in members.items():
-        try:
-            key = read_key(_BOOL_KEYS.get(text, text) if step.field.key is BOOL else text)
-            if key in entries:
-                raise ParseError("the key is set twice")
-            entries[key] = read(value) if read else _message(inner, value, room - 2, skipped)
-        except ParseError as error:
-            _skip_or_raise(error, name, text[:80], value, skipped)
+        written_key = _BOOL_KEYS.get(text, text) if step.field.key is BOOL else text
+        key = _item(read_key, inner, name, text[:80], written_key, room, skipped)
+        if key in entries:
+            raise ParseError("the key is set twice")._inside(name, text[:80])
+        if (item := _item(read, inner, name, text[:80], value, room - 1, skipped)) is not None:
+            entries[key] = item
     return FrozenMap(entries)
-
-
-def _skip_or_raise(
-    error: ParseError, name: str, index: object, value: Any, skipped: set[str] | None
-) -> None:
-    if skipped is None or type(error) is not UnknownEnumName:
-        _raise_inside(error, name, index)
-    skipped.add(value)
-
-
-def _raise_inside(error: ParseError, name: str, index: object) -> NoReturn:
-    error._inside(name, index)
-    raise error

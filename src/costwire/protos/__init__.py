@@ -1,11 +1,13 @@
 """TensorFlow's messages and enums, one module per `.proto` file, each loaded on first use."""
 
+# mypy: disable-error-code="import-not-found"
 from __future__ import annotations
 
-from importlib import import_module
+import sys
 from typing import TYPE_CHECKING
 
 from .._errors import Error, quoted
+from .._lazy import import_part
 from .._message import Message
 
 _NAMES_BY_MODULE = {
@@ -72,23 +74,24 @@ if TYPE_CHECKING:
     from .versions import *
     from .xplane import *
 else:
-    __all__ = ["by_name", *_MODULE_OF]
 
-    def __getattr__(name: str) -> type:
+    def __getattr__(name: str) -> object:
+        if name == "__all__":  # a vendored copy may lack some of the modules
+            return ["by_name", *filter(_find, _MODULE_OF)]
         if name not in _MODULE_OF:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        found = globals()[name] = _load(name)
+        found = globals()[name] = getattr(import_part(__name__, _MODULE_OF[name], name), name)
         return found
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_MODULE_OF})
+        return sorted({*globals(), *__getattr__("__all__")})
 
 
 def by_name(name: str) -> type[Message]:
     """Return the message class with this full name. The package may be left out."""
     short_name = name.removeprefix(".").removeprefix("tensorflow.").removeprefix("profiler.")
     outermost, *nested = short_name.split(".")
-    found: object = _load(outermost) if outermost in _MODULE_OF else None
+    found: object = _find(outermost)
     for part in nested:
         found = getattr(found, part, None)
     if (
@@ -101,5 +104,5 @@ def by_name(name: str) -> type[Message]:
     raise Error(f"no message is called {quoted(name)}")
 
 
-def _load(name: str) -> object:
-    return getattr(import_module(f".{_MODULE_OF[name]}", __name__), name)
+def _find(name: str) -> object:
+    return getattr(sys.modules[__name__], name, None) if name in _MODULE_OF else None

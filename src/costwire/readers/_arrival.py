@@ -9,7 +9,7 @@ from ._candidates import LABEL
 from ._detect import spans_by_format
 from ._file_bytes import FileBytes
 from ._identify import identify
-from ._record import ReadOptions
+from ._record import IdentifiedFile, ReadOptions
 from ._tfrecord import FOOTER
 from ._type_score import TypeScore
 
@@ -26,9 +26,8 @@ class ShowsStream:
         if records == self._tried:  # identifying is slow, and has had this evidence
             return False
         self._tried = records
-        try:
-            file = identify(FileBytes(BytesIO(head)), self._options._replace(notes=[]))
-        except Error:
+        file = self._identified(head)
+        if file is None:
             return False
         if file.format == "delimited" and not self._options.format:
             # The start of one long message can look like a short record.
@@ -37,6 +36,12 @@ class ShowsStream:
             if score.is_clean and score.runs_past_end:
                 return False
         return bool(records.get(file.format))
+
+    def _identified(self, head: bytes) -> IdentifiedFile | None:
+        try:
+            return identify(FileBytes(BytesIO(head)), self._options._replace(notes=[]))
+        except Error:
+            return None
 
 
 def _whole_records(head: bytes) -> dict[str, int]:

@@ -16,7 +16,7 @@ from .._errors import ParseError
 from .._limits import too_deep
 from .._notes import loss
 from ..text._common import located
-from ._diagnose import AdvisedError, DamageError
+from ._diagnose import DamageError, TooLargeError
 from ._record import ReadOptions
 
 _OPENING = re.compile(r'\s*(?:\{.*?"traceEvents"\s*:\s*\[|\[(?=\s*\{[^\]]*?"ph"\s*:))', re.DOTALL)
@@ -95,20 +95,11 @@ def is_chrome_trace(text: str) -> bool:
 
 def read_chrome_trace(text: str, options: ReadOptions) -> ChromeTrace:
     """Events are parsed one at a time, as the whole tree would take ten times the text's size."""
-    trace, start = ChromeTrace(), 0
-    try:
-        if text.lstrip().startswith('"'):  # json.dump(text, file) encodes a second time
-            text = json.loads(text)
-        for start, event in _events(text):  # noqa: B007 - the error below uses it
-            trace.add(event)
+    trace = ChromeTrace()
+    damage = _add_events(trace, text)
+    if damage is None:
         return trace
-    except json.JSONDecodeError as error:
-        is_cut_off = "}" not in text[error.pos :] or error.msg.startswith("Unterminated")
-        reason, start = "is cut off" if is_cut_off else f"is malformed ({error.msg})", error.pos
-    except (TypeError, ValueError):
-        reason = "has a malformed event"
-    except RecursionError:
-        raise AdvisedError(f"bad Chrome trace: {too_deep()}") from None
+    reason, text, start = damage
     problem = str(located(ParseError(f"the Chrome trace {reason}"), text, start))
     if not options.salvage or not trace.spans:
         advice = "--salvage reads the events before that" if trace.spans else ""
@@ -118,22 +109,51 @@ def read_chrome_trace(text: str, options: ReadOptions) -> ChromeTrace:
     return trace
 
 
+def _add_events(trace: ChromeTrace, text: str) -> tuple[str, str, int] | None:
+    """If there is damage, return what it is, the text that has it, and its offset."""
+    start = 0
+    try:
+        if text.lstrip().startswith('"'):  # json.dump(text, file) encodes a second time
+            text = json.loads(text)
+        for start, event in _events(text):  # noqa: B007 - the error below uses it
+            trace.add(event)
+    except json.JSONDecodeError as error:
+        return _reason(error, text), text, error.pos
+    except (TypeError, ValueError):
+        return "has a malformed event", text, start
+    except RecursionError:
+        raise TooLargeError(f"bad Chrome trace: {too_deep()}") from None
+    return None
+
+
+def _reason(error: json.JSONDecodeError, text: str) -> str:
+    is_cut_off = "}" not in text[error.pos :] or error.msg.startswith("Unterminated")
+    return "is cut off" if is_cut_off else f"is malformed ({error.msg})"
+
+
 def _events(text: str) -> Iterator[tuple[int, Any]]:
     """Yield each event with its offset."""
     opening, decoder = _OPENING.match(text, 0, _SEARCHED), json.JSONDecoder()
     if not opening:
         raise json.JSONDecodeError("Expecting a list of events", text, 0)
-    is_bare_list = opening[0].lstrip() == "["
-    gap: Any = _SEPARATOR.match(text, opening.end())
-    # The format lets a bare list go without its closing bracket.
-    while not text.startswith("]", gap.end()) and not (is_bare_list and gap.end() == len(text)):
-        if not gap[1] and gap.start() != opening.end():
-            raise json.JSONDecodeError("Expecting ',' delimiter", text, gap.end())
-        event, end = decoder.raw_decode(text, gap.end())
-        yield gap.end(), event
-        gap = _SEPARATOR.match(text, end)
-    if more := re.compile(r'"traceEvents"\s*:').search(text, gap.end()):
+    end = opening.end()
+    while (start := _next_event(text, end, opening)) is not None:
+        event, end = decoder.raw_decode(text, start)
+        yield start, event
+    if more := re.compile(r'"traceEvents"\s*:').search(text, end):
         raise json.JSONDecodeError("a second trace follows the first", text, more.start())
+
+
+def _next_event(text: str, pos: int, opening: re.Match[str]) -> int | None:
+    """Where the event after `pos` starts, or None at the end of the list."""
+    gap: Any = _SEPARATOR.match(text, pos)
+    start: int = gap.end()
+    # The format lets a bare list go without its closing bracket.
+    if text.startswith("]", start) or (start == len(text) and opening[0].lstrip() == "["):
+        return None
+    if not gap[1] and pos != opening.end():
+        raise json.JSONDecodeError("Expecting ',' delimiter", text, start)
+    return start
 
 
 def _text(value: Any) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from hashlib import sha256
@@ -71,15 +71,18 @@ def _copies(parts: list[Part], *tests: Callable[[str], Hashable]) -> Iterator[tu
     """Yield (copy, original). Each test, the cheapest first, sees only files that are alike yet."""
     groups = [[part for part in parts if isinstance(part.input, str)]]
     for test in tests:
-        alike: defaultdict[Hashable, list[Part]] = defaultdict(list)
-        for number, group in enumerate(groups):
-            for part in group if len(group) > 1 else ():
-                with suppress(Error, OSError):  # reading the file will report that
-                    alike[number, test(str(part.input))].append(part)
-        groups = list(alike.values())
+        groups = [alike for group in groups if len(group) > 1 for alike in _split(group, test)]
     for group in groups:
         original = min(group, key=lambda part: (not part.is_newest_run, len(str(part.name))))
         yield from ((part, original) for part in group if part is not original)
+
+
+def _split(group: list[Part], test: Callable[[str], Hashable]) -> Iterable[list[Part]]:
+    alike: defaultdict[Hashable, list[Part]] = defaultdict(list)
+    for part in group:
+        with suppress(Error, OSError):  # reading the file will report that
+            alike[test(str(part.input))].append(part)
+    return alike.values()
 
 
 def _head(path: str) -> bytes:

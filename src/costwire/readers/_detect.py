@@ -9,7 +9,7 @@ from .. import protos
 from .._errors import DecodeError, Error
 from .._message import Message
 from .._notes import Note
-from ..wire import MAX_LENGTH, scan_length
+from .._wire import MAX_LENGTH, scan_length
 from ._candidates import all_types, ambiguous, usual_types
 from ._diagnose import AdvisedError, DamageError, diagnose_binary
 from ._record import ReadOptions

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 
-from .._errors import CutOffError, DecodeError, Error
+from .._errors import CutOffError, DecodeError, Error, LimitError
 
 
 class AdvisedError(Error):
@@ -18,6 +18,13 @@ class AdvisedError(Error):
 
 class WrongTypeError(AdvisedError):
     """The file is sound, and holds something else than what was asked for."""
+
+
+class TooLargeError(AdvisedError, LimitError):
+    """A file is past a limit before any of it is decoded, so salvaging cannot help."""
+
+    def __str__(self) -> str:
+        return self.reason
 
 
 class DamageError(DecodeError):
@@ -44,7 +51,13 @@ class CutOffFileError(DamageError, CutOffError):
     """Damage that more bytes could mend."""
 
 
+class FileLimitError(DamageError, LimitError):
+    """A message in a file is past a limit."""
+
+
 def damage_like(cause: Exception) -> type[DamageError]:
+    if isinstance(cause, LimitError):
+        return FileLimitError
     return CutOffFileError if isinstance(cause, CutOffError) else DamageError
 
 

@@ -128,7 +128,7 @@ def _one_message(
         parse_as = partial(_parse_text, text)
         if len(text) > HEAD_SIZE and len(candidates) > 1 and skipped is None:
             candidates = _furthest(candidates, text[:HEAD_SIZE])
-    entries = _parse_one(candidates, parse_as, text, skipped)
+    entries = (_parse_one(candidates, parse_as, whole, skipped) for whole in [text])
     if len(candidates) == 1 and len(text) > HEAD_SIZE:  # parse it only if it is wanted
         return IdentifiedFile(tuple(candidates), entries, is_stream=False)
     entry = next(entries)
@@ -176,17 +176,24 @@ def _furthest(candidates: Sequence[type[Message]], head: str) -> Sequence[type[M
     return [cls for cls in candidates if reached[cls] == max(reached.values())]
 
 
-def _parse_one(
-    candidates: Sequence[type[Message]], parse_as: _Parse, text: str, skipped: set[str] | None
-) -> Iterator[Entry]:
-    results: list[tuple[Message, set[str]]] = []
-    errors: list[tuple[type[Message], ParseError]] = []
+def _parse_as_each(
+    candidates: Sequence[type[Message]], parse_as: _Parse, may_skip: bool
+) -> tuple[list[tuple[Message, set[str]]], list[tuple[type[Message], ParseError]]]:
+    """Each message with the names that it skipped, and each class that failed with its error."""
+    results, errors = [], []
     for cls in candidates:
         names: set[str] = set()
         try:
-            results.append((parse_as(cls, None if skipped is None else names), names))
+            results.append((parse_as(cls, names if may_skip else None), names))
         except ParseError as error:
             errors.append((cls, error))
+    return results, errors
+
+
+def _parse_one(
+    candidates: Sequence[type[Message]], parse_as: _Parse, text: str, skipped: set[str] | None
+) -> Entry:
+    results, errors = _parse_as_each(candidates, parse_as, may_skip=skipped is not None)
     if not results:
         cls, furthest = max(errors, key=lambda pair: (pair[1].offset, len(pair[1].path)))
         if not furthest.path:
@@ -202,7 +209,7 @@ def _parse_one(
     message, names = results[0]
     if skipped is not None:
         skipped |= names
-    yield Entry(type(message), message)
+    return Entry(type(message), message)
 
 
 def _noting_skipped(

@@ -12,11 +12,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .. import protos
-from .._decode import read_whole
+from .._decode import decode
 from .._encode import encode
 from .._errors import DecodeError, Error
 from .._notes import Importance, Note, counted, listed
-from .._plan import plan_for, select
 from ._frames import SoundFrames
 from ._record import Entry, ReadOptions, Record
 from ._salvage import salvage
@@ -41,6 +40,7 @@ _OTHER_CONTENT = {
     "log_message": "log message",
     "session_log": "session log",
 }
+_OUTLINE_TO_CONVERT = (*_OUTLINE, *_OTHER_CONTENT)
 
 
 def write_events(stream: Writable, records: Iterable[Record]) -> None:
@@ -82,54 +82,70 @@ def _event(record: Record, position: int) -> protos.Event:
 
 
 def all_events(frames: SoundFrames) -> Iterator[Entry]:
-    labels_plan = plan_for(protos.Event, select(protos.Event, ("step", "wall_time")))
     for frame in frames:
         if frames.check(frame):
             entry = Entry(protos.Event, frame.body, offset=frame.offset)
-            try:
-                event = read_whole(labels_plan, frame.body)
-            except DecodeError:  # reported, or salvaged, where the entry is decoded
-                yield entry
-            else:
-                yield entry._replace(step=event.step, time=event.wall_time)
+            event = _outline(frame, ("step", "wall_time"))
+            yield entry._replace(step=event.step, time=event.wall_time) if event else entry
+
+
+def _outline(frame: Frame, only: tuple[str, ...]) -> Any:
+    """None for a damaged event, which is reported or salvaged where it is decoded in full."""
+    try:
+        return decode(protos.Event, frame.body, only=only)
+    except DecodeError:
+        return None
 
 
 def run_metadata_entries(frames: SoundFrames, options: ReadOptions) -> Iterator[Entry]:
-    fields = (*_OUTLINE, *_OTHER_CONTENT) if options.is_converting else _OUTLINE
-    outline_plan = plan_for(protos.Event, select(protos.Event, fields))
+    only = _OUTLINE_TO_CONVERT if options.is_converting else _OUTLINE
     tags: set[str] = set()  # only the first summary of a tag has to name its plugin
     left_out: Counter[str] = Counter()
-    found = 0
+    has_runs = False
     for frame in frames:
-        try:
-            outline = read_whole(outline_plan, frame.body)
-        except DecodeError:
-            outline = None
-        values = outline.summary.value if outline and outline.summary else ()
-        if not outline or outline.tagged_run_metadata or any(_is_run(v, tags) for v in values):
-            if frames.check(frame):
-                for entry in _runs_in(frame, tags, options):
-                    found += 1
-                    yield entry
-        elif not values or any(map(_could_be_a_damaged_run, values)):
-            frames.check(frame, is_needed=False)
+        outline = _outline(frame, only)
+        if _may_have_runs(outline, frame, frames, tags):
+            runs = _runs_in(frame, tags, options)
+            has_runs |= bool(runs)
+            yield from runs
         if outline and options.is_converting:
-            left_out.update("summary value" for value in values if not _is_run(value, tags))
-            left_out.update(noun for name, noun in _OTHER_CONTENT.items() if getattr(outline, name))
+            left_out.update(_other_content(outline, tags))
+    options.notes.extend(_closing_notes(left_out, has_runs, frames.count))
+
+
+def _may_have_runs(outline: Any, frame: Frame, frames: SoundFrames, tags: set[str]) -> bool:
+    """This also checks the checksum of any event that is, or could have been, a run."""
+    values = outline.summary.value if outline and outline.summary else ()
+    if not outline or outline.tagged_run_metadata or any(_is_run(v, tags) for v in values):
+        return frames.check(frame)
+    if not values or any(map(_could_be_a_damaged_run, values)):
+        frames.check(frame, is_needed=False)
+    return False
+
+
+def _other_content(outline: Any, tags: set[str]) -> list[str]:
+    """A noun for each thing in the event that is no run."""
+    values = outline.summary.value if outline.summary else ()
+    nouns = ["summary value" for value in values if not _is_run(value, tags)]
+    return nouns + [noun for name, noun in _OTHER_CONTENT.items() if getattr(outline, name)]
+
+
+def _closing_notes(left_out: Counter[str], has_runs: bool, event_count: int) -> list[Note]:
     if left_out:
         what = listed([counted(count, noun) for noun, count in sorted(left_out.items())], "and")
-        options.notes.append(Note(f"Left out {what}; --type Event keeps them."))
-    elif not found:
-        events = counted(frames.count, "event")
-        text = f"The file has no run metadata in its {events}; --type Event reads those."
-        options.notes.append(Note(text, importance=Importance.EXPECTED))
+        return [Note(f"Left out {what}; --type Event keeps them.")]
+    if has_runs:
+        return []
+    events = counted(event_count, "event")
+    text = f"The file has no run metadata in its {events}; --type Event reads those."
+    return [Note(text, importance=Importance.EXPECTED)]
 
 
-def _runs_in(frame: Frame, tags: set[str], options: ReadOptions) -> Iterator[Entry]:
+def _runs_in(frame: Frame, tags: set[str], options: ReadOptions) -> list[Entry]:
     entry = Entry(protos.Event, frame.body, offset=frame.offset)
     sound = salvage(entry, options.notes) if options.salvage else entry
     if sound is None:
-        return
+        return []
     event: Any = sound.message()
     runs = []
     if event.tagged_run_metadata:
@@ -138,8 +154,10 @@ def _runs_in(frame: Frame, tags: set[str], options: ReadOptions) -> Iterator[Ent
         if value.tensor and _is_run(value, tags):
             tags.add(value.tag)
             runs += [(value.tag, data) for data in value.tensor.string_val]
-    for tag, data in runs:
-        yield Entry(protos.RunMetadata, data, event.step, tag, event.wall_time, None, frame.offset)
+    return [
+        Entry(protos.RunMetadata, data, event.step, tag, event.wall_time, None, frame.offset)
+        for tag, data in runs
+    ]
 
 
 def _is_run(value: Any, tags: set[str]) -> bool:

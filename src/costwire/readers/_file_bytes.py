@@ -11,7 +11,7 @@ from typing import Any
 
 from .._buffers import Readable, read_some, read_up_to
 from .._limits import current_limits, raised_by
-from ._diagnose import AdvisedError, DamageError
+from ._diagnose import DamageError, TooLargeError
 from ._tfrecord import HEADER, starts_with_record
 
 HEAD_SIZE = 1 << 16
@@ -61,7 +61,7 @@ class FileBytes:
 def check_fits_one_message(size: int) -> None:
     most = current_limits().max_message_size
     if size > most:
-        raise AdvisedError(f"the message is over {most:,} bytes {raised_by('max_message_size')}")
+        raise TooLargeError(f"the message is over {most:,} bytes {raised_by('max_message_size')}")
 
 
 @contextmanager
@@ -139,7 +139,7 @@ class _Unzipped:
         if self._size > (most or max(_ALWAYS_UNZIPPED, _HIGHEST_RATIO * self._zipped_size)):
             limit = f"{most:,} bytes" if most else f"{_HIGHEST_RATIO} times its size"
             option = raised_by("max_unzipped_size")
-            raise AdvisedError(f"the gzip data unzips to over {limit} {option}")
+            raise TooLargeError(f"the gzip data unzips to over {limit} {option}")
 
 
 class _Peeked(io.RawIOBase):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from .._errors import CutOffError, DecodeError
 from .._message import Message
 from .._notes import counted, loss
-from ._diagnose import DamageError
+from ._diagnose import DamageError, TooLargeError, damage_like
 from ._record import Entry, ReadOptions
 from ._streams import Frame
 from ._tfrecord import bad_checksum, is_intact
@@ -23,23 +23,30 @@ class SoundFrames:
         self.count = 0
 
     def __iter__(self) -> Iterator[Frame]:
-        notes = self._options.notes
         try:
             for frame in self._frames:
                 self.count += 1
                 yield frame
-        except CutOffError as error:
-            records = counted(self.count, "whole record")
-            place = f"the record at byte {error.offset}"
-            notes.append(loss(f"The file is cut off in {place}, after {records}."))
-        except DecodeError as error:  # without a length, the next record cannot be found
-            if not self._options.salvage:
-                advice = "--salvage reads the records before it" if self.count else ""
-                raise DamageError(str(error), advice, offset=error.offset) from None
-            notes.append(loss(f"Lost the rest of the file: {error}."))
+        except TooLargeError:  # it is about the whole file
+            raise
+        except DecodeError as error:
+            self._end_early(error)
         if self._bad:
             skipped = counted(self._bad, "record")
-            notes.append(loss(f"Skipped {skipped} with a bad CRC, from byte {self._first_bad}."))
+            text = f"Skipped {skipped} with a bad CRC, from byte {self._first_bad}."
+            self._options.notes.append(loss(text))
+
+    def _end_early(self, error: DecodeError) -> None:
+        """Without a sound length, the next record cannot be found."""
+        if isinstance(error, CutOffError):
+            records = counted(self.count, "whole record")
+            text = f"The file is cut off in the record at byte {error.offset}, after {records}."
+        elif self._options.salvage:
+            text = f"Lost the rest of the file: {error}."
+        else:
+            advice = "--salvage reads the records before it" if self.count else ""
+            raise damage_like(error)(str(error), advice, offset=error.offset) from None
+        self._options.notes.append(loss(text))
 
     def check(self, frame: Frame, is_needed: bool = True) -> bool:
         """Tell whether the checksum is right. A bad, needed record raises, unless salvaging."""

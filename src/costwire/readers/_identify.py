@@ -56,13 +56,17 @@ def _checked_entries(
             if data.gzip_is_cut_off and not file.is_stream and not options.salvage:
                 problem = "the end of the message may be missing"
                 raise AdvisedError(problem, "--salvage reads the rest")
-            is_all_or_nothing = entry.cls.__qualname__ == PROGRAM  # a part of one would mislead
-            if not options.salvage or is_all_or_nothing or not isinstance(entry.content, bytes):
-                yield entry
-            elif salvaged := salvage(entry, options.notes):
-                yield salvaged
+            if kept := _salvaged(entry, options) if options.salvage else entry:
+                yield kept
     if data.gzip_is_cut_off:
         options.notes.append(loss("The gzip data is cut off."))
+
+
+def _salvaged(entry: Entry, options: ReadOptions) -> Entry | None:
+    is_all_or_nothing = entry.cls.__qualname__ == PROGRAM  # a part of one would mislead
+    if is_all_or_nothing or not isinstance(entry.content, bytes):
+        return entry
+    return salvage(entry, options.notes)
 
 
 @contextmanager

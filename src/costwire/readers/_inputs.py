@@ -89,6 +89,14 @@ def _is_one_input(value: object) -> bool:
     return isinstance(value, known) or hasattr(value, "read") or is_foreign(value)
 
 
+def _refuse_text_as_path(path: str) -> None:
+    try:
+        os.stat(path)
+    except OSError as error:
+        if error.errno == errno.ENAMETOOLONG or "\n" in path:
+            raise OSError(error.errno, error.strerror, clipped(path)) from None
+
+
 def _checked(value: Any) -> Any:
     if isinstance(value, io.TextIOBase) or not _is_one_input(value):
         raise TypeError(
@@ -98,11 +106,7 @@ def _checked(value: Any) -> Any:
         checked_view(value).release()
     # A file's text, given in place of its name, must not end up in the error.
     if isinstance(value, str) and clipped(value) != value:
-        try:
-            os.stat(value)
-        except OSError as error:
-            if error.errno == errno.ENAMETOOLONG or "\n" in value:
-                raise OSError(error.errno, error.strerror, clipped(value)) from None
+        _refuse_text_as_path(value)
     return value
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from .. import protos
 from .._errors import Error, ParseError
+from .._message import Message
 from ..protojson._parse import from_tree, read_tree
 from ..protojson._scalars import Number, expected
 from ..text._common import located
@@ -36,12 +37,9 @@ def identify_text_listing(text: str, skipped: set[str] | None) -> IdentifiedFile
     headers = list(_HEADER.finditer(text))
     if not headers or first_field_name(text[: headers[0].start()]):
         return None
-    try:
-        types = [protos.by_name(header[1]) for header in headers]
-    except Error:
-        if len(headers) == 1:
-            return None
-        raise
+    types = _named_types([header[1] for header in headers])
+    if not types:
+        return None
 
     def entries() -> Iterator[Entry]:
         starts = [0, *(header.start() for header in headers[1:]), len(text)]
@@ -54,6 +52,16 @@ def identify_text_listing(text: str, skipped: set[str] | None) -> IdentifiedFile
 
     is_list = len(headers) > 1 or bool(_comment_labels(text, headers[0].end()))
     return IdentifiedFile(tuple(dict.fromkeys(types)), entries(), is_list)
+
+
+def _named_types(names: list[str]) -> list[type[Message]]:
+    """A lone header with an unknown name is just a comment."""
+    try:
+        return [protos.by_name(name) for name in names]
+    except Error:
+        if len(names) == 1:
+            return []
+        raise
 
 
 def _comment_labels(text: str, pos: int) -> dict[str, Any]:

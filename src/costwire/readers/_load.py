@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import overload
 
+from .._kept_limits import keeps_limits
 from .._message import M, Message
 from ._inputs import RawInput
 from ._reader import Reader
@@ -74,6 +75,7 @@ def iter_load(
     salvage: bool = ...,
     on_note: Callable[[str], object] = ...,
 ) -> Iterator[Record[Message]]: ...
+@keeps_limits
 def iter_load(
     path: RawInput | Iterable[RawInput],
     type: type[Message] | str | None = None,

@@ -58,7 +58,7 @@ def with_marks(space: protos.XSpace, marks: Marks) -> protos.XSpace:
         stats=(protos.XStat(metadata_id=1, bytes_value=encode(marks)),),
         stat_metadata={1: protos.XStatMetadata(id=1, name="marks")},
     )
-    return replace(space, planes=[*(own for own in space.planes if own.name != MARK), plane])
+    return replace(space, planes=(*(own for own in space.planes if own.name != MARK), plane))
 
 
 def with_loss_marked(entry: Entry) -> Entry:
@@ -77,4 +77,4 @@ def with_loss_marked(entry: Entry) -> Entry:
 
 
 def _with_lane(stats: protos.StepStats) -> protos.StepStats:
-    return replace(stats, dev_stats=[*stats.dev_stats, protos.DeviceStepStats(device=MARK)])
+    return replace(stats, dev_stats=(*stats.dev_stats, protos.DeviceStepStats(device=MARK)))

@@ -11,7 +11,7 @@ from .._message import Message
 from .._notes import Note, counted, detail, loss, unknown_name_notes
 from ..text._parse import parse_block
 from ._candidates import LABEL, MEMORY_LOG_NAMES, memory_log_types
-from ._diagnose import DamageError
+from ._diagnose import damage_like
 from ._record import Entry, ReadOptions
 
 # C++ puts this before debug output so that no program will parse it.
@@ -67,27 +67,36 @@ class _LogReader:
         self.lacks_year = self.has_records = False
 
     def read(self, number: int, line: str) -> Iterator[Entry]:
+        self.start_line(number, line)
+        end = 0
+        while record := _RECORD.search(line, end):  # threads can run their lines together
+            prefix = line[max(end, record.start() - _PREFIX_SIZE) : record.start()]
+            parsed = self.sound_record(number, line, record.start())
+            if parsed is None:
+                return
+            message, end = parsed
+            self.last_prefix, self.last_line = prefix, line[end : end + _PREFIX_SIZE]
+            self.has_records = True
+            yield Entry(type(message), message, time=self.time(prefix))
+
+    def start_line(self, number: int, line: str) -> None:
         if self.unfinished:
             self.malformed(self.unfinished)
         self.last_number, self.last_line, self.unfinished = number, line, None
         if not self.printed_trace and _PRINTED_TRACE.match(line):
             self.printed_trace = number
-        end = 0
-        while record := _RECORD.search(line, end):  # threads can run their lines together
-            prefix = line[max(end, record.start() - _PREFIX_SIZE) : record.start()]
-            try:
-                message, end = self.parse(line, record.start())
-            except ParseError as error:
-                error.line = number
-                error.column = min(error.offset, len(line.rstrip())) + 1
-                if _ends_early(line, error.offset):
-                    self.unfinished = error
-                else:
-                    self.malformed(error)
-                return
-            self.last_prefix, self.last_line = prefix, line[end : end + _PREFIX_SIZE]
-            self.has_records = True
-            yield Entry(type(message), message, time=self.time(prefix))
+
+    def sound_record(self, number: int, line: str, start: int) -> tuple[Message, int] | None:
+        try:
+            return self.parse(line, start)
+        except ParseError as error:
+            error.line = number
+            error.column = min(error.offset, len(line.rstrip())) + 1
+            if _ends_early(line, error.offset):
+                self.unfinished = error
+            else:
+                self.malformed(error)
+        return None
 
     def parse(self, line: str, start: int) -> tuple[Message, int]:
         opening = _OPENING.match(line, start)
@@ -121,7 +130,8 @@ class _LogReader:
 
     def malformed(self, error: ParseError) -> None:
         if not self.options.salvage:
-            raise DamageError(f"malformed {LABEL} line: {error}", "--salvage skips such lines")
+            problem = f"malformed {LABEL} line: {error}"
+            raise damage_like(error)(problem, "--salvage skips such lines")
         self.first_error = self.first_error or error
         self.errors += 1
 

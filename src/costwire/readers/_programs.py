@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 
 from .._errors import DecodeError
-from ..wire import LEN, scan_field, scan_length, scan_tag
+from .._wire import LEN, scan_field, scan_length, scan_tag
 from ._diagnose import DUMP_AS_PROTO, WrongTypeError
 
 # The field numbers that lead from a module to a computation, and on to its first instruction.

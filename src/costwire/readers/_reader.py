@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from itertools import islice
 from typing import Any
 
@@ -110,12 +110,18 @@ class Reader:
         """If there are several parts, `should_read` can leave one unread once it is identified."""
         entries = self._one_of_several(part, should_read) if part.name else self._only_part(part)
         for entry in self._meter.counting(entries) if self._meter else entries:
-            has_step = self._step in (None, entry.step) or self._has_own_steps(entry.cls)
-            if has_step and self._tag in (None, entry.tag):
-                self.log.has_entries = True
+            if self._is_asked_for(entry):
                 yield entry._replace(meter=self._meter) if self._meter else entry
-            elif len(self.log.other_labels) < _MOST_LABELS:
-                self.log.other_labels[entry.step, entry.tag] = None
+
+    def _is_asked_for(self, entry: Entry) -> bool:
+        """The log gets the answer too."""
+        has_step = self._step in (None, entry.step) or self._has_own_steps(entry.cls)
+        if has_step and self._tag in (None, entry.tag):
+            self.log.has_entries = True
+            return True
+        if len(self.log.other_labels) < _MOST_LABELS:
+            self.log.other_labels[entry.step, entry.tag] = None
+        return False
 
     def finish(self) -> None:
         """Add notes on the skipped files, and raise if nothing was read."""
@@ -146,7 +152,8 @@ class Reader:
         return f"nothing has {' and '.join(asked)}; {steps}"
 
     def _only_part(self, part: Part) -> Iterator[Entry]:
-        with _opened(part, self._options, self._type_filter) as file:
+        with ExitStack() as stack:
+            file = _opened(stack, part, self._options, self._type_filter)
             self.log.is_stream, self.log.format = file.is_stream, file.format or None
             self.log.format_notes.update(dict.fromkeys(file.format_notes))
             yield from file.entries
@@ -156,27 +163,30 @@ class Reader:
         options, type_filter = self._options._replace(notes=[]), self._type_filter
         if part.directory:  # here the user's type selects files, and is not forced on them
             options, type_filter = options._replace(cls=None), self._filter_for_directory()
-        may_skip = bool(part.directory)
+        with ExitStack() as stack:
+            if file := self._opened_or_skipped(stack, part, options, type_filter):
+                yield from self._named_entries(part, file, options.notes, should_read)
+
+    def _opened_or_skipped(
+        self, stack: ExitStack, part: Part, options: ReadOptions, type_filter: TypeFilter | None
+    ) -> IdentifiedFile | None:
         try:
-            with _opened(part, options, type_filter) as file:
-                may_skip = False
-                if should_read and not should_read(file):
-                    return
-                notes = filter(None, (part.note, *file.format_notes))
-                self.log.format_notes.update(dict.fromkeys(notes))
-                yield from (e._replace(file=e.file or part.name) for e in file.entries)
+            return _opened(stack, part, options, type_filter)
         except (Error, OSError) as error:
-            if may_skip:
-                self.log.skipped.append(unreadable_file(str(part.name), error))
-            elif isinstance(error, OSError):
-                raise
-            else:
-                offset = getattr(error, "offset", 0)
-                problem, advice = problem_and_advice(error)
-                raise damage_like(error)(problem, advice, offset=offset, file=part.name) from None
-        else:
-            for note in options.notes:
-                self.log.add(note.with_prefix(str(part.name), "One of the files"))
+            if not part.directory:
+                raise _naming_file(error, part) from None
+            self.log.skipped.append(unreadable_file(str(part.name), error))
+        return None
+
+    def _named_entries(
+        self, part: Part, file: IdentifiedFile, notes: list[Note], should_read: ShouldRead | None
+    ) -> Iterator[Entry]:
+        if should_read and not should_read(file):
+            return
+        self.log.format_notes.update(dict.fromkeys(filter(None, (part.note, *file.format_notes))))
+        yield from _with_file_name(file.entries, part)
+        for note in notes:
+            self.log.add(note.with_prefix(str(part.name), "One of the files"))
 
     def _filter_for_directory(self) -> TypeFilter:
         chosen, usual = self._options.cls, self._type_filter
@@ -188,24 +198,41 @@ class Reader:
         )
 
 
-@contextmanager
+def _with_file_name(entries: Iterator[Entry], part: Part) -> Iterator[Entry]:
+    try:
+        for entry in entries:
+            yield entry._replace(file=entry.file or part.name)
+    except Error as error:
+        raise _naming_file(error, part) from None
+
+
+def _naming_file(error: Error | OSError, part: Part) -> Exception:
+    if isinstance(error, OSError):  # it has the name already
+        return error
+    problem, advice = problem_and_advice(error)
+    return damage_like(error)(problem, advice, offset=getattr(error, "offset", 0), file=part.name)
+
+
 def _opened(
-    part: Part, options: ReadOptions, type_filter: TypeFilter | None
-) -> Iterator[IdentifiedFile]:
-    with ExitStack() as stack:
-        try:
-            file = _identified(part.input, options, stack)
-        except (Error, OSError) as error:
-            if not part.is_newest_run:
-                raise
-            # It fails once it is read, so a command that uses no profile is not stopped.
-            file = IdentifiedFile((protos.XSpace,), _unreadable_run(part, error), is_stream=False)
-        if not type_filter and any(cls.__qualname__ == PROGRAM for cls in file.types):
-            raise WrongTypeError(*PROGRAM_REFUSAL)
-        if type_filter and file.types:
-            type_filter.check(file)
-            file = file._replace(entries=type_filter.accepted(file.entries, options.notes))
-        yield file
+    stack: ExitStack, part: Part, options: ReadOptions, type_filter: TypeFilter | None
+) -> IdentifiedFile:
+    file = _identified_part(part, options, stack)
+    if not type_filter and any(cls.__qualname__ == PROGRAM for cls in file.types):
+        raise WrongTypeError(*PROGRAM_REFUSAL)
+    if type_filter and file.types:
+        type_filter.check(file)
+        file = file._replace(entries=type_filter.accepted(file.entries, options.notes))
+    return file
+
+
+def _identified_part(part: Part, options: ReadOptions, stack: ExitStack) -> IdentifiedFile:
+    try:
+        return _identified(part.input, options, stack)
+    except (Error, OSError) as error:
+        if not part.is_newest_run:
+            raise
+        # It fails once it is read, so a command that uses no profile is not stopped.
+        return IdentifiedFile((protos.XSpace,), _unreadable_run(part, error), is_stream=False)
 
 
 def _identified(input: Any, options: ReadOptions, stack: ExitStack) -> IdentifiedFile:

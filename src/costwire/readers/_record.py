@@ -11,7 +11,7 @@ from .._errors import DecodeError, Error, LimitError
 from .._message import Message
 from .._notes import Note, counted
 from ._candidates import PROGRAM, PROGRAM_REFUSAL
-from ._diagnose import DamageError, WrongTypeError
+from ._diagnose import DamageError, FileLimitError, WrongTypeError
 
 T = TypeVar("T")
 if TYPE_CHECKING:  # with a default, a bare `Loaded` is still a complete type
@@ -102,7 +102,8 @@ class Entry(NamedTuple):
             before = self.content[: error.offset + 1]
             advice = salvage_advice(self.cls, before, "--salvage reads what comes before")
             problem = f"corrupt {problem}"
-        return DamageError(problem, advice, offset=error.offset, path=error.path, file=self.file)
+        kind = FileLimitError if isinstance(error, LimitError) else DamageError
+        return kind(problem, advice, offset=error.offset, path=error.path, file=self.file)
 
     def describe(self) -> str:
         place = "" if self.offset is None else f" in the record at byte {self.offset}"

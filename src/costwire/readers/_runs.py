@@ -56,8 +56,8 @@ def _run_of(part: Part) -> Path | None:
     return run if run.parts[-3:-1] == ("plugins", "profile") and run != searched else None
 
 
-def _profiles(folder: Path, runs: _Runs) -> Iterator[tuple[Part, Path, bool]]:
-    """Yield each profile and its run, and whether that is the newest run of its host."""
+def _profiles(folder: Path, runs: _Runs) -> list[tuple[Part, Path, bool]]:
+    """Each profile and its run, and whether that is the newest run of its host."""
     hosts = {run: _hosts(run, parts) for run, parts in runs.items()}
     in_order = _newest_first({run: list(own) for run, own in hosts.items() if own})
     if in_order and (failed := _newer_empty_run(folder, in_order[0])):
@@ -65,12 +65,13 @@ def _profiles(folder: Path, runs: _Runs) -> Iterator[tuple[Part, Path, bool]]:
         name = os.path.join(os.path.dirname(os.path.dirname(str(sample.name))), failed.name, "")
         hosts[failed] = {Part(b"", name, sample.directory): _ANY_HOST}
         in_order.insert(0, failed)
-    seen: set[str] = set()
+    found, seen = [], set[str]()
     for run in in_order:
         for part, host in hosts[run].items():
             is_older = bool(seen) and (host == _ANY_HOST or bool(seen & {host, _ANY_HOST}))
-            yield part, run, not is_older
+            found.append((part, run, not is_older))
         seen |= set(hosts[run].values()) - ({_ANY_HOST} if seen else set())
+    return found
 
 
 def _hosts(run: Path, parts: list[Part]) -> dict[Part, str]:
@@ -102,13 +103,17 @@ def _recorded_ns(part: Part) -> int:
     """When a profile began, by the dates inside it, or else when its file was written."""
     path, dates = str(part.input), list[int]()
     with suppress(Error, OSError), open_file(path) as data:
-        only = ("lines.timestamp_ns", "stats", "stat_metadata.name")
-        for plane in iter_decode(protos.XSpace, data.read_one_message(), "planes", only=only):
-            dates += (line.timestamp_ns for line in plane.lines)
-            ids = {id for id, s in plane.stat_metadata.items() if s.name == "profile_start_time"}
-            dates += (s.uint64_value or 0 for s in plane.stats if s.metadata_id in ids)
+        dates.extend(_timestamps(data.read_one_message()))
     dates = [date for date in dates if date > _YEAR_2001_NS]
     return min(dates, default=os.stat(path).st_mtime_ns)
+
+
+def _timestamps(profile: bytes) -> Iterator[int]:
+    only = ("lines.timestamp_ns", "stats", "stat_metadata.name")
+    for plane in iter_decode(protos.XSpace, profile, "planes", only=only):
+        yield from (line.timestamp_ns for line in plane.lines)
+        ids = {id for id, s in plane.stat_metadata.items() if s.name == "profile_start_time"}
+        yield from (s.uint64_value or 0 for s in plane.stats if s.metadata_id in ids)
 
 
 def _note(read: set[str], passed_over: int) -> Note | None:

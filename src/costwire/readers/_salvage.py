@@ -5,12 +5,11 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from .._decode import decode
+from .._decode import decode, tag_at
 from .._errors import CutOffError, DecodeError
-from .._field import Field
 from .._message import Message
 from .._notes import Note, listed, loss
-from ..wire import LEN, scan_field, scan_length, scan_tag
+from .._wire import LEN, scan_field, scan_length, scan_tag
 from ._candidates import PROGRAM
 from ._diagnose import damage_like
 from ._record import Entry
@@ -43,21 +42,31 @@ class _Cut(NamedTuple):
 
 def check_not_cut_off(cls: type[Message], data: bytes) -> None:
     """Raise if the outermost fields are not whole. This reads nothing inside them."""
-    pos = 0
+    pos, _, error = _whole_fields(data, 0)
+    if error is None:
+        return
+    if not isinstance(error, CutOffError) and data[pos:] != b"\r\n":
+        raise Entry(cls, data).corrupt(error)
+    path = ".".join(_cut(cls, data, 0).path)
+    if data[pos:] in _LINE_BREAKS:
+        cause = f"is cut off, or had a line break added, at byte {pos}"
+    else:
+        cause = f"is cut off at byte {len(data)}{f' in {path}' if path else ''}"
+    advice = salvage_advice(cls, data, "--salvage reads the complete nodes before that")
+    problem = f"the {cls.__qualname__} {cause}"
+    raise damage_like(error)(problem, advice, offset=len(data), path=path)
+
+
+def _whole_fields(data: bytes, pos: int) -> tuple[int, dict[int, int], DecodeError | None]:
+    """Where the whole fields from `pos` on end, how many have each tag, and what ended them."""
+    counts: dict[int, int] = {}
     try:
         while pos < len(data):
-            pos = scan_field(data, pos, len(data))[3]
+            tag, _, _, pos = scan_field(data, pos, len(data))
+            counts[tag] = counts.get(tag, 0) + 1
     except DecodeError as error:
-        if not isinstance(error, CutOffError) and data[pos:] != b"\r\n":
-            raise Entry(cls, data).corrupt(error) from None
-        path = ".".join(_cut(cls, data, 0).path)
-        if data[pos:] in _LINE_BREAKS:
-            cause = f"is cut off, or had a line break added, at byte {pos}"
-        else:
-            cause = f"is cut off at byte {len(data)}{f' in {path}' if path else ''}"
-        advice = salvage_advice(cls, data, "--salvage reads the complete nodes before that")
-        problem = f"the {cls.__qualname__} {cause}"
-        raise damage_like(error)(problem, advice, offset=len(data), path=path) from None
+        return pos, counts, error.with_traceback(None)
+    return pos, counts, None
 
 
 def salvage_advice(cls: type[Message], before_damage: bytes, advice: str) -> str:
@@ -79,18 +88,17 @@ def salvage_advice(cls: type[Message], before_damage: bytes, advice: str) -> str
 def salvage(entry: Entry, notes: list[Note]) -> Entry | None:
     """Decode the entry, or what comes before its damage. None if nothing can be kept."""
     cls, data = entry.cls, entry.content
-    try:
-        return entry._replace(content=decode(cls, data))
-    except DecodeError as error:
-        if cls.__qualname__ not in _LISTS:
-            text = f"Skipped a corrupt {entry.describe()}"
-            notes.append(loss(f"{text}: {error}.", shareable=f"{text}."))
-            return None
+    message = _decoded(cls, data)
+    if not isinstance(message, DecodeError):
+        return entry._replace(content=message)
+    if cls.__qualname__ not in _LISTS:
+        text = f"Skipped a corrupt {entry.describe()}"
+        notes.append(loss(f"{text}: {message}.", shareable=f"{text}."))
+        return None
     cut, cause = _cut(cls, data, 0), f"is cut off at byte {len(data)}"
-    try:
-        message = decode(cls, cut.kept)
-    except DecodeError as error:
-        cut, cause = _cut(cls, data[: error.offset + 1], 0), f"is corrupt ({error})"
+    message = _decoded(cls, cut.kept)
+    if isinstance(message, DecodeError):
+        cut, cause = _cut(cls, data[: message.offset + 1], 0), f"is corrupt ({message})"
         message = decode(cls, cut.kept)
     lost = ".".join(cut.path) or _UNKNOWN_FIELD
     later = f", such as {listed(cut.later, 'or')}" if cut.later else ""
@@ -103,29 +111,35 @@ def salvage(entry: Entry, notes: list[Note]) -> Entry | None:
     return entry._replace(content=message, is_whole=is_whole)
 
 
+def _decoded(cls: type[Message], data: bytes) -> Message | DecodeError:
+    try:
+        return decode(cls, data)
+    except DecodeError as error:
+        error.__context__ = None  # its traceback holds all that was decoded
+        return error.with_traceback(None)
+
+
+def _value_start(data: bytes, offset: int) -> tuple[int, int] | None:
+    """Where the length and the value of the field at `offset` start, if that much is sound."""
+    with suppress(DecodeError):
+        after_tag = scan_tag(data, offset, len(data))[1]
+        return after_tag, scan_length(data, after_tag, len(data), offset)[1]
+    return None
+
+
 def _cut(cls: type[Message], data: bytes, start: int) -> _Cut:
     """Shorten the cut-off message at `start` to its complete fields, and fix its lengths."""
-    pos, counts = start, dict[int, int]()
-    try:
-        while pos < len(data):
-            tag, _, _, pos = scan_field(data, pos, len(data))
-            counts[tag] = counts.get(tag, 0) + 1
-    except DecodeError:
-        pass
-    kept = data[start:pos]
-    try:
-        tag, after_tag = scan_tag(data, pos, len(data))
-        field: Field = next(field for field in cls._schema.fields if field.number == tag >> 3)
-    except (DecodeError, StopIteration):
+    pos, counts, _ = _whole_fields(data, start)
+    kept, tag = data[start:pos], tag_at(data, pos, len(data))
+    field = next((field for field in cls._schema.fields if field.number == tag >> 3), None)
+    if field is None:
         return _Cut(kept, pos, [], [])
     name = f"{field.name}[{counts.get(tag, 0)}]" if field.repeated else field.name
     later = [other.name for other in cls._schema.fields if other.number > field.number]
-    try:
-        body = scan_length(data, after_tag, len(data), pos)[1]
-    except DecodeError:
+    starts = _value_start(data, pos)
+    if not starts or tag & 7 != LEN or field._scalar or field.kind.__qualname__ not in _LISTS:
         return _Cut(kept, pos, [name], later)
-    if tag & 7 != LEN or field._scalar or field.kind.__qualname__ not in _LISTS:
-        return _Cut(kept, pos, [name], later)
+    after_tag, body = starts
     inner = _cut(field.kind, data, body)
     # The length keeps its width, so that an offset means the same before and after.
     size, width = len(inner.kept), body - after_tag

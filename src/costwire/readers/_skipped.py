@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from .._errors import DecodeError, Error, ParseError
 from .._notes import Importance, Note, counted, listed
 from ._candidates import PROGRAM_REFUSAL
-from ._diagnose import AdvisedError, WrongTypeError
+from ._diagnose import AdvisedError, TooLargeError, WrongTypeError
 
 _MOST_NOTES = 10
 _TRACE_NAME = re.compile(
@@ -33,7 +32,8 @@ def unreadable_file(name: str, error: Error | OSError) -> Skipped:
         return Skipped(name, str(error), Importance.EXPECTED)
     is_named_like_a_trace = bool(_TRACE_NAME.search(os.path.basename(name)))
     is_unusable = is_named_like_a_trace and not isinstance(error, WrongTypeError)
-    may_be_a_trace = is_unusable or isinstance(error, (DecodeError, OSError))
+    is_damaged = isinstance(error, (DecodeError, OSError)) and not isinstance(error, TooLargeError)
+    may_be_a_trace = is_unusable or is_damaged
     return Skipped(name, _reason(error), Importance.KEY if may_be_a_trace else Importance.DETAIL)
 
 
@@ -49,7 +49,7 @@ def _reason(error: Error | OSError) -> str:
     return "it is no trace, event file or log that costwire knows"
 
 
-def skipped_notes(skipped: list[Skipped]) -> Iterator[Note]:
+def skipped_notes(skipped: list[Skipped]) -> list[Note]:
     """The first note that is shown carries the count for them all."""
     skipped = sorted(skipped, key=lambda file: file.importance.value)
     shown = [file for file in skipped if file.importance is not Importance.EXPECTED]
@@ -58,12 +58,14 @@ def skipped_notes(skipped: list[Skipped]) -> Iterator[Note]:
         count += f", of which {doubtful:,} may hold a trace that cannot be read"
     # A dump has hundreds of files that are skipped for one reason.
     expected = {f.reason: f for f in reversed(skipped) if f.importance is Importance.EXPECTED}
+    notes = []
     for position, (name, reason, importance) in enumerate(
         [*shown, *expected.values()][:_MOST_NOTES]
     ):
         shareable = f"{count}." if count and not position else ""
         is_loss = importance is Importance.KEY
-        yield Note(f"Skipped {name}: {reason}.", None, importance, shareable, is_loss)
+        notes.append(Note(f"Skipped {name}: {reason}.", None, importance, shareable, is_loss))
     if others := shown[_MOST_NOTES:]:
         names = listed([file.name for file in others], "and")
-        yield Note(f"Also skipped {names}.", importance=others[0].importance, shareable="")
+        notes.append(Note(f"Also skipped {names}.", importance=others[0].importance, shareable=""))
+    return notes

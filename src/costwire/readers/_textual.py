@@ -8,12 +8,12 @@ import re
 import sys
 from collections.abc import Iterator
 from itertools import chain
-from typing import IO
+from typing import IO, NoReturn
 
 from .. import protojson  # noqa: F401 - before its modules, or two threads can deadlock
 from .._limits import current_limits, raised_by
 from ._candidates import LABEL, memory_log_types
-from ._diagnose import AdvisedError
+from ._diagnose import TooLargeError
 from ._documents import identify_document, may_be_document, opens_as_message, refuse_text
 from ._file_bytes import HEAD_SIZE, FileBytes, check_fits_one_message
 from ._memory_log import has_record, memory_log_entries
@@ -61,16 +61,25 @@ def _blocks(
     # A read is within the limit, so only the line that it ends in can be too long.
     while block := (text.readline if is_live else text.read)(min(HEAD_SIZE, longest)):
         line += block.count("\n")
-        room = max(longest - (len(block) - block.rfind("\n") - 1), 0)
-        rest = "" if block.endswith("\n") else text.readline(min(room + 1, sys.maxsize))
-        line_ends = rest.endswith("\n")
-        if len(rest) - line_ends > room:
-            if may_be_one_line:
-                check_fits_one_message(longest + 1)
-            limit = f"{longest:,} characters {raised_by('max_line_length')}"
-            raise AdvisedError(f"line {line:,} has over {limit}")
-        line += line_ends
+        rest = _rest_of_line(text, block, longest)
+        if rest is None:
+            _refuse_line(line, longest, may_be_one_line)
+        line += rest.endswith("\n")
         yield block + rest
+
+
+def _rest_of_line(text: IO[str], block: str, longest: int) -> str | None:
+    """Read on to the end of the block's last line. None if that line is too long."""
+    room = max(longest - (len(block) - block.rfind("\n") - 1), 0)
+    rest = "" if block.endswith("\n") else text.readline(min(room + 1, sys.maxsize))
+    return rest if len(rest) - rest.endswith("\n") <= room else None
+
+
+def _refuse_line(number: int, longest: int, is_whole_message: bool) -> NoReturn:
+    if is_whole_message:
+        check_fits_one_message(longest + 1)
+    limit = f"{longest:,} characters {raised_by('max_line_length')}"
+    raise TooLargeError(f"line {number:,} has over {limit}")
 
 
 def _identify_log(blocks: Iterator[str], first_line: int, options: ReadOptions) -> IdentifiedFile:

@@ -8,9 +8,10 @@ from functools import lru_cache
 
 from .._buffers import Readable, checked_view, read_up_to
 from .._errors import CutOffError, DecodeError
+from .._kept_limits import keeps_limits
 from .._kinds import checked_length
 from .._limits import check_size
-from ..wire import Buffer
+from .._wire import Buffer
 from ._crc32c import crc32c
 from ._streams import Frame, Writable, as_stream
 
@@ -26,6 +27,7 @@ def write_tfrecords(stream: Writable, records: Iterable[bytes]) -> None:
         stream.write(FOOTER.pack(_checksum(record)))
 
 
+@keeps_limits
 def read_tfrecords(stream: Readable | Buffer) -> Iterator[bytes]:
     """Yield each record of a binary stream, and raise `DecodeError` at a bad or cut-off one."""
     for frame in tfrecord_frames(as_stream(stream)):
@@ -38,17 +40,22 @@ def tfrecord_frames(stream: Readable) -> Iterator[Frame]:
     """Check each length, and leave the data for the caller to check if it is of use."""
     offset = 0
     while header := read_up_to(stream, HEADER.size):
-        if len(header) < HEADER.size:
-            raise CutOffError("record is cut off", offset)
-        size = HEADER.unpack(header)[0]
-        if header != _header(size):
-            raise DecodeError("bad CRC on the length of the record", offset)
-        check_size(size, "the record", offset)
+        size = _checked_size(header, offset)
         body, footer = read_up_to(stream, size), read_up_to(stream, FOOTER.size)
         if len(footer) < FOOTER.size:
             raise CutOffError("record is cut off", offset)
         yield Frame(offset, body, FOOTER.unpack(footer)[0])
         offset += HEADER.size + size + FOOTER.size
+
+
+def _checked_size(header: bytes, offset: int) -> int:
+    if len(header) < HEADER.size:
+        raise CutOffError("record is cut off", offset)
+    size: int = HEADER.unpack(header)[0]
+    if header != _header(size):
+        raise DecodeError("bad CRC on the length of the record", offset)
+    check_size(size, "the record", offset)
+    return size
 
 
 def starts_with_record(head: bytes) -> bool:

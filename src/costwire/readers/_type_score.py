@@ -10,6 +10,7 @@ import re
 from codecs import utf_8_decode
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 from .._decode import NOT_UTF8
 from .._errors import CutOffError, DecodeError
@@ -17,7 +18,8 @@ from .._field import Field
 from .._kinds import STRING
 from .._message import Message
 from .._plan import Plan, plan_for
-from ..wire import LEN, iter_fields, scan_field, scan_length, scan_tag
+from .._wire import LEN, scan_field, scan_length, scan_tag
+from ..wire import iter_fields
 
 _SAMPLE_FIELDS, _SAMPLE_DEPTH = 400, 100
 _CONTROL = re.compile(rb"[\0-\x1f]")
@@ -27,6 +29,8 @@ _NEW_FIELD = 2  # counted once, since a newer TensorFlow sets it on every node
 _SET_AGAIN = 2  # legal, but writers do it only when files are joined
 _ODD_STRING = 6
 _WRONG_WIRE_TYPE = 8
+
+_Scanned = tuple[int, int, int]  # a field's tag, and its value's start and end
 
 
 class TypeScore:
@@ -66,18 +70,11 @@ class TypeScore:
         stop = min(end, len(data))
         while pos < stop and self._budget > 0 and depth < _SAMPLE_DEPTH:
             self._budget -= 1
-            try:
-                tag, start = scan_tag(data, pos, stop)
-                if tag & 7 == LEN:
-                    size, start = scan_length(data, start, stop, pos)
-                    after = start + size
-                else:
-                    after = scan_field(data, pos, stop)[3]
-            except CutOffError:
-                if end <= len(data):
-                    raise
+            scanned = _scan(data, pos, end)
+            if scanned is None:
                 self.runs_past_end = True
                 return
+            tag, _, after = scanned
             if after > end:
                 raise DecodeError("a field runs past the end of its message", pos)
             self.runs_past_end |= after > len(data)
@@ -94,18 +91,49 @@ class TypeScore:
                 continue
             self.doubt += _SET_AGAIN * (slot in seen and not field.repeated and not field.key)
             seen[slot] += 1
-            try:
-                if inner is STRING:
-                    raw, is_partial = data[start:after], after > len(data)
-                    self.doubt += _ODD_STRING * _is_odd(field, raw, is_partial, offset)
-                self.explained += 1
-                if tag & 7 != LEN or inner is STRING or isinstance(inner, Plan):
-                    self._telling_fields.add(field)  # bytes and packed numbers take anything
-                if isinstance(inner, Plan):
-                    self._walk(inner, start, after, depth + 1)
-            except DecodeError as error:
-                error._inside(field.name, seen[slot] - 1 if field.repeated else None)
-                raise
+            index = seen[slot] - 1 if field.repeated else None
+            self._score_value(field, index, inner, scanned, offset, depth)
+
+    def _score_value(
+        self,
+        field: Field,
+        index: int | None,
+        inner: Any,
+        scanned: _Scanned,
+        offset: int,
+        depth: int,
+    ) -> None:
+        tag, start, end = scanned
+        try:
+            if inner is STRING:
+                raw, is_partial = self._data[start:end], end > len(self._data)
+                self.doubt += _ODD_STRING * _is_odd(field, raw, is_partial, offset)
+            self._count(field, tag & 7 != LEN or inner is STRING or type(inner) is Plan)
+            if type(inner) is Plan:
+                self._walk(inner, start, end, depth + 1)
+        except DecodeError as error:
+            raise error._inside(field.name, index) from None
+
+    def _count(self, field: Field, is_telling: bool) -> None:
+        """Bytes and packed numbers take anything, so they tell nothing."""
+        self.explained += 1
+        if is_telling:
+            self._telling_fields.add(field)
+
+
+def _scan(data: bytes, pos: int, end: int) -> _Scanned | None:
+    """None if the data stops inside the field's header, and before `end`."""
+    stop = min(end, len(data))
+    try:
+        tag, start = scan_tag(data, pos, stop)
+        if tag & 7 != LEN:
+            return tag, start, scan_field(data, pos, stop)[3]
+        size, start = scan_length(data, start, stop, pos)
+    except CutOffError:
+        if end <= len(data):
+            raise
+        return None
+    return tag, start, start + size
 
 
 def _is_odd(field: Field, raw: bytes, is_partial: bool, offset: int) -> bool:

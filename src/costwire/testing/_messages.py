@@ -1,7 +1,7 @@
 """Strategies for any message class, derived from its declaration.
 
 An example is deep but not large: a field is likely to be set until the example has it once,
-and unlikely from then on.
+and unlikely from then on. As in real files, some lack sub-messages and some have unknown fields.
 """
 
 from __future__ import annotations
@@ -10,16 +10,17 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+from hypothesis import reject
 from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy
 
 from .._encode import encode
-from .._errors import Error, quoted
+from .._errors import EncodeError, Error, quoted
 from .._field import Field
 from .._kinds import BOOL, BYTES, DOUBLE, FLOAT, INT32, STRING, UINT64, EnumKind, Scalar
-from .._message import M, Message, class_schema, fields
+from .._message import UNKNOWN, M, Message, class_schema, fields
 from .._plan import resolve_path
-from ..wire import EGROUP, I32, I64, LEN, SGROUP, VARINT, append_varint
+from .._wire import EGROUP, I32, I64, LEN, SGROUP, VARINT, append_varint
 
 _NOT_INTEGERS: dict[Scalar, SearchStrategy[Any]] = {
     BOOL: st.booleans(),
@@ -30,43 +31,51 @@ _NOT_INTEGERS: dict[Scalar, SearchStrategy[Any]] = {
     BYTES: st.binary(max_size=6),
 }
 _COUNTS = st.sampled_from([1, 1, 2, 3])
-_RESERVED_NUMBERS = st.integers(19000, 19003)  # no class can declare these
+# No class can declare these numbers.
+UNKNOWN_FIELD = st.integers(19000, 19003).flatmap(lambda number: _records(number))
 
 # The chance that a field is set, if the example does not have it yet.
-_NEW_MESSAGE, _NEW_SCALAR = 0.95, 0.6
+_NEW_SCALAR = 0.6
+_NEW_MESSAGE = st.sampled_from([0.95, 0.5, 0.5])  # drawn once for an example
 # How many fields of a message are set, on average, of those that the example already has.
 _MESSAGES_AGAIN, _SCALARS_AGAIN = 0.5, 3
 # Hypothesis often reuses or zeroes its draws, and one such draw cuts off a whole branch. So most
 # examples have every new sub-message, whatever is drawn. Shrinking turns this off first.
 _IS_FULL = st.sampled_from([False, True, True, True])
+_SOMETIMES = st.sampled_from([False, False, True])
+_ATTEMPTS = 12  # at a message that its class's own check accepts
 
 # For each field, a strategy for its value, or the overrides inside it.
 _Overrides = dict[Field, Any]
 
 
 def messages(
-    cls: type[M], *, depth: int = 10, overrides: Mapping[str, SearchStrategy[Any]] | None = None
+    cls: type[M],
+    *,
+    depth: int = 10,
+    overrides: Mapping[str, SearchStrategy[Any]] | None = None,
+    unknown_fields: bool = True,
 ) -> SearchStrategy[M]:
     """Valid messages of any class, with sub-messages down to `depth` levels.
 
     `overrides` gives the strategy for the field at a dotted path. Every example has that field.
+    Turn `unknown_fields` off for a round trip through text or JSON, which cannot hold them.
     """
     class_schema(cls)
     tree = _override_tree(cls, overrides or {})
 
     @st.composite
     def message(draw: st.DrawFn) -> M:
-        drawn: M = _Example(draw).message(cls, depth, tree)
-        return drawn
+        example = _Example(draw, has_unknown=unknown_fields and draw(_SOMETIMES))
+        drawn: M | None = example.message(cls, depth, tree)
+        return reject() if drawn is None else drawn
 
     return message()
 
 
 def encodings(cls: type[Message]) -> SearchStrategy[bytes]:
     """Valid bytes, such as no encoder writes: messages end to end, among unknown fields."""
-    pieces = (messages(cls) | messages(cls, depth=2)).map(encode) | _RESERVED_NUMBERS.flatmap(
-        _records
-    )
+    pieces = (messages(cls) | messages(cls, depth=2)).map(encode) | UNKNOWN_FIELD
     return st.lists(pieces, min_size=1, max_size=4).map(b"".join)
 
 
@@ -103,15 +112,27 @@ def _override_tree(cls: type[Message], overrides: Mapping[str, Any]) -> _Overrid
 
 
 class _Example:
-    def __init__(self, draw: st.DrawFn) -> None:
+    def __init__(self, draw: st.DrawFn, has_unknown: bool) -> None:
         self.draw = draw
+        self.has_unknown = has_unknown
         self.seen: set[Field] = set()
+        self.new_message = draw(_NEW_MESSAGE)
         self.is_full = draw(_IS_FULL)
 
     def message(self, cls: type[Message], depth: int, overrides: _Overrides) -> Any:
+        """Return None if the class's own check refuses every attempt."""
+        for _ in range(_ATTEMPTS):
+            if (message := _accepted(cls, self.values(cls, depth, overrides))) is not None:
+                return message
+        return None
+
+    def values(self, cls: type[Message], depth: int, overrides: _Overrides) -> dict[str, Any]:
         chosen = {_slot(field): field for field in (*self.choose(cls, depth), *overrides)}.values()
         self.seen.update(chosen)
-        return cls(**{f.name: self.value(f, depth, overrides.get(f, {})) for f in chosen})
+        values = {f.name: self.value(f, depth, overrides.get(f, {})) for f in chosen}
+        if self.has_unknown and self.draw(st.booleans()):
+            values[UNKNOWN] = self.draw(UNKNOWN_FIELD)
+        return values
 
     def choose(self, cls: type[Message], depth: int) -> list[Field]:
         """The fields to set, in random order. Of the members of a oneof, the last one counts."""
@@ -125,7 +146,7 @@ class _Example:
             if field._scalar:
                 chance = _NEW_SCALAR if is_new else min(_NEW_SCALAR, _SCALARS_AGAIN / scalars)
             else:
-                chance = _NEW_MESSAGE if is_new else _MESSAGES_AGAIN / (len(possible) - scalars)
+                chance = self.new_message if is_new else _MESSAGES_AGAIN / (len(possible) - scalars)
             if roll > 256 * (1 - chance) or (self.is_full and is_new and not field._scalar):
                 chosen.append(field)
         return chosen
@@ -137,14 +158,26 @@ class _Example:
         def item() -> Any:
             if field._scalar:
                 return self.draw(_scalars(field._scalar))
-            return self.message(field.kind, depth - 1, override)
+            message = self.message(field.kind, depth - 1, override)
+            return reject() if message is None and override else message
 
         if not field.repeated and not field.key:
             return item()
         count = self.draw(_COUNTS)
         if field.key:
-            return {self.draw(_scalars(field.key)): item() for _ in range(count)}
-        return [item() for _ in range(count)]
+            entries = {self.draw(_scalars(field.key)): item() for _ in range(count)}
+            return {key: value for key, value in entries.items() if value is not None}
+        return [value for _ in range(count) if (value := item()) is not None]
+
+
+def _accepted(cls: type[Message], values: dict[str, Any]) -> Message | None:
+    try:
+        return cls(**values)
+    except Exception as error:
+        # An `EncodeError` is the constructor's own, and means that an override is wrong.
+        if isinstance(error, EncodeError) or not cls._schema.has_check:
+            raise
+    return None
 
 
 def _slot(field: Field) -> object:

@@ -7,9 +7,13 @@ from typing import NamedTuple
 
 from hypothesis import strategies as st
 
+from ._messages import UNKNOWN_FIELD
+
 _SCOPES = ("", "dense/", "dense_1/", "encoder/attention/", "gradients/dense/")
 _TYPES = ("MatMul", "Conv2D", "BiasAdd", "Relu", "Softmax", "AddN", "ApplyAdam")
 _THREADS = 2
+_MOSTLY = st.sampled_from([True, True, True, False])
+_ADDED_FIELDS = _MOSTLY.flatmap(lambda is_plain: st.just(b"") if is_plain else UNKNOWN_FIELD)
 
 
 class Execution(NamedTuple):
@@ -25,6 +29,8 @@ class Execution(NamedTuple):
     launched: int  # when the host had done its part, and a kernel starts
     end: int
     freed: int  # when the last op that reads the output ended, or else the step
+    has_buffer: bool = True  # whether step stats say where the output is allocated
+    unknown: bytes = b""  # what a newer TensorFlow adds to its record
 
     @property
     def size(self) -> int:
@@ -49,9 +55,8 @@ def steps(draw: st.DrawFn, max_ops: int, may_use_gpu: bool) -> list[Execution]:
         end = launched + duration * is_on_gpu
         if is_on_gpu:
             idle_from[-1] = end
-        step.append(
-            Execution(name, op_type, inputs, shape, is_on_gpu, thread, start, launched, end, 0)
-        )
+        op = Execution(name, op_type, inputs, shape, is_on_gpu, thread, start, launched, end, 0)
+        step.append(op._replace(has_buffer=draw(_MOSTLY), unknown=draw(_ADDED_FIELDS)))
     last_read: dict[int, int] = {}
     for op in step:
         last_read.update({i: max(op.end, last_read.get(i, 0)) for i in op.inputs})

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy
 
-from .. import Message, protos, text
+from .. import Message, decode, encode, protos
+from .._message import M
 from ._steps import Execution, length, steps
 
 _TASK = "/job:localhost/replica:0/task:0"
@@ -65,7 +66,7 @@ def _on_host(op: Execution, number: int, step: list[Execution], date: int) -> pr
         peak_bytes=op.size,
         allocation_records=records,
     )
-    return protos.NodeExecStats(
+    node = protos.NodeExecStats(
         node_name=op.name,
         timeline_label=f"{op.name} = {op.type}({', '.join(step[i].name for i in op.inputs)})",
         thread_id=op.thread + 1,
@@ -73,8 +74,16 @@ def _on_host(op: Execution, number: int, step: list[Execution], date: int) -> pr
         op_end_rel_micros=op.launched - op.start,
         all_end_rel_micros=op.launched - op.start,
         memory=(used,),
-        output=(protos.NodeOutput(tensor_description=_tensor(op, number)),),
+        memory_stats=protos.MemoryStats(),
+        output=(
+            protos.NodeOutput(tensor_description=_tensor(op, number if op.has_buffer else None)),
+        ),
     )
+    return _with_unknown(node, op)
+
+
+def _with_unknown(message: M, op: Execution) -> M:
+    return decode(type(message), encode(message) + op.unknown)
 
 
 def _cost_node(op: Execution, number: int) -> protos.CostGraphDef.Node:
@@ -121,7 +130,7 @@ def _profile(several: list[list[Execution]], date: int) -> protos.XSpace:
         for op in step:
             name = f"{op.name}:{op.type}"
             events = host.setdefault(f"tf_Compute/{op.thread}", [])
-            events.append(event(name, now + op.start, now + op.launched))
+            events.append(_with_unknown(event(name, now + op.start, now + op.launched), op))
             if op.is_on_gpu:
                 kernels.append(event(op.name, now + op.launched, now + op.end))
     gpu = [plane("/device:GPU:0", {"Stream #7(Compute)": kernels})] if kernels else []
@@ -129,6 +138,8 @@ def _profile(several: list[list[Execution]], date: int) -> protos.XSpace:
 
 
 def _log(several: list[list[Execution]], date: int) -> str:
+    from ..text import dumps  # a vendored copy may lack it
+
     records: list[tuple[int, Message]] = []
     for number, now, step in _in_turn(several):
         records.append((now, protos.MemoryLogStep(step_id=number, handle="->loss")))
@@ -144,7 +155,7 @@ def _log(several: list[list[Execution]], date: int) -> str:
     lines = []
     for time, record in sorted(records, key=lambda pair: pair[0]):
         seconds, micros = divmod(date + time, 10**6)
-        body = f"{type(record).__name__} {{ {' '.join(text.dumps(record).split())} }}"
+        body = f"{type(record).__name__} {{ {' '.join(dumps(record).split())} }}"
         lines.append(
             f"I0000 00:00:{seconds}.{micros:06} 1 log_memory.cc:35] __LOG_MEMORY__ {body}\n"
         )
@@ -159,15 +170,17 @@ def _in_turn(several: list[list[Execution]]) -> Iterator[tuple[int, int, list[Ex
         now += length(step) + 100
 
 
-def _tensor(op: Execution, allocation_id: int) -> protos.TensorDescription:
+def _tensor(op: Execution, allocation_id: int | None) -> protos.TensorDescription:
     buffer = protos.AllocationDescription(
         requested_bytes=op.size,
         allocated_bytes=op.size,
         allocator_name=_allocator(op),
-        allocation_id=allocation_id,
+        allocation_id=allocation_id or 0,
     )
     return protos.TensorDescription(
-        dtype=protos.DataType.DT_FLOAT, shape=_shape(op), allocation_description=buffer
+        dtype=protos.DataType.DT_FLOAT,
+        shape=_shape(op),
+        allocation_description=buffer if allocation_id else None,
     )
 
 

@@ -22,6 +22,10 @@ class UnknownEnumName(UnknownNameError):
     """The one bad value that `ignore_unknown` passes over."""
 
 
+class ParseLimitError(ParseError, LimitError):
+    """Text or JSON that is past a limit."""
+
+
 class Step(NamedTuple):
     """How to parse one field."""
 
@@ -69,7 +73,8 @@ def in_range(kind: Any, number: int | None) -> int:
 
 def check_number_length(number: str) -> None:
     if len(number) > SHORT_NUMBER and len(number) > (most := current_limits().max_number_length):
-        raise ParseError(f"a number has over {most:,} characters {raised_by('max_number_length')}")
+        how = raised_by("max_number_length")
+        raise ParseLimitError(f"a number has over {most:,} characters {how}")
 
 
 def rounded_to_float32(number: float) -> float:
@@ -97,7 +102,7 @@ def as_text(source: str | bytes) -> str:
     try:
         check_size(len(source), "the text")
     except LimitError as error:
-        raise ParseError(error.reason) from None
+        raise ParseLimitError(error.reason) from None
     if isinstance(source, str):
         return source.removeprefix("\ufeff")
     # A bad byte becomes a surrogate, which the parsers refuse with its place.

@@ -9,16 +9,25 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 from .._decode import NOT_UTF8, finish
-from .._errors import ParseError
+from .._errors import OUT_OF_MEMORY, ParseError
 from .._kinds import STRING
 from .._limits import current_limits, too_deep
 from .._message import M
 from .._plan import Plan, plan_for
-from ._common import Step, UnknownEnumName, as_text, located, no_such_field, set_twice, steps_of
+from ._common import (
+    ParseLimitError,
+    Step,
+    UnknownEnumName,
+    as_text,
+    located,
+    no_such_field,
+    set_twice,
+    steps_of,
+)
 from ._literals import expected, reader, unescape
 
 _SPACE = r"[ \t\n\v\f\r]*"
@@ -64,7 +73,7 @@ def first_field_name(text: str) -> str | None:
     return name if colon or token in ("{", "<", "[") else None
 
 
-@cache
+@lru_cache(maxsize=4096)
 def _steps(plan: Plan) -> dict[str, Step]:
     return {step.field.proto_name: step for step in steps_of(plan, reader)}
 
@@ -117,41 +126,53 @@ class _Parser:
                 continue
 
             step = steps[name]
-            slot, bit, field, read, inner, _ = step
-            try:
-                if not colon and inner is None:
-                    raise expected("':'", token)
-                if field.repeated or field.key:
-                    if not seen & bit:
-                        values[slot] = {} if field.key else []
-                    self.add(step, values[slot], token, room)
-                elif seen & bit:
-                    self.start = found.start(1)
-                    raise ParseError(set_twice(plan, values, field))
-                elif read and token != "-":
-                    values[slot] = read(token)
-                else:
-                    values[slot] = self.value(step, token, room)
-            except ParseError as error:
-                if self.skips(error, token):
-                    continue
-                error._inside(name, len(values[slot]) if field.repeated else None)
-                raise
+            slot, bit, field, _, inner, _ = step
+            if not colon and inner is None:
+                index = len(values[slot]) if field.repeated else None
+                raise expected("':'", token)._inside(name, index)
+            if field.repeated or field.key:
+                if not seen & bit:
+                    values[slot] = {} if field.key else []
+                self.add(step, values[slot], token, room)
+            elif seen & bit:
+                self.start = found.start(1)
+                raise ParseError(set_twice(plan, values, field))._inside(name)
+            elif (value := self.known_value(step, token, room, name)) is None:
+                continue
+            else:
+                values[slot] = value
             seen |= bit
 
     def add(self, step: Step, container: Any, token: str, room: int) -> None:
-        for item in self.items(token) if token == "[" else (token,):
-            if step.field.key:
-                skipped_before = self.values_skipped
-                key, value, _ = self.block(step.plan, item, room, step.levels)
-                if self.values_skipped == skipped_before or not step.field._scalar:
-                    container[key] = step.field.kind() if value is None else value
-                continue
-            try:
-                container.append(self.value(step, item, room))
-            except ParseError as error:
-                if not self.skips(error, item):
-                    raise
+        """Add one value, or a list of them, to a repeated field or a map."""
+        try:
+            for item in self.items(token) if token == "[" else (token,):
+                if step.field.key:
+                    self.add_entry(step, container, item, room)
+                elif (value := self.known_value(step, item, room)) is not None:
+                    container.append(value)
+        except ParseError as error:
+            raise _inside_collection(error, step, container) from None
+
+    def add_entry(self, step: Step, entries: Any, token: str, room: int) -> None:
+        skipped_before = self.values_skipped
+        key, value, _ = self.block(step.plan, token, room, step.levels)
+        if self.values_skipped == skipped_before or not step.field._scalar:
+            entries[key] = step.field.kind() if value is None else value
+
+    def known_value(self, step: Step, token: str, room: int, name: str = "") -> Any:
+        """Return None for an enum name that is skipped. An error's path gets `name`, if given."""
+        try:
+            if step.read and token != "-":
+                return step.read(token)
+            return self.value(step, token, room)
+        except ParseError as error:
+            if self.skips(error, token):
+                return None
+            raise error._inside(name) if name else error from None
+        except OUT_OF_MEMORY:
+            pass  # the end of this block frees what the inner levels made
+        raise MemoryError
 
     def skips(self, error: ParseError, token: str) -> bool:
         if self.skipped is None or type(error) is not UnknownEnumName:
@@ -186,6 +207,9 @@ class _Parser:
             return self.string(token)
         if len(token) > 1 and token[0] == '"':
             return token[1:-1]
+        return self.decoded_string(token)
+
+    def decoded_string(self, token: str) -> str:
         start = self.start
         try:
             return self.string(token).decode()
@@ -197,7 +221,7 @@ class _Parser:
         if token not in _CLOSERS:
             raise expected("'{'", token)
         if levels > room:
-            raise ParseError(too_deep())
+            raise ParseLimitError(too_deep())
         return self.fields(plan, _CLOSERS[token], room - 1)
 
     def string(self, token: str) -> bytes:
@@ -224,6 +248,10 @@ class _Parser:
             self.string(token)
         elif not re.fullmatch(_WORD, token + self.token() if token == "-" else token, _FLAGS):
             raise expected("a value", token)
+
+
+def _inside_collection(error: ParseError, step: Step, container: Any) -> ParseError:
+    return error._inside(step.field.proto_name, len(container) if step.field.repeated else None)
 
 
 def _not_a_field(token: str, closer: str) -> ParseError:

@@ -44,19 +44,11 @@ def _escaped(raw: bytes) -> str:
 
 
 def _lines(message: Message, indent: str) -> Iterator[str]:
-    # Both branches write their values inline: a shared generator slows every line beneath it.
+    # Values are written inline, as a generator shared with entries slows every line beneath it.
     for field, value in present_fields(message):
         label, kind = indent + field.proto_name, field._scalar
         if field.key:
-            for key in sorted(value):
-                yield f"{label} {{\n{indent}  key: {_literal(field.key, key)}\n"
-                if kind:
-                    yield f"{indent}  value: {_literal(kind, value[key])}\n"
-                else:
-                    yield f"{indent}  value {{\n"
-                    yield from _lines(value[key], f"{indent}    ")
-                    yield f"{indent}  }}\n"
-                yield f"{indent}}}\n"
+            yield from _entry_lines(field, value, indent)
             continue
         for item in value if field.repeated else (value,):
             if kind:
@@ -65,6 +57,18 @@ def _lines(message: Message, indent: str) -> Iterator[str]:
                 yield f"{label} {{\n"
                 yield from _lines(item, f"{indent}  ")
                 yield f"{indent}}}\n"
+
+
+def _entry_lines(field: Any, entries: Any, indent: str) -> Iterator[str]:
+    for key in sorted(entries):
+        yield f"{indent}{field.proto_name} {{\n{indent}  key: {_literal(field.key, key)}\n"
+        if field._scalar:
+            yield f"{indent}  value: {_literal(field._scalar, entries[key])}\n"
+        else:
+            yield f"{indent}  value {{\n"
+            yield from _lines(entries[key], f"{indent}    ")
+            yield f"{indent}  }}\n"
+        yield f"{indent}}}\n"
 
 
 def _literal(kind: Scalar, value: Any) -> str:

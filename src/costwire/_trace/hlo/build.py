@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from ... import DecodeError, Error, iter_decode
 from ..._notes import Note
-from ...protos._hlo import HloProto
+from ...protos._hlo import HloInstructionProto, HloProto
 from ...readers._record import Entry
 from ..fields import has_field
 from ..model import Content, Trace
@@ -83,12 +83,16 @@ def _runs(data: bytes, notes: Counter[Note]) -> Counter[str]:
                 if each.opcode not in WITHOUT_WORK and not each.opcode.endswith("-done"):
                     runs[each.name] += count
                 continue
-            turns = None if each.opcode == "while" else 1
-            with suppress(LookupError):
-                turns = turns or int(TRIP_COUNT.findall(config_of(each, payloads))[0])
+            turns = _trip_count(each, payloads) if each.opcode == "while" else 1
             notes[_UNKNOWN_COUNT] += turns is None
             notes[_BRANCHES] += each.opcode == "conditional"
             for position, id in enumerate(each.called_computation_ids):
                 is_condition = each.opcode == "while" and position == 1  # it is tested once more
                 calls[id] += count * (1 if turns is None else turns + is_condition)
     return runs
+
+
+def _trip_count(loop: HloInstructionProto, payloads: list[bytes]) -> int | None:
+    with suppress(LookupError):
+        return int(TRIP_COUNT.findall(config_of(loop, payloads))[0])
+    return None

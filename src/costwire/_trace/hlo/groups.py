@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cached_property
 
 from ... import iter_decode
@@ -12,7 +11,7 @@ from ...protos._hlo import HloComputationProto, HloInstructionProto, HloProto
 from ..model import Shapes, Tensor
 from ..vocabulary import XLA_COLLECTIVE
 from ..work.collectives import exchange_of
-from ..work.model import NOT_COUNTABLE, Exchange, size_of
+from ..work.model import Exchange, counted_or_none, size_of
 
 # XLA has had these four ways to write the groups.
 FIELDS = (
@@ -59,9 +58,7 @@ class Exchanges:
             sizes = [axis.size if axis else 0 for axis in axes]
         else:
             sizes = [self._devices]
-        with suppress(*NOT_COUNTABLE):
-            return size_of(Tensor(None, tuple(sizes))) or None
-        return None
+        return counted_or_none(size_of, Tensor(None, tuple(sizes))) or None
 
     @cached_property
     def _devices(self) -> int:

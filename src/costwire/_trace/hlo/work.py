@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import product
 from math import gcd, prod
@@ -127,17 +127,20 @@ class ModuleWork:
         """`shapes` are by the id of an instruction."""
         own = {p.id: _Instruction(p, shapes[p.id], self) for p in computation.instructions}
         with suppress(*NOT_COUNTABLE):
-            self.flops[computation.id] = sum(each.flops() for each in own.values())
-            inner = (
-                self.products.get(id)
-                for each in own.values()
-                for id in each.proto.called_computation_ids
-            )
-            products = [*(each for each in own.values() if each.kind in _PRODUCTS), *inner]
-            self.products[computation.id] = max(filter(None, products), key=_Instruction.flops)
+            self._add_flops(computation.id, own.values())
         with suppress(*NOT_COUNTABLE):
             self.roots[computation.id] = root = own[computation.root_id]
             self.bytes[computation.id] = _fused_bytes(own, root)
+
+    def _add_flops(self, computation_id: int, instructions: Collection[_Instruction]) -> None:
+        self.flops[computation_id] = sum(each.flops() for each in instructions)
+        inner = (
+            self.products.get(id)
+            for each in instructions
+            for id in each.proto.called_computation_ids
+        )
+        products = [*(each for each in instructions if each.kind in _PRODUCTS), *inner]
+        self.products[computation_id] = max(filter(None, products), key=_Instruction.flops)
 
     def work_of(self, proto: HloInstructionProto, shapes: Shapes) -> Work | None:
         instruction, work = _Instruction(proto, shapes, self), None

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 
 from ..model import Shapes
-from .model import NOT_COUNTABLE, Exchange, bytes_of
+from .model import Exchange, bytes_of, counted_or_none
 
 _ALL_REDUCE = re.compile(r"CollectiveReduce(?:V[0-9])?|NcclAllReduce|HorovodAllreduce")
 # As in `replica_groups=[4,2]<=[8]`, or `replica_groups={{0,1},{2,3}}`.
@@ -18,13 +17,12 @@ def exchange_of(
     opcode: str, shapes: Shapes, group_size: int | None = None, first_operand: str | None = None
 ) -> Exchange:
     """`opcode` can also be the type of a TensorFlow op."""
-    inputs, result, size = shapes.inputs or (), shapes.outputs or (), None
+    inputs, result = shapes.inputs or (), shapes.outputs or ()
     if _ALL_REDUCE.fullmatch(opcode):
         opcode, result = "all-reduce", inputs[:1] or result
     elif opcode.endswith("-start") and opcode != "all-reduce-start":  # it passes its inputs on
         result = result[len(inputs) : 2 * len(inputs)]
-    with suppress(*NOT_COUNTABLE):
-        size = bytes_of(result) if result else None
+    size = counted_or_none(bytes_of, result) if result else None
     kind = opcode.removesuffix("-start").removesuffix("-done")
     group_size = 2 if kind == "collective-permute" else group_size
     return Exchange(kind, size, group_size, first_operand if opcode.endswith("-done") else None)

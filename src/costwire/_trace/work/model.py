@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..model import Op, Tensor
 
@@ -132,3 +132,10 @@ def number_type(dtype: str | None) -> str | None:
 def _bits(dtype: str) -> int:
     found = _BITS_IN_NAME.match(dtype)
     return int(found[1]) if found else _OTHER_BITS[dtype.removesuffix("_ref")]
+
+
+def counted_or_none(formula: Callable[[Any], int], argument: Any) -> int | None:
+    try:
+        return formula(argument)
+    except NOT_COUNTABLE:
+        return None

@@ -54,25 +54,29 @@ def name_kernels_in_command_buffers(profile: Profile) -> None:
 
 def _schedule(hlo: bytes | None) -> list[_Instruction]:
     """The instructions that start kernels, in order. An empty one ends each computation."""
+    found: list[_Instruction] = []
+    with suppress(DecodeError, KeyError):  # naming the ops reports a corrupt program
+        _add_schedule(hlo or b"", found)
+    return found
+
+
+def _add_schedule(hlo: bytes, found: list[_Instruction]) -> None:
     from ...protos._hlo import HloProto  # declaring XLA's messages is slow, and often not needed
     from ..hlo.instructions import as_kernel_name
 
-    found, only = [], ("id", "instructions.id", "instructions.name", "instructions.opcode")
-    with suppress(DecodeError, KeyError):  # naming the ops reports a corrupt program
-        for schedule in iter_decode(HloProto, hlo or b"", "hlo_module.schedule"):
-            for computation in iter_decode(
-                HloProto, hlo or b"", "hlo_module.computations", only=only
-            ):
-                if order := schedule.sequences.get(computation.id):
-                    by_id = {each.id: each for each in computation.instructions}
-                    found += [
-                        _Instruction(each.name, as_kernel_name(each.name), each.opcode)
-                        for each in map(by_id.__getitem__, order.instruction_ids)
-                        if each.opcode not in _WITHOUT_KERNEL
-                    ]
-                    found.append(_Instruction("", "", ""))
-            break
-    return found
+    schedule = next(iter_decode(HloProto, hlo, "hlo_module.schedule"), None)
+    if schedule is None:
+        return
+    only = ("id", "instructions.id", "instructions.name", "instructions.opcode")
+    for computation in iter_decode(HloProto, hlo, "hlo_module.computations", only=only):
+        if order := schedule.sequences.get(computation.id):
+            by_id = {each.id: each for each in computation.instructions}
+            found += [
+                _Instruction(each.name, as_kernel_name(each.name), each.opcode)
+                for each in map(by_id.__getitem__, order.instruction_ids)
+                if each.opcode not in _WITHOUT_KERNEL
+            ]
+            found.append(_Instruction("", "", ""))
 
 
 class _Matcher:

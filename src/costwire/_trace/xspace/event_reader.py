@@ -24,9 +24,10 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from ... import encode
 from ..._decode import Shared, read_message
 from ..._limits import current_limits
-from ..._plan import plan_for, select
+from ..._plan import plan_for
+from ..._wire import scan_field
 from ...protos import XEvent, XLine, XStat
-from ...wire import read_varint, scan_field
+from ...wire import read_varint
 from .lines import EVENT_TAG, LINE_DEPTH, Line
 
 M = TypeVar("M")
@@ -135,7 +136,7 @@ class EventReader(Generic[M]):
         self._stats: Shared = {}  # the decoder's, as many types have a stat in common
         self._cached_bytes = 0
         self._event_plan = plan_for(XEvent)
-        self._line_plan = plan_for(XLine, select(XLine, _KNOWN_FIELDS))
+        self._line_plan = plan_for(XLine, _KNOWN_FIELDS)
         self._room = current_limits().max_depth - LINE_DEPTH
 
     def read(
@@ -301,11 +302,16 @@ def _clear_value(stat: re.Match[bytes], structure: bytearray) -> int | None:
     elif kind in ("integer", "reference") or (kind == "text" and event[first:last].isascii()):
         structure[first:last] = b"\x80" * (last - first)
     elif kind == "text":  # stays in the mask, so that only this very string matches
-        try:
-            event[first:last].decode()
-        except UnicodeDecodeError:
-            return None
+        return last if _is_utf8(event[first:last]) else None
     return last
+
+
+def _is_utf8(text: bytes) -> bool:
+    try:
+        text.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def _matcher(layout: _Layout, columns: list[tuple[int, int]]) -> _Matcher:

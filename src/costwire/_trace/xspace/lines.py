@@ -7,9 +7,10 @@ from typing import Any
 
 from ..._decode import read_message
 from ..._limits import current_limits
-from ..._plan import plan_for, select
+from ..._plan import plan_for
+from ..._wire import LEN, scan_field
 from ...protos import XLine
-from ...wire import LEN, iter_fields, scan_field
+from ...wire import iter_fields
 
 EVENT_TAG = 4 << 3 | LEN  # of `XLine.events`
 LINE_DEPTH = 2  # how deep an `XLine` is nested in an `XSpace`
@@ -92,7 +93,7 @@ def lines_by_plane(data: bytes) -> list[list[Line]]:
 
 
 def _header(data: bytes) -> XLine:
-    plan, room = plan_for(XLine, select(XLine, HEADER_FIELDS)), current_limits().max_depth
+    plan, room = plan_for(XLine, HEADER_FIELDS), current_limits().max_depth
     header: XLine = read_message(plan, data, 0, len(data), room - LINE_DEPTH, {})
     return header
 

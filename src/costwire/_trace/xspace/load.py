@@ -53,14 +53,7 @@ _IDLE_DEVICES = detail("No ops are recorded on {}.", "device plane")
 def load_profile(entry: Entry, requirements: Requirements) -> Profile:
     if not isinstance(entry.content, bytes):
         entry = entry._replace(content=encode(entry.content))
-    with located_errors(entry):
-        lines = lines_by_plane(entry.content)
-        stamps = _timestamps(lines)
-        profile = _load_planes(entry, lines, requirements)
-        if _timestamps(lines) != stamps:  # one follows its line's events, which is valid but rare
-            profile = _load_planes(entry, lines, requirements)
-        if not profile.having(Role.OP) and not requirements.runtime_events:  # they are all there is
-            profile = _load_planes(entry, lines, requirements._replace(runtime_events=True))
+    profile = _load_events(entry, requirements)
     trace = profile.trace
     host = next(items(entry, "hostnames"), "") or host_in_file_name(entry.file)
     trace.process = Process(host, profile.start_ns)
@@ -70,6 +63,18 @@ def load_profile(entry: Entry, requirements: Requirements) -> Profile:
         note = Note(text, shareable=_HAS_REMARK, is_loss=is_loss)
         trace.notes[note] = trace.memory.notes[note] = 1
         profile.reports_a_loss |= is_loss
+    return profile
+
+
+def _load_events(entry: Entry, requirements: Requirements) -> Profile:
+    with located_errors(entry):
+        lines = lines_by_plane(entry.content)
+        stamps = _timestamps(lines)
+        profile = _load_planes(entry, lines, requirements)
+        if _timestamps(lines) != stamps:  # one follows its line's events, which is valid but rare
+            profile = _load_planes(entry, lines, requirements)
+        if not profile.having(Role.OP) and not requirements.runtime_events:  # they are all there is
+            profile = _load_planes(entry, lines, requirements._replace(runtime_events=True))
     return profile
 
 

@@ -44,18 +44,29 @@ def name_ops(profile: Profile, requirements: Requirements) -> None:
     shapes = _first_shapes(profile) if any(own.shapes for own in types) else {}
     if requirements.work:
         add_work_from_shapes(ops, [key[2] for key in indexes], output_tensors(profile))
-    footprints: dict[int, Footprint] = {}
-    for program, own_indexes in _by_program(programs).items():
-        try:
-            footprints |= _add_from_hlo(profile, program, own_indexes, ops, shapes, requirements)
-        except DecodeError:
-            trace.notes[_BAD_HLO] += 1
-            profile.corrupt_plans += 1
+    footprints = _add_from_programs(profile, programs, ops, shapes, requirements)
     launchers = {own.launcher for own in types}
     trace.ops, profile.programs = list(_final(ops, programs, launchers, requirements)), programs
     for index, found in shapes.items():
         trace.shapes.setdefault(trace.ops[index].name, found)
     profile.footprints = footprints
+
+
+def _add_from_programs(
+    profile: Profile,
+    programs: list[Program | None],
+    ops: list[Op],
+    shapes: dict[int, Shapes],
+    requirements: Requirements,
+) -> dict[int, Footprint]:
+    footprints: dict[int, Footprint] = {}
+    for program, indexes in _by_program(programs).items():
+        try:
+            footprints |= _add_from_hlo(profile, program, indexes, ops, shapes, requirements)
+        except DecodeError:
+            profile.trace.notes[_BAD_HLO] += 1
+            profile.corrupt_plans += 1
+    return footprints
 
 
 def _on_their_devices(types: Collection[EventType]) -> Iterator[tuple[EventType, Op]]:

@@ -40,12 +40,16 @@ def recorded_work(stats: Stats) -> Work | None:
     is_unknown = not flops and (not accessed or stats.get("hlo_category") == "custom-call")
     if is_unknown or min(flops, accessed or 0) < 0:
         return None
-    try:
-        accesses = decode(_Accesses, stats.get("memory_access_breakdown", b"")).memory_accessed
-    except DecodeError:
-        accesses = ()
+    accesses = _accesses(stats).memory_accessed
     off_chip = [max(a.bytes_accessed, 0) for a in accesses if a.memory_space == _MAIN_MEMORY]
     return Work(flops, accessed or None, RECORDED, sum(off_chip) if accesses else None)
+
+
+def _accesses(stats: Stats) -> _Accesses:
+    try:
+        return decode(_Accesses, stats.get("memory_access_breakdown", b""))
+    except DecodeError:
+        return _Accesses()
 
 
 def known_accesses(breakdown: bytes) -> bytes:

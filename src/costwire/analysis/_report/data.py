@@ -57,8 +57,7 @@ def report_data(
     if is_pair := len(inputs) == 2:
         sides = collect_sides(inputs[0], inputs[1], COMPARISON, _COLLECTORS, step, tag, executor)
     else:
-        with on_side(is_before=True):
-            sides = [collect(inputs[0], _REQUIREMENTS, _COLLECTORS, step, tag, executor)]
+        sides = [_collect_alone(inputs[0], step, tag, executor)]
     new_names = names_for_both(*sides) if is_pair else ({},)
     return {
         "causes": {
@@ -67,6 +66,13 @@ def report_data(
         "recordings": [_recording(side, given, names) for side, names in zip(sides, new_names)],
         "comparison": plain(compare(sides[0], sides[1], Selection())) if is_pair else None,
     }, sides
+
+
+def _collect_alone(
+    inputs: AnalysisInputs, step: int | None, tag: str | None, executor: Executor | None
+) -> Collected:
+    with on_side(is_before=True):
+        return collect(inputs, _REQUIREMENTS, _COLLECTORS, step, tag, executor)
 
 
 def _recording(collected: Collected, given: Peaks, names_in_comparison: NewNames) -> dict[str, Any]:
