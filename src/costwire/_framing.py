@@ -149,7 +149,8 @@ class FrameDecoder(Generic[M]):
                 if found := self._split(chunk[start:pos]):
                     self._read_frame(*found, messages)
         except OUT_OF_MEMORY:
-            self._failure = MemoryError()  # without the traceback, which holds memory
+            messages.clear()  # so that `feed` raises now, and leaves memory to handle that
+            self._failure = MemoryError()
         except Exception as error:  # the rest of the chunk is lost, and with it the next header
             self._failure = error
 

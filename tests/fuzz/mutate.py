@@ -31,6 +31,7 @@ SUITE = [
     "limits",
     "partial",
     "arriving",
+    "parents",
     "edit",
 ]
 # The slow tests, and those that need the reference data.

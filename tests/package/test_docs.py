@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 
@@ -20,7 +21,17 @@ def blocks(page, language):
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in _WITH_EXAMPLES)])
 def test_python_examples(page):
-    source = "\n".join(blocks(page, "python"))
+    run_examples(block for block in blocks(page, "python") if "from tensorflow" not in block)
+
+
+def test_porting_with_tensorflow():
+    if not find_spec("tensorflow"):  # CI gives it an environment of its own
+        pytest.skip("needs tensorflow to be installed")
+    run_examples(blocks("docs/porting.md", "python"))
+
+
+def run_examples(examples):
+    source = "\n".join(examples)
     assert "assert" in source
     subprocess.run([sys.executable, "-"], input=source.encode(), cwd=ROOT, check=True)
 

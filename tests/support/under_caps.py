@@ -84,7 +84,7 @@ def in_child(job, spare_bytes):
     ballast = [None]
     outcome(lambda: fill(ballast))
     spare.clear()
-    return outcome(job)
+    os._exit(outcome(job))  # freeing so long a chain crashes some Pythons
 
 
 def fill(chain):
@@ -98,7 +98,7 @@ def run(job, spare_bytes):
     child = os.fork()
     if not child:
         try:
-            os._exit(in_child(job, spare_bytes))
+            in_child(job, spare_bytes)
         finally:
             os._exit(3)
     status = os.waitpid(child, 0)[1]
