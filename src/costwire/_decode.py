@@ -5,7 +5,7 @@ list of values. An iterator is faster than offsets, but stops only at the end of
 So a short sub-message is read from a copy, and a long one in place, through `_tags_before`.
 
 The loop does the common cases inline, with the fewest checks that can notice damage.
-`_explain` then reads the message again to say what is wrong, and where.
+`read_message` catches that, and `_explain` reads the message again to say what is wrong.
 
 A value that grows (a repeated field, a map, unknown bytes, a sub-message that occurs again)
 stays mutable until its message ends. Nothing long is copied twice, so time is linear.

@@ -255,10 +255,10 @@ def _write(name, content="mine"):
     [
         (_write("_decode.py"), "_decode.py changed after vendoring"),
         (_write("_dicts.py"), "_dicts.py changed after vendoring"),
-        (_write("text/_parse.py"), "did not write text/_parse.py"),
+        (_write("text/_parse.py"), "replace your own text/_parse.py"),
         (_write("text"), "a link or a file is in the way of text/"),
         (_write("vendored.json", "[]"), "vendored.json is damaged"),
-        (lambda dest: (dest / "vendored.json").unlink(), "did not write LICENSE, __init__.py"),
+        (lambda dest: (dest / "vendored.json").unlink(), "replace your own LICENSE, __init__.py"),
         (_link_protos, "in the way of protos/"),
         (_record_a_path_outside, "in the way of ../__init__.py"),
     ],
@@ -275,7 +275,7 @@ def test_nothing_changes_if_a_file_is_not_its_own(run, vendor, dest, change, rea
 @pytest.mark.parametrize(
     ("arguments", "reason"),
     [
-        (["shop", "StepStats"], "did not write __init__.py"),
+        (["shop", "StepStats"], "replace your own __init__.py"),
         (["shop/my-copy"], "cannot import a package that is called 'my-copy'"),
         (["shop/perf", "StepStat"], "no message is called 'StepStat'"),
         (["shop/perf", "--with=text,jsn"], "no part is called 'jsn'; there are streams"),

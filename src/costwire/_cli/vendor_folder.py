@@ -60,11 +60,11 @@ class Folder:
             raise Error(f"a link or a file is in the way of {listed(outside, 'and')}")
         harmed = [name for name in sorted(names) if not self._may_change(name, files.get(name))]
         if edited := [name for name in harmed if name in self._digests]:
-            advice = "keep your changes elsewhere, and delete what they are in"
+            advice = "save your changes elsewhere, and delete the changed files"
             raise Error(f"{listed(edited, 'and')} changed after vendoring; {advice}")
         if harmed:
-            advice = "move that away, or give the copy a folder of its own"
-            raise Error(f"costwire did not write {listed(harmed, 'or')}; {advice}")
+            advice = "give the copy a folder of its own"
+            raise Error(f"this would replace your own {listed(harmed, 'and')}; {advice}")
 
     def _is_plain_path(self, name: str) -> bool:
         """Neither a link nor a `..` in the record may lead out of the folder."""
