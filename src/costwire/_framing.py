@@ -168,7 +168,7 @@ class FrameDecoder(Generic[M]):
             error._mark_as_corrupt()
             error._inside("", self._count)
             if self._on_error is None:
-                raise
+                raise error  # on Python 3.9, a bare `raise` would bring back its first class
             error.__context__ = None  # an error that is kept must not keep the frame's bytes
             self._on_error(error.with_traceback(None))
         self._count += 1

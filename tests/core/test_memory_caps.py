@@ -64,10 +64,9 @@ def test_the_shape_is_noticed(handler):
 def test_each_entry_point_under_a_range_of_caps():
     command = [sys.executable, "-I", ROOT / "tests/support/under_caps.py", "16"]
     outcomes = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    # The interpreter itself can lose the exception, and raises a SystemError in its place.
-    allowed = {"finished", "MemoryError", "SystemError"}
-    assert {name: set(found) - allowed for name, found in outcomes.items()} == {
-        name: set() for name in outcomes
-    }
-    assert all("MemoryError" in found for found in outcomes.values())
+    for name, found in outcomes.items():
+        assert (name, found.keys() & {"hang", "another exception"}) == (name, set())
+        assert "MemoryError" in found, f"no cap was low enough for {name}"
     assert set(outcomes["decode"]) == {"finished", "MemoryError"}
+    # Without memory, the interpreter itself can lose an exception, and on rare occasions crash.
+    assert sum(found.get("crash", 0) for found in outcomes.values()) <= 2

@@ -125,19 +125,21 @@ _USES = {
     "text": "perf.text.loads(S, perf.text.dumps(s)) == s",
     "protojson": "perf.protojson.loads(S, perf.protojson.dumps(s)) == s",
     "json": "perf.protojson.dumps(s)",
-    "testing": "[find(e, bool) for e in (t.messages(S), t.runs(), t.profiles(), t.memory_logs())]",
+    "testing": "[*map(first, (t.messages(S), t.runs(), t.profiles(), t.memory_logs()))]",
     "readers": "perf.load(sys.argv[1]).message",
     "analysis": "perf.analysis.why(sys.argv[1]).verdict",
     "command": "subprocess.check_output([sys.executable, '-Sm', 'shop.perf', sys.argv[1]])",
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", PARTS)
 def test_each_part_has_all_that_it_needs(vendor, dest, part):
     vendor("StepStats", "--with", part, "--attrs")
     script = "import subprocess, sys; from shop import perf\n"
     if part == "testing":
-        script += "from hypothesis import find; from shop.perf import testing as t\n"
+        script += "from hypothesis import find, settings; from shop.perf import testing as t\n"
+        script += "first = lambda each: find(each, bool, settings=settings(phases=['generate']))\n"
     script += "S, b = perf.protos.StepStats, bytes([10, 0]); s = perf.decode(S, b)\n"
     script += f"print(bool({_USES[part]}))"
     flags = () if part == "testing" else ("-S",)

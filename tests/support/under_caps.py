@@ -29,7 +29,7 @@ def jobs():
     data, as_text, as_json = cw.encode(stats), text.dumps(stats), protojson.dumps(stats)
     framed, as_dict = b"".join(map(cw.frame, lane.node_stats * 3)), cw.to_dict(stats)
     records, events = io.BytesIO(), io.BytesIO()
-    readers.write_tfrecords(records, map(cw.encode, lane.node_stats * 3))
+    readers.write_tfrecords(records, [b"record"] * 4000)
     readers.write_events(events, [readers.Record(RunMetadata(step_stats=stats), 1, "tag", 1.0)])
     return {
         "decode": lambda: cw.decode(StepStats, data),
