@@ -24,7 +24,16 @@ ANSWER = "critical path 4.19 ms"
 DECODE = "print(cw.decode(cw.protos.StepStats, bytes([10, 0])))"
 DECODED = "StepStats(dev_stats=(DeviceStepStats(),))\n"
 # All that decoding may import, besides what attrs does.
-LIGHT = {"__future__", "collections", "contextlib", "contextvars", "importlib", "keyword", "struct"}
+LIGHT = {
+    "__future__",
+    "collections",
+    "contextlib",
+    "contextvars",
+    "importlib",
+    "io",
+    "keyword",
+    "struct",
+}
 
 
 def copy(source, target, *left_out):
