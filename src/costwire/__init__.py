@@ -27,7 +27,7 @@ from ._kinds import (
     UINT64,
     Enum,
 )
-from ._lazy import import_part
+from ._lazy import import_attribute
 from ._limits import limits
 from ._message import Message, fields, full_name, has_field, unknown_fields, which_oneof
 
@@ -84,8 +84,8 @@ __all__ = [
 ]
 
 # What a vendored copy may lack is loaded on first use. The modules stay out of __all__.
-_MODULES = ("analysis", "protojson", "protos", "readers", "text", "wire")
 _MODULE_OF = {
+    **{name: name for name in ("analysis", "protojson", "protos", "readers", "text", "wire")},
     "FrameDecoder": "_framing",
     "frame": "_framing",
     "from_dict": "_dicts",
@@ -121,12 +121,7 @@ else:
     def __getattr__(name: str) -> object:
         if name == "__all__":
             return [each for each in _NAMES if hasattr(sys.modules[__name__], each)]
-        if name in _MODULES:
-            return import_part(__name__, name, name)
-        if name not in _MODULE_OF:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        found = globals()[name] = getattr(import_part(__name__, _MODULE_OF[name], name), name)
-        return found
+        return import_attribute(__name__, name, _MODULE_OF)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__getattr__("__all__")})

@@ -200,9 +200,7 @@ def _frozen(field: Field, value: Any) -> FrozenMap | tuple[Any, ...]:
         if not isinstance(value, Mapping):
             raise EncodeError(f"expected a mapping, got {type_name(value)}", field._label)
         return FrozenMap(dict(value))
-    if type(value) is not list and (
-        isinstance(value, (str, bytes, bytearray, Mapping)) or not isinstance(value, Iterable)
-    ):
+    if isinstance(value, (str, bytes, bytearray, Mapping)) or not isinstance(value, Iterable):
         raise EncodeError(f"expected a sequence of items, got {type_name(value)}", field._label)
     return tuple(value)
 

@@ -20,7 +20,7 @@ from ._field import Field
 from ._kinds import BOOL, STRING, EnumKind, Float, Scalar, too_long, wrong_class
 from ._limits import current_limits, too_deep
 from ._message import Message, Schema, schema_of
-from ._wire import LEN, MAX_LENGTH, MAX_VARINT, append_varint
+from ._wire import LEN, MAX_LENGTH, MAX_VARINT, varint
 
 _INTEGER, _MESSAGE, _MESSAGES, _TEXT, _BYTE, _OTHER = (object() for _ in range(6))
 
@@ -37,9 +37,7 @@ class _Varints(dict[int, bytes]):
     def __missing__(self, value: int) -> bytes:
         if len(self) >= SHARED_COUNT:
             self.clear()
-        out = bytearray()
-        append_varint(out, value)
-        encoded = self[value] = bytes(out)
+        encoded = self[value] = varint(value)
         return encoded
 
 

@@ -9,8 +9,7 @@ if TYPE_CHECKING:
 
 _LONGEST_QUOTE, _LONGEST_PATH = 40, 160
 
-# Python 3.11 raises the second if it has no memory for a call. docs/development.md says why a
-# function that handles any exception must be short.
+# Without memory, CPython can lose the first and raise the second.
 OUT_OF_MEMORY = (MemoryError, SystemError)
 
 

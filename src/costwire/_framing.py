@@ -15,15 +15,9 @@ from ._kinds import checked_length
 from ._limits import check_size, current_limits
 from ._message import M, Message
 from ._plan import plan_for
-from ._wire import MAX_LENGTH_SIZE, Buffer, append_varint, cut_off, scan_varint
+from ._wire import MAX_LENGTH_SIZE, Buffer, cut_off, scan_varint, varint
 
 FramingName = Literal["delimited", "grpc"]
-
-
-def _delimited_header(size: int) -> bytes:
-    header = bytearray()
-    append_varint(header, size)
-    return bytes(header)
 
 
 def _delimited_size(header: bytes, offset: int) -> int:
@@ -51,7 +45,7 @@ class _Framing(NamedTuple):
 
 
 _FRAMINGS = {
-    "delimited": _Framing(_delimited_header, _delimited_size),
+    "delimited": _Framing(varint, _delimited_size),
     "grpc": _Framing(_grpc_header, _grpc_size),
 }
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any, Generic, TypeVar
 
@@ -28,11 +29,18 @@ class lazy(Generic[T]):
         return value
 
 
-def import_part(package: str, module: str, name: str) -> Any:
-    """Import the module that has the package's attribute `name`, if this copy has the module."""
+def import_attribute(package: str, name: str, module_of: Mapping[str, str]) -> Any:
+    """A package's `__getattr__`. A name that `module_of` maps to itself is that module."""
+    if name not in module_of:
+        raise AttributeError(f"module {package!r} has no attribute {name!r}")
+    path = f"{package}.{module_of[name]}"
     try:
-        return import_module(f".{module}", package)
+        module = import_module(path)
     except ModuleNotFoundError as error:
-        if error.name != f"{package}.{module}":
+        if error.name != path:
             raise
-    raise AttributeError(f"{package}.{name} was left out of this copy; see costwire vendor --help")
+        reason = "was left out of this copy; see costwire vendor --help"
+        raise AttributeError(f"{package}.{name} {reason}") from None
+    found = module if module_of[name] == name else getattr(module, name)
+    setattr(sys.modules[package], name, found)
+    return found

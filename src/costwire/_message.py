@@ -48,7 +48,8 @@ class Schema:
         self.has_check = False  # whether the user wrote an `__attrs_post_init__`
         # Decoding, encoding and `replace` keep their tables here.
         self.builder: Callable[..., Any] | None = None
-        self.read_plans: dict[object, Any] = {}
+        self.read_plan: Any = None
+        self.partial_plans: dict[object, Any] = {}
         self.write_plan: Any = None
         self.plain_slots: dict[str, int] = {}
 

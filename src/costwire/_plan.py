@@ -102,13 +102,16 @@ class Plan:
 
 def plan_for(cls: type[Message], only: Iterable[str] | None = None) -> Plan:
     """The plan for the dotted paths in `only`, or for every field."""
-    plans = class_schema(cls).read_plans
-    paths = None if only is None else (only,) if isinstance(only, str) else tuple(only)
-    plan: Plan | None = plans.get(paths)
+    schema = class_schema(cls)
+    if only is None:
+        schema.read_plan = schema.read_plan or Plan(cls, schema.fields, None)
+        return schema.read_plan  # type: ignore[no-any-return]
+    paths = only if isinstance(only, str) else tuple(only)
+    plan: Plan | None = schema.partial_plans.get(paths)
     if plan is None:
-        if len(plans) >= _MOST_PLANS:  # the paths may come from outside, without end
-            plans.clear()
-        plan = plans[paths] = Plan(cls, cls._schema.fields, select(cls, paths))
+        if len(schema.partial_plans) >= _MOST_PLANS:  # the paths may come from outside
+            schema.partial_plans.clear()
+        plan = schema.partial_plans[paths] = Plan(cls, schema.fields, select(cls, paths))
     return plan
 
 

@@ -30,6 +30,12 @@ def append_varint(out: bytearray, value: int) -> None:
     out.append(value)
 
 
+def varint(value: int) -> bytes:
+    out = bytearray()
+    append_varint(out, value)
+    return bytes(out)
+
+
 def scan_varint(
     data: Buffer, pos: int, end: int, offset: int, what: str = "varint", max_size: int = 10
 ) -> tuple[int, int]:

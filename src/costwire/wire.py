@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from ._buffers import checked_view
+from ._errors import DecodeError
 from ._kept_limits import keeps_limits
 from ._wire import (
     EGROUP,
@@ -17,6 +19,8 @@ from ._wire import (
     Buffer,
     append_varint,
     scan_field,
+    scan_length,
+    scan_tag,
     scan_varint,
 )
 
@@ -60,3 +64,15 @@ def iter_fields(data: Buffer, start: int = 0, end: int | None = None) -> Iterato
         tag, value_start, value_end, after = scan_field(data, pos, end)
         yield RawField(tag >> 3, tag & 7, pos, value_start, value_end)
         pos = after
+
+
+def length_header_at(data: Buffer, offset: int) -> tuple[int, int, int, int] | None:
+    """The header of a field with a length, even if its value is cut off; None for anything else.
+
+    It is (tag, the length's start, the length, the value's start).
+    """
+    with suppress(DecodeError):
+        tag, after_tag = scan_tag(data, offset, len(data))
+        if tag & 7 == LEN:
+            return tag, after_tag, *scan_length(data, after_tag, len(data), offset)
+    return None

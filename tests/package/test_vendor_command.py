@@ -158,11 +158,7 @@ def missing_imports(folder):
                 modules = [node.module] if node.module else []
                 if base == folder and not modules:
                     names = [alias.name for alias in node.names]
-                    modules = [
-                        cw._MODULE_OF.get(n, n)
-                        for n in names
-                        if n in (*cw._MODULE_OF, *cw._MODULES)
-                    ]
+                    modules = [cw._MODULE_OF[name] for name in names if name in cw._MODULE_OF]
                 for module in modules:
                     target = base.joinpath(*module.split("."))
                     if not (target.is_dir() or target.with_suffix(".py").exists()):

@@ -22,8 +22,7 @@ from . import limits as limit_options
 from .signals import discard_output, interrupt_on_signals
 
 if TYPE_CHECKING:  # for tools such as PyInstaller, which find modules by their import statements
-    # ruff: noqa: F401
-    from . import (
+    from . import (  # noqa: F401
         convert,
         costs,
         diff,

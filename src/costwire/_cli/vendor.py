@@ -59,8 +59,8 @@ def _vendor(folder: Folder, choice: Choice) -> list[str]:
     """Return the lines that say what the folder now holds."""
     if folder.choice and not any(choice):
         choice = folder.choice
-    files = files_for(choice)
     attrs = attrs_release() if choice.attrs else None
+    files = files_for(choice, attrs)
     removed = folder.fill(files, choice, attrs)
     size = f"{counted(len(files), 'file')}, {sum(map(len, files.values())) / 1000:,.0f} kB"
     contents = listed([*(choice.messages or ["all messages"]), *choice.parts], "and")

@@ -66,7 +66,7 @@ class AttrsRelease(NamedTuple):
     licence: str
 
 
-def files_for(choice: Choice) -> dict[str, bytes]:
+def files_for(choice: Choice, attrs: AttrsRelease | None) -> dict[str, bytes]:
     """The content of each file, by its path in the copy."""
     package = resources.files(_PACKAGE)
     if not package.joinpath("_declare.py").is_file():
@@ -80,10 +80,10 @@ def files_for(choice: Choice) -> dict[str, bytes]:
     paths += (path for part in parts for path in part.paths)
     files = {name: content for path in paths for name, content in _read(package, path)}
 
-    statement = b"from . import attr" if choice.attrs else b"import attr"
+    statement = b"from . import attr" if attrs else b"import attr"
     files["_declare.py"] = _IMPORT_OF_ATTRS.sub(statement, files["_declare.py"])
-    if choice.attrs:
-        files["attr/LICENSE"] = attrs_release().licence.encode()
+    if attrs:
+        files["attr/LICENSE"] = attrs.licence.encode()
         installed = _read(resources.files("attr"), "")
         files.update((f"attr/{name}", content) for name, content in installed)
     return files

@@ -192,7 +192,11 @@ class _Trimmer:
         }
         holders: list[Any] = [plane, *events, *metadata.values()]
         used = {id for each in holders for s in each.stats for id in (s.metadata_id, s.ref_value)}
-        lines = (replace(line.header, events=own) for line, own in zip(all_lines, kept) if own)
+        lines = (
+            replace(line.header, events=line_events)
+            for line, line_events in zip(all_lines, kept)
+            if line_events
+        )
         return replace(
             plane,
             lines=tuple(lines),

@@ -9,9 +9,9 @@ from contextlib import suppress
 
 from .._errors import CutOffError, DecodeError
 from .._limits import current_limits
-from .._wire import I32, LEN, SGROUP, VARINT, scan_length, scan_tag
+from .._wire import I32, LEN, SGROUP, VARINT
 from ..text._write import bytes_literal, string_literal
-from ..wire import RawField, iter_fields, read_varint
+from ..wire import RawField, iter_fields, length_header_at, read_varint
 
 _CONTROL = re.compile(rb"[\0-\x1f]")
 
@@ -47,21 +47,12 @@ def _field(data: bytes, field: RawField, depth: int) -> Iterator[_Line]:
         yield offset, depth, f"{number}: {_value(wire_type, data[start:end])}"
 
 
-def _length_field_at(data: bytes, offset: int) -> tuple[int, int, int] | None:
-    """The tag, the size and the value's start, if a field with a length starts there."""
-    with suppress(DecodeError):
-        tag, after_tag = scan_tag(data, offset, len(data))
-        if tag & 7 == LEN:
-            return tag, *scan_length(data, after_tag, len(data), offset)
-    return None
-
-
 def _cut_off_field(data: bytes, error: DecodeError, depth: int) -> Iterator[_Line]:
     """Show what there is of a value that the end of the data cuts off."""
-    header = _length_field_at(data, error.offset)
+    header = length_header_at(data, error.offset)
     if header is None:
         return
-    tag, size, start = header
+    tag, _, size, start = header
     comment = f"# cut off after {len(data) - start} of {size} bytes"
     if _may_nest(depth) and _is_message(data, start, len(data), may_be_cut_off=True):
         yield error.offset, depth, f"{tag >> 3} {{  {comment}"

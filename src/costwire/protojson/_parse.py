@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from functools import lru_cache
+from functools import cache
 from typing import Any, NoReturn
 
 from .._errors import OUT_OF_MEMORY, ParseError, quoted
@@ -94,7 +94,7 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ParseError(f'{name} is not JSON; write "{name}" in quotes')
 
 
-@lru_cache(maxsize=4096)
+@cache
 def _steps(plan: Plan) -> dict[str, Step]:
     steps = list(steps_of(plan, reader))
     keys = json_keys(plan.cls._schema, ParseError) if plan.cls else {}  # a map entry has no class

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from base64 import b64encode
 from collections.abc import Iterator
+from functools import cache
 from math import isfinite
 from operator import index
 from typing import Any
@@ -38,6 +39,7 @@ def json_pieces(members: dict[str, Any]) -> Iterator[str]:
     return _encoder(compact=False, proto_names=False).iterencode(members)
 
 
+@cache
 def _encoder(compact: bool, proto_names: bool) -> json.JSONEncoder:
     return json.JSONEncoder(
         indent=None if compact else 2,

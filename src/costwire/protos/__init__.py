@@ -7,7 +7,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from .._errors import Error, quoted
-from .._lazy import import_part
+from .._lazy import import_attribute
 from .._message import Message
 
 _NAMES_BY_MODULE = {
@@ -78,10 +78,7 @@ else:
     def __getattr__(name: str) -> object:
         if name == "__all__":  # a vendored copy may lack some of the modules
             return ["by_name", *filter(_find, _MODULE_OF)]
-        if name not in _MODULE_OF:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        found = globals()[name] = getattr(import_part(__name__, _MODULE_OF[name], name), name)
-        return found
+        return import_attribute(__name__, name, _MODULE_OF)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__getattr__("__all__")})

@@ -128,10 +128,13 @@ def _one_message(
         parse_as = partial(_parse_text, text)
         if len(text) > HEAD_SIZE and len(candidates) > 1 and skipped is None:
             candidates = _furthest(candidates, text[:HEAD_SIZE])
-    entries = (_parse_one(candidates, parse_as, whole, skipped) for whole in [text])
+
+    def entries() -> Iterator[Entry]:
+        yield _parse_one(candidates, parse_as, text, skipped)
+
     if len(candidates) == 1 and len(text) > HEAD_SIZE:  # parse it only if it is wanted
-        return IdentifiedFile(tuple(candidates), entries, is_stream=False)
-    entry = next(entries)
+        return IdentifiedFile(tuple(candidates), entries(), is_stream=False)
+    entry = next(entries())
     return IdentifiedFile((entry.cls,), iter([entry]), is_stream=False)
 
 

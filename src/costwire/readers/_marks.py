@@ -58,7 +58,8 @@ def with_marks(space: protos.XSpace, marks: Marks) -> protos.XSpace:
         stats=(protos.XStat(metadata_id=1, bytes_value=encode(marks)),),
         stat_metadata={1: protos.XStatMetadata(id=1, name="marks")},
     )
-    return replace(space, planes=(*(own for own in space.planes if own.name != MARK), plane))
+    recorded_planes = (other for other in space.planes if other.name != MARK)
+    return replace(space, planes=(*recorded_planes, plane))
 
 
 def with_loss_marked(entry: Entry) -> Entry:

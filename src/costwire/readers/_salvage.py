@@ -9,7 +9,8 @@ from .._decode import decode, tag_at
 from .._errors import CutOffError, DecodeError
 from .._message import Message
 from .._notes import Note, listed, loss
-from .._wire import LEN, scan_field, scan_length, scan_tag
+from .._wire import scan_field
+from ..wire import length_header_at
 from ._candidates import PROGRAM
 from ._diagnose import damage_like
 from ._record import Entry
@@ -119,14 +120,6 @@ def _decoded(cls: type[Message], data: bytes) -> Message | DecodeError:
         return error.with_traceback(None)
 
 
-def _value_start(data: bytes, offset: int) -> tuple[int, int] | None:
-    """Where the length and the value of the field at `offset` start, if that much is sound."""
-    with suppress(DecodeError):
-        after_tag = scan_tag(data, offset, len(data))[1]
-        return after_tag, scan_length(data, after_tag, len(data), offset)[1]
-    return None
-
-
 def _cut(cls: type[Message], data: bytes, start: int) -> _Cut:
     """Shorten the cut-off message at `start` to its complete fields, and fix its lengths."""
     pos, counts, _ = _whole_fields(data, start)
@@ -136,10 +129,10 @@ def _cut(cls: type[Message], data: bytes, start: int) -> _Cut:
         return _Cut(kept, pos, [], [])
     name = f"{field.name}[{counts.get(tag, 0)}]" if field.repeated else field.name
     later = [other.name for other in cls._schema.fields if other.number > field.number]
-    starts = _value_start(data, pos)
-    if not starts or tag & 7 != LEN or field._scalar or field.kind.__qualname__ not in _LISTS:
+    header = length_header_at(data, pos)
+    if not header or field._scalar or field.kind.__qualname__ not in _LISTS:
         return _Cut(kept, pos, [name], later)
-    after_tag, body = starts
+    _, after_tag, _, body = header
     inner = _cut(field.kind, data, body)
     # The length keeps its width, so that an offset means the same before and after.
     size, width = len(inner.kept), body - after_tag

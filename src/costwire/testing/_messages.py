@@ -20,7 +20,7 @@ from .._field import Field
 from .._kinds import BOOL, BYTES, DOUBLE, FLOAT, INT32, STRING, UINT64, EnumKind, Scalar
 from .._message import UNKNOWN, M, Message, class_schema, fields
 from .._plan import resolve_path
-from .._wire import EGROUP, I32, I64, LEN, SGROUP, VARINT, append_varint
+from .._wire import EGROUP, I32, I64, LEN, SGROUP, VARINT, varint
 
 _NOT_INTEGERS: dict[Scalar, SearchStrategy[Any]] = {
     BOOL: st.booleans(),
@@ -206,18 +206,12 @@ def _records(number: int) -> SearchStrategy[bytes]:
     """A well-framed field of each wire type."""
 
     def tag(wire_type: int) -> bytes:
-        return _varint(number << 3 | wire_type)
+        return varint(number << 3 | wire_type)
 
     return st.one_of(
-        _scalars(UINT64).map(lambda value: tag(VARINT) + _varint(value)),
+        _scalars(UINT64).map(lambda value: tag(VARINT) + varint(value)),
         st.binary(min_size=8, max_size=8).map(lambda raw: tag(I64) + raw),
-        st.binary(max_size=4).map(lambda raw: tag(LEN) + _varint(len(raw)) + raw),
+        st.binary(max_size=4).map(lambda raw: tag(LEN) + varint(len(raw)) + raw),
         st.just(tag(SGROUP) + b"\x08\x01" + tag(EGROUP)),
         st.binary(min_size=4, max_size=4).map(lambda raw: tag(I32) + raw),
     )
-
-
-def _varint(value: int) -> bytes:
-    out = bytearray()
-    append_varint(out, value)
-    return bytes(out)

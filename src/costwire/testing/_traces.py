@@ -75,15 +75,13 @@ def _on_host(op: Execution, number: int, step: list[Execution], date: int) -> pr
         all_end_rel_micros=op.launched - op.start,
         memory=(used,),
         memory_stats=protos.MemoryStats(),
-        output=(
-            protos.NodeOutput(tensor_description=_tensor(op, number if op.has_buffer else None)),
-        ),
+        output=(protos.NodeOutput(tensor_description=_tensor(op, number, op.has_buffer)),),
     )
     return _with_unknown(node, op)
 
 
 def _with_unknown(message: M, op: Execution) -> M:
-    return decode(type(message), encode(message) + op.unknown)
+    return decode(type(message), encode(message) + op.unknown) if op.unknown else message
 
 
 def _cost_node(op: Execution, number: int) -> protos.CostGraphDef.Node:
@@ -170,17 +168,17 @@ def _in_turn(several: list[list[Execution]]) -> Iterator[tuple[int, int, list[Ex
         now += length(step) + 100
 
 
-def _tensor(op: Execution, allocation_id: int | None) -> protos.TensorDescription:
+def _tensor(op: Execution, allocation_id: int, has_buffer: bool = True) -> protos.TensorDescription:
     buffer = protos.AllocationDescription(
         requested_bytes=op.size,
         allocated_bytes=op.size,
         allocator_name=_allocator(op),
-        allocation_id=allocation_id or 0,
+        allocation_id=allocation_id,
     )
     return protos.TensorDescription(
         dtype=protos.DataType.DT_FLOAT,
         shape=_shape(op),
-        allocation_description=buffer if allocation_id else None,
+        allocation_description=buffer if has_buffer else None,
     )
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache
 from typing import Any
 
 from .._decode import NOT_UTF8, finish
@@ -73,7 +73,7 @@ def first_field_name(text: str) -> str | None:
     return name if colon or token in ("{", "<", "[") else None
 
 
-@lru_cache(maxsize=4096)
+@cache
 def _steps(plan: Plan) -> dict[str, Step]:
     return {step.field.proto_name: step for step in steps_of(plan, reader)}
 
@@ -128,8 +128,7 @@ class _Parser:
             step = steps[name]
             slot, bit, field, _, inner, _ = step
             if not colon and inner is None:
-                index = len(values[slot]) if field.repeated else None
-                raise expected("':'", token)._inside(name, index)
+                raise _inside_field(expected("':'", token), step, values[slot])
             if field.repeated or field.key:
                 if not seen & bit:
                     values[slot] = {} if field.key else []
@@ -152,7 +151,7 @@ class _Parser:
                 elif (value := self.known_value(step, item, room)) is not None:
                     container.append(value)
         except ParseError as error:
-            raise _inside_collection(error, step, container) from None
+            raise _inside_field(error, step, container) from None
 
     def add_entry(self, step: Step, entries: Any, token: str, room: int) -> None:
         skipped_before = self.values_skipped
@@ -250,8 +249,8 @@ class _Parser:
             raise expected("a value", token)
 
 
-def _inside_collection(error: ParseError, step: Step, container: Any) -> ParseError:
-    return error._inside(step.field.proto_name, len(container) if step.field.repeated else None)
+def _inside_field(error: ParseError, step: Step, so_far: Any) -> ParseError:
+    return error._inside(step.field.proto_name, len(so_far) if step.field.repeated else None)
 
 
 def _not_a_field(token: str, closer: str) -> ParseError:

@@ -125,12 +125,12 @@ class ModuleWork:
 
     def add(self, computation: HloComputationProto, shapes: Mapping[int, Shapes]) -> None:
         """`shapes` are by the id of an instruction."""
-        own = {p.id: _Instruction(p, shapes[p.id], self) for p in computation.instructions}
+        by_id = {p.id: _Instruction(p, shapes[p.id], self) for p in computation.instructions}
         with suppress(*NOT_COUNTABLE):
-            self._add_flops(computation.id, own.values())
+            self._add_flops(computation.id, by_id.values())
         with suppress(*NOT_COUNTABLE):
-            self.roots[computation.id] = root = own[computation.root_id]
-            self.bytes[computation.id] = _fused_bytes(own, root)
+            self.roots[computation.id] = root = by_id[computation.root_id]
+            self.bytes[computation.id] = _fused_bytes(by_id, root)
 
     def _add_flops(self, computation_id: int, instructions: Collection[_Instruction]) -> None:
         self.flops[computation_id] = sum(each.flops() for each in instructions)
