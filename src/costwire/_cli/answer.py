@@ -34,8 +34,8 @@ REDACTED = Note("Redacted. Known op types, shapes, sizes, times and the structur
 
 _TABLE_ROWS = 20
 _OPTIONS = (  # these go to the analysis under the same names
-    *("step", "tag", "by", "depth", "kind", "name", "device"),
-    *("sort", "peak_flops", "peak_bandwidth"),
+    *("step", "tag", "step_function", "by", "depth", "kind", "name", "device"),
+    *("sort", "peak_flops", "peak_bandwidth", "fail_work_above", "fail_above", "fail_memory_above"),
 )
 _RATE = r"(?i)\s*([0-9.]+(?:e\+?[0-9]+)?)\s*(?:([kMGTP])(i?))?(?:(?:FLOP|(?-i:B))(?:/?s)?)?\s*"
 

@@ -105,7 +105,7 @@ def _entries(arguments: argparse.Namespace, reader: Reader) -> Iterator[Entry]:
     if arguments.step is not None:
         from .._share.trim import trimmed
 
-        entries = trimmed(entries, arguments.step, reader.notes)
+        entries = trimmed(entries, arguments.step, arguments.step_function, reader.notes)
     if redactor := answer.redactor(arguments):
         entries = map(redactor, entries)
     labels = FileLabels()

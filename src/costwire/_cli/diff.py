@@ -10,16 +10,27 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, Union
 
+from .. import Error
 from .._notes import Importance, counted, printable, shareable
 from .._trace.model import UNKNOWN_TENSOR
+from ..analysis._comparison.changes import Change
+from ..analysis._comparison.gate import (
+    FAILED,
+    PASSED,
+    UNDECIDED,
+    WORK,
+    growth_text,
+    percentage,
+    title,
+)
 from ..analysis._comparison.op_rows import OpChange, shapes_differ
+from ..analysis._comparison.peaks import large_programs
 from ..analysis._comparison.wall import STEPS
-from ..analysis._diff import CauseChange, Change, Diff, diff
+from ..analysis._diff import CauseChange, Diff, diff
 from ..analysis._selection import GROUPINGS
 from ..analysis._units import format_amount, format_bytes, format_time, signed
-from . import answer, inputs, markdown, thresholds
+from . import answer, inputs, markdown
 from .table import Column, table_lines, text_column
-from .thresholds import WORK, Excess, growth_text, large_programs, title
 
 EXAMPLES = """\
   costwire diff old.pb new.pb                           what got slower, faster or bigger
@@ -31,7 +42,7 @@ EXAMPLES = """\
   costwire diff a.log b.log --fail-memory-above 5%      status 1 if a peak is 5% higher
 """
 
-_THRESHOLD_EXCEEDED = 1
+_EXIT_STATUS = {None: 0, PASSED: 0, FAILED: 1, UNDECIDED: 2}
 _LEAST_SHARE_OF_PART = 0.01  # of the wall time, for the time around the steps to be shown
 _MOST_PROGRAMS = 5
 _UNCHANGED = ("same", "noise")
@@ -55,7 +66,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     answer.add_selection(parser, GROUPINGS)
     parser.set_defaults(by=None)  # then the output starts with the grouping that says the most
     answer.add_output(parser, more_formats=["markdown"])
-    thresholds.add_arguments(parser)
+    group = parser.add_argument_group("thresholds, for exit status 1, or 2 if undecided")
+    for option, what in {
+        "--fail-work-above": "FLOPs, bytes, op executions or compiles",
+        "--fail-above": "the wall time, or with --kind, --name or --device of those ops' time",
+        "--fail-memory-above": "an allocator's peak, or a program's planned peak",
+    }.items():
+        group.add_argument(option, type=_threshold, metavar="N%", help=f"growth of {what}")
+
+
+def _threshold(text: str) -> str:
+    try:
+        percentage(text)
+    except Error as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return text
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -63,24 +88,26 @@ def run(arguments: argparse.Namespace) -> int:
     if len(sides) != 2:
         arguments.refuse("give two files or directories, or put --vs between the two sides")
     result = answer.analyse(diff, arguments, *sides)
-    excesses = thresholds.judge(result, arguments)
-    _show(result, excesses, arguments)
-    for excess in excesses or ():
-        print(f"costwire: {printable(excess.text)}", file=sys.stderr)
-    return _THRESHOLD_EXCEEDED if any(excess.fails for excess in excesses or ()) else 0
+    _show(result, arguments)
+    for reason in result.reasons if result.gate != PASSED else ():
+        inputs.print_to_stderr(f"costwire: {printable(reason)}")
+    return _EXIT_STATUS[result.gate]
 
 
-def _show(result: Diff, excesses: list[Excess] | None, arguments: argparse.Namespace) -> None:
+def _show(result: Diff, arguments: argparse.Namespace) -> None:
     # A reader that leaves early must not turn a failure into success.
     with suppress(BrokenPipeError):
         if arguments.format == "markdown":
-            print(*_markdown(result, excesses, arguments), sep="\n")
+            print(*_markdown(result, arguments), sep="\n")
         else:
             answer.show(result, arguments, lambda result, _: _lines(result, arguments))
         sys.stdout.flush()
 
 
 def _lines(result: Diff, arguments: argparse.Namespace) -> Iterator[str]:
+    if result.gate:
+        yield f"gate: {result.gate}"
+        yield from (*(f"  {printable(reason)}" for reason in result.reasons), "")
     for position, block in enumerate(_blocks(arguments.by, result)):
         yield from [""] if position else []
         if isinstance(block, str):
@@ -97,12 +124,9 @@ def _lines(result: Diff, arguments: argparse.Namespace) -> Iterator[str]:
             yield from lines[top:]
 
 
-def _markdown(
-    result: Diff, excesses: list[Excess] | None, arguments: argparse.Namespace
-) -> Iterator[str]:
-    outcome = "failed" if any(excess.fails for excess in excesses or ()) else "passed"
-    yield f"### costwire diff{'' if excesses is None else f': {outcome}'}"
-    yield from _bullets(excess.text for excess in excesses or ())
+def _markdown(result: Diff, arguments: argparse.Namespace) -> Iterator[str]:
+    yield f"### costwire diff: {result.gate}" if result.gate else "### costwire diff"
+    yield from _bullets(shareable(result.reasons))
     for block in _blocks(arguments.by, result):
         yield ""
         if isinstance(block, str):
@@ -126,7 +150,7 @@ def _blocks(by: str | None, result: Diff) -> Iterator[_Block]:
     steps = result.steps or 1
     if max(result.before_steps, result.after_steps) > 1:
         yield _heading(result)
-    peaks = [*result.allocators, *large_programs(result)[:_MOST_PROGRAMS]]
+    peaks = [*result.allocators, *large_programs(result.programs)[:_MOST_PROGRAMS]]
     if overall := [*filter(None, (result.wall, result.op_time)), *peaks]:
         yield _Table([*_OVERALL_COLUMNS, text_column("", lambda row: title(row, result))], overall)
     if work := [row for row in result.work if row.before or row.after]:
@@ -214,14 +238,14 @@ _VERDICT = Column(
 _OVERALL_COLUMNS = [
     Column("before", lambda change: _figure(change, change.before)),
     Column("after", lambda change: _figure(change, change.after)),
-    Column("change", growth_text),
+    Column("change", lambda row: growth_text(row.growth)),
     Column("noise", lambda change: _figure(change, change.noise), is_optional=True),
     _VERDICT,
 ]
 _WORK_COLUMNS = [
     Column("before", lambda row: WORK[row.name][1](row.before)),
     Column("after", lambda row: WORK[row.name][1](row.after)),
-    Column("change", growth_text),
+    Column("change", lambda row: growth_text(row.growth)),
     text_column("work", lambda row: WORK[row.name][0]),
 ]
 _OP_COLUMNS = [

@@ -28,7 +28,7 @@ class FileError(Error):
         self.files, self.error = files, error
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser, finds_steps: bool) -> None:
     add = parser.add_argument_group("input").add_argument
     add(
         "files",
@@ -37,6 +37,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="traces, event files, logs or directories; - is standard input",
     )
     add("--step", type=int, metavar="N", help="only this step")
+    if finds_steps:
+        add(
+            "--step-function",
+            metavar="NAME",
+            help="in a profile, one step for each call of this function or annotation",
+        )
     add("--tag", help="only the run metadata with this tag in an event file")
     add("--salvage", action="store_true", help="read what is sound in a damaged file")
     add("--type", type=_message_type, metavar="NAME", help="the message, such as RunMetadata")

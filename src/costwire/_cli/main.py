@@ -144,7 +144,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
             if name == "vendor":  # it reads no recording
                 module.add_arguments(command)
             else:
-                inputs.add_arguments(command)
+                inputs.add_arguments(command, finds_steps=name not in ("dump", "path"))
                 module.add_arguments(command)
                 limit_options.add_arguments(command)
     for finished in (parser, *commands.choices.values()):

@@ -137,6 +137,7 @@ def _input_of(arguments: argparse.Namespace) -> list[str]:
     cls = arguments.type and arguments.type.__qualname__
     options = {
         "step": arguments.step,
+        "step-function": arguments.step_function,
         "tag": arguments.tag,
         "type": cls,
         "jobs": arguments.jobs if arguments.jobs > 1 else None,

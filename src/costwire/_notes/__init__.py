@@ -98,9 +98,9 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def listed(names: Sequence[str], conjunction: str) -> str:
-    if len(names) > _MOST_LISTED:
-        names = [*names[: _MOST_LISTED - 1], f"{len(names) - _MOST_LISTED + 1} more"]
+def listed(names: Sequence[str], conjunction: str, most: int = _MOST_LISTED) -> str:
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1} more"]
     *first, last = names
     return f"{', '.join(first)} {conjunction} {last}" if first else last
 

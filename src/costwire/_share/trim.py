@@ -14,13 +14,15 @@ from .trim_log import trimmed_log
 from .trim_profile import trimmed_profile
 
 
-def trimmed(entries: Iterable[Entry], step: int, notes: list[Note]) -> Iterator[Entry]:
+def trimmed(
+    entries: Iterable[Entry], step: int, step_function: str | None, notes: list[Note]
+) -> Iterator[Entry]:
     """Entries that are each one step, as in an event file, must have been picked already."""
     other_steps: dict[int, None] = {}
     is_found, lacking = False, 0
     for _, in_file in groupby(entries, attrgetter("file")):
         for is_log, own in groupby(in_file, _is_in_a_log):
-            for kept, others in [trimmed_log(own, step)] if is_log else _each_trimmed(own, step):
+            for kept, others in _each_trimmed(own, is_log, step, step_function):
                 other_steps.update(dict.fromkeys(others))
                 is_found, lacking = is_found or bool(kept), lacking + (not kept)
                 yield from kept
@@ -36,11 +38,16 @@ def _is_in_a_log(entry: Entry) -> bool:
     return entry.cls is not protos.XSpace and has_own_steps(entry.cls)
 
 
-def _each_trimmed(entries: Iterable[Entry], step: int) -> Iterator[tuple[list[Entry], list[int]]]:
-    """Yield what is kept of each entry, and the numbers of its other steps."""
+def _each_trimmed(
+    entries: Iterable[Entry], is_log: bool, step: int, step_function: str | None
+) -> Iterator[tuple[list[Entry], list[int]]]:
+    """Yield what is kept of each recording, and the numbers of its other steps."""
+    if is_log:
+        yield trimmed_log(entries, step)
+        return
     for entry in entries:
         if entry.cls is protos.XSpace:
-            space, others = trimmed_profile(entry, step)
+            space, others = trimmed_profile(entry, step, step_function)
             yield [entry._replace(content=space, is_whole=True)] if space else [], others
         else:
             yield [entry], []

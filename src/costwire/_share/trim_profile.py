@@ -36,12 +36,15 @@ _REQUIREMENTS = START_TIMES._replace(causes=True)
 _CONTEXT = -1  # in place of the index of a kept step
 
 
-def trimmed_profile(entry: Entry, number: int) -> tuple[XSpace | None, list[int]]:
+def trimmed_profile(
+    entry: Entry, number: int, step_function: str | None
+) -> tuple[XSpace | None, list[int]]:
     """Return the step, if the profile has it, and the numbers of its other steps."""
     if not isinstance(entry.content, bytes):
         entry = entry._replace(content=encode(entry.content))
-    profile = load_profile(entry, _REQUIREMENTS)
-    trace = build_trace(profile, _REQUIREMENTS, None)
+    requirements = _REQUIREMENTS.with_steps_of(step_function)
+    profile = load_profile(entry, requirements)
+    trace = build_trace(profile, requirements, None)
     others = [step.number for step in trace.steps if step.number not in (None, number)]
     if not any(step.number == number for step in trace.steps):
         return None, others
@@ -81,6 +84,8 @@ class _Trimmer:
             self._last = max(self._last, profile.end_marks[event])
         meanwhile = self._meanwhile()
         programs = {profile.programs[i] for i in self._recorded_ops(meanwhile)}
+        if not any(profile.programs):  # then the plans of all compiled programs count
+            programs.update(profile.compiled)
         self._hlo = {profile.hlo_of(program) for program in programs if program} - {None}
         self._memory_times = memory_times_for(profile, number)
         self._threads = {thread.place: thread for thread in profile.threads}

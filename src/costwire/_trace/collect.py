@@ -13,7 +13,6 @@ from __future__ import annotations
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Union
 
@@ -157,11 +156,10 @@ def collect_in_order(
     return _read_rounds(job, reader, found, read_round)
 
 
-@contextmanager
-def on_side(is_before: bool) -> Iterator[None]:
-    """Make an error say which side of a comparison it is about."""
+def collect_side(is_before: bool, *arguments: Any) -> Collected:
+    """As `collect`, but an error says which side of a comparison it is about."""
     try:
-        yield
+        return collect(*arguments)
     except Error as error:
         raise SideError(is_before, error) from error
 
@@ -188,6 +186,9 @@ def _read_rounds(
     reader.finish()
     if found.best is None:
         raise reader.error_with_notes(found.why_nothing_was_found())
+    if job.requirements.step_function and found.best.content is not Content.PROFILE:
+        what = found.best.content.value
+        raise Error(f"--step-function needs a profile, as no calls are recorded in the {what}")
     found.best.format = reader.log.format
     found.best.notes = [*reader.notes, *found.notes()]
     return found.best

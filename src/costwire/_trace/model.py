@@ -15,7 +15,7 @@ from .events import OUTSIDE_STEPS, UNCOUNTED, Events
 from .intervals import Interval, TimeSet
 
 if TYPE_CHECKING:
-    from .work.model import Chip, Exchange, Launch, Work
+    from .work.model import Chip, Exchange, Launch, Signature, Work
 
 PS_PER_NS, PS_PER_US = 10**3, 10**6
 DAY_US = 86_400 * 10**6
@@ -119,6 +119,7 @@ class Op(NamedTuple):
     launch: Launch | None = None
     copied_bytes: int | None = None
     exchange: Exchange | None = None  # for a collective
+    signature: Signature | None = None  # in place of `work`
 
     @property
     def source_path(self) -> str | None:
@@ -360,6 +361,19 @@ class Process(NamedTuple):
     has_step_numbers: bool = True  # false if they only count up from the start of the profile
 
 
+MARK_KIND = "mark "  # in `Calls`, this goes before the name of a mark
+REPEATS = 3  # calls. With fewer, a function may only open and close the recording
+
+
+class Calls(NamedTuple):
+    """What a comparison can count a profile's steps by."""
+
+    counts: Mapping[str, int] = {}  # of each compiled function, and of each kind of mark
+    recurring: frozenset[str] = frozenset()  # those that come again all through the recording
+    main: str = ""  # the function or the kind of mark that seems to make the steps
+    has_marks: bool = True  # false if the steps are inferred, or if there are none
+
+
 class MemoryUse:
     """What a trace records of memory."""
 
@@ -386,8 +400,8 @@ class MemoryUse:
 class Trace:
     """One recording. Times are in picoseconds, and count from its start.
 
-    `Requirements` can add events and fill in optional fields. Only its `step_function` can change
-    a value.
+    `Requirements` can add events and fill in optional fields. Only the functions that it names can
+    change a value.
     """
 
     def __init__(self, content: Content, resolution: int = PS_PER_US) -> None:
@@ -408,10 +422,7 @@ class Trace:
         self.lacks_events = False  # true if any step may have lost events, as in a salvaged file
         self.notes: Counter[Note] = Counter()
 
-        # These are set if `Requirements.step_function` asks for them.
-        self.calls: Counter[str] = Counter()  # of each compiled function, and each kind of mark
-        self.main_mark = ""  # the kind of mark that covers the most time, such as training
-        self.step_function = ""  # the function that counts the steps, if no marks do
+        self.calls = Calls()  # set if `Requirements.comparison` asks for it
 
         # These are set if `Requirements.causes` asks for them.
         self.recordings: dict[str, Interval] = {}  # by host. Empty if only the steps count
@@ -425,6 +436,7 @@ class Trace:
         self.shapes: dict[str, Shapes] = {}  # by op name
         self.chips: dict[str, Chip] = {}  # by device
         self.planned_runs: Counter[Op] = Counter()  # of a program that is only compiled
+        self.open_loops: list[Op] = []  # its loops of unknown length, for a comparison
 
         # These decode when they are called, as an analysis may need just one step of many.
         # They are None if the kind of recording never has the data.

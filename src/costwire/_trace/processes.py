@@ -42,8 +42,7 @@ def join_processes(traces: Sequence[Trace]) -> Trace:
     """Each device and allocator gets its process's name in front."""
     whole = Trace(traces[0].content, traces[0].resolution)
     whole.process, whole.memory.peak_note = traces[0].process, traces[0].memory.peak_note
-    whole.calls, whole.step_function = traces[0].calls, traces[0].step_function
-    whole.main_mark = traces[0].main_mark
+    whole.calls = traces[0].calls
     whole.lacks_cheap_ops = any(trace.lacks_cheap_ops for trace in traces)
     whole.events.self_times = array("q")
     whole.start_ps = min(trace.start_ps for trace in traces)

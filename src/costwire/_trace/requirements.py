@@ -35,14 +35,17 @@ class Requirements(NamedTuple):
     tensors: bool = False  # what was live at each peak, the ops' footprints and `Trace.shapes`
     runtime_events: bool = False  # all events of `Kind.RUNTIME`, and `Trace.launches`
     causes: bool = False  # `Op.activity`, the runtime's events that have one, and memory in use
-    work: bool = False  # the last four fields of `Op`, `Trace.chips` and `Trace.planned_runs`
+    work: bool = False  # `Op.work` and the fields after it, `Trace.chips` and `Trace.planned_runs`
+    comparison: bool = False  # `Trace.calls`
 
-    # For a comparison, the function whose calls are to be the steps of a profile that marks none.
-    # If it is not None, `Trace.calls` and `Trace.step_function` are set. "" prefers no function.
-    step_function: str | None = None
+    step_function: str | None = None  # the user's choice: each of its calls is one step
+    preferred_function: str = ""  # if steps must be inferred, they are its calls if it repeats
 
     def with_work(self) -> Requirements:
         return self._replace(work=True, tensors=True)
+
+    def with_steps_of(self, function: str | None) -> Requirements:
+        return self._replace(step_function=function)
 
     @property
     def memory_records(self) -> bool:
@@ -79,7 +82,7 @@ TIMES_OR_PEAKS = OP_TIMES._replace(
 )
 TIMES_OR_MEMORY = TIMES_OR_PEAKS._replace(tensors=True)
 COMPARISON = TIMES_OR_MEMORY._replace(
-    data=TIMES_OR_MEMORY.data | Data.PLANNED_RUNS, step_function=""
+    data=TIMES_OR_MEMORY.data | Data.PLANNED_RUNS, comparison=True
 ).with_work()
 MEMORY = TIMES_OR_MEMORY._replace(
     data=Data.MEMORY,

@@ -123,6 +123,7 @@ def costs(
     estimates: AnalysisInputs | None = None,
     step: int | None = None,
     tag: str | None = None,
+    step_function: str | None = None,
     executor: Executor | None = None,
     by: str = "op",
     depth: int | None = None,
@@ -143,7 +144,8 @@ def costs(
     given = given_peaks(peak_flops, peak_bandwidth)
     if sort not in ORDERS:
         raise Error(f"cannot sort by {quoted(sort)}; there are {listed(ORDERS, 'and')}")
-    collected = collect(source, selection.added_to(COSTS), COLLECTORS, step, tag, executor)
+    requirements = selection.added_to(COSTS).with_steps_of(step_function)
+    collected = collect(source, requirements, COLLECTORS, step, tag, executor)
     notes, other = collected.notes, None
     if estimates is not None:
         try:

@@ -4,24 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from statistics import median, median_low
+from statistics import median
 from typing import TYPE_CHECKING, Any
 
 from .. import Error
 from .._notes import Note, counted, warnings_first
-from .._trace.collect import AnalysisInputs, collect, on_side
+from .._trace.collect import AnalysisInputs, collect_side
 from .._trace.model import micros
 from .._trace.precedence import Collected, Makers
 from .._trace.requirements import COMPARISON, Requirements
 from ._causes.slow_steps import TIMES_THE_MEDIAN
 from ._causes.totals import CauseTotals
 from ._causes.workers import Cause
-from ._comparison import noise
+from ._comparison import times
+from ._comparison.changes import Change
+from ._comparison.gate import Thresholds, judge, percentage
 from ._comparison.op_rows import OpChange, op_changes, slowed_alike, telling_grouping
+from ._comparison.peaks import allocator_peaks, planned_peaks
 from ._comparison.runs import Runs
 from ._comparison.sides import Side, Sides, both_sides
 from ._comparison.wall import Wall, subject_that_grew, wall_of
-from ._comparison.work import FLOPS, WorkChange, growth, shows_its_work, work_changes
+from ._comparison.work import FLOPS, WorkChange, WorkComparison, compare_work
 from ._memory_totals import MemoryTotals
 from ._result import Result, Row, frozen
 from ._selection import Selection
@@ -29,7 +32,6 @@ from ._selection import Selection
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-_WORDS = {"us": ("slower", "faster"), "bytes": ("bigger", "smaller")}
 _SAME_WORK = 0.01  # the most that an amount may differ by
 _LEAST_DRIFT = 0.05  # of the op time, for the machine to be named
 
@@ -48,25 +50,7 @@ _WARM_UP = Note(
     "Only AFTER has a warm-up, whose first step is slow even without its compiling. Record both "
     "sides after a few steps."
 )
-HINTS = _MACHINE, _MACHINE_OR_SIZES, _WARM_UP  # a failure repeats these
-
-
-@frozen
-class Change(Row):
-    """The mean time of a step or the highest peak on each side, in `unit`."""
-
-    name: str
-    unit: str  # "us" or "bytes"
-    before: float | None
-    after: float | None
-    noise: float | None  # the change that chance would explain, where BEFORE's steps show that
-    verdict: str  # slower, faster, bigger, smaller, added, removed, noise or same
-    middle_growth: float | None = None  # with several runs, that between the sides' middle runs
-
-    @property
-    def growth(self) -> float | None:
-        """The change as a share of `before`, such as 0.1 for 10% more."""
-        return growth(self.before, self.after)
+_HINTS = _MACHINE, _MACHINE_OR_SIZES, _WARM_UP  # a failure repeats these
 
 
 @frozen
@@ -108,10 +92,12 @@ class Diff(Result):
     before_runs: int | None = None
     after_runs: int | None = None
     machine_is_likely_cause: bool | None = None
-    obstacles: tuple[str, ...] = ()  # why no threshold can be judged
+    obstacles: tuple[Note, ...] = ()  # why no threshold can be judged
     programs: tuple[Change, ...] = ()  # their planned peaks, the highest first
     grouping: str | None = None  # a value of `by` that tells more than single ops do
     groups: tuple[OpChange, ...] = ()  # the rows of that grouping
+    gate: str | None = None  # "passed", "failed" or "undecided"; None without a threshold
+    reasons: tuple[Note, ...] = ()  # for the gate's outcome
 
     def _table(self) -> tuple[Any, Iterable[Any]]:
         return OpChange, self.ops
@@ -128,13 +114,23 @@ def diff(
     device: str | None = None,
     step: int | None = None,
     tag: str | None = None,
+    step_function: str | None = None,
     executor: Executor | None = None,
+    fail_work_above: str | None = None,
+    fail_above: str | None = None,
+    fail_memory_above: str | None = None,
 ) -> Diff:
-    """Compare the time, work and memory of two recordings. The options are those of `ops`."""
+    """Compare the time, work and memory of two recordings.
+
+    The last three options are thresholds, such as "2%", which set the result's `gate`. The others
+    are those of `ops`.
+    """
     selection = Selection(by, depth, kind, name, device)
-    requirements = selection.added_to(COMPARISON)
+    limits = fail_work_above, fail_above, fail_memory_above
+    thresholds = Thresholds(*(None if limit is None else percentage(limit) for limit in limits))
+    requirements = selection.added_to(COMPARISON).with_steps_of(step_function)
     old, new = collect_sides(before, after, requirements, [MemoryTotals], step, tag, executor)
-    return compare(old, new, selection)
+    return compare(old, new, selection, thresholds)
 
 
 def collect_sides(
@@ -146,135 +142,66 @@ def collect_sides(
     tag: str | None,
     executor: Executor | None,
 ) -> tuple[Collected, Collected]:
-    """The function that makes BEFORE's steps makes AFTER's too."""
-    with on_side(is_before=True):
-        old = collect(before, requirements, (*makers, Runs), step, tag, executor)
+    """If steps are inferred, the function that makes BEFORE's makes AFTER's too."""
+    options = (*makers, Runs), step, tag, executor
+    old = collect_side(True, before, requirements, *options)
     runs, _ = old[Runs].finish()
-    requirements = requirements._replace(step_function=runs[0].step_function if runs else "")
-    with on_side(is_before=False):
-        return old, collect(after, requirements, (*makers, Runs), step, tag, executor)
+    requirements = requirements._replace(preferred_function=runs[0].calls.main if runs else "")
+    return old, collect_side(False, after, requirements, *options)
 
 
-def compare(before: Collected, after: Collected, selection: Selection) -> Diff:
+def compare(
+    before: Collected, after: Collected, selection: Selection, thresholds: Thresholds
+) -> Diff:
     sides = both_sides(before, after, selection)
     old, new, steps = sides.old, sides.new, sides.steps
-    has_times, has_peaks = bool(old.runs and new.runs), old.memory.peaks and new.memory.peaks
+    has_times = bool(old.runs and new.runs)
     has_work = has_times or bool(old.planned.planned_runs and new.planned.planned_runs)
-    programs = tuple(_planned_peaks(old, new))
-    if not (has_work or has_peaks or programs):
+    allocators = tuple(allocator_peaks(old.memory, new.memory))
+    programs = tuple(planned_peaks(old.memory, new.memory))
+    if not (has_work or allocators or programs):
         contents = f"{before.content.value} and {after.content.value}"
         raise Error(f"nothing to compare: the {contents} share neither op times nor memory peaks")
     ops = op_changes(sides) if has_times else ()
     grouping = telling_grouping(sides) if ops else None
     groups = op_changes(sides.regrouped(grouping)) if grouping else ()
-    op_time = _op_time(sides) if ops else None
-    work, uncounted = work_changes(sides) if has_work else ((), None)
+    op_time = times.op_time(sides) if ops else None
+    work = compare_work(sides) if has_work else WorkComparison()
     wall, breakdown, parts = None, tuple[CauseChange, ...](), tuple[PartChange, ...]()
     if old.run.causes.steps and new.run.causes.steps:
         walls = wall_of(old, old.run), wall_of(new, new.run)
-        wall, parts = _wall_time(sides), tuple(_parts(*walls, steps))
+        wall, parts = times.wall_time(sides), tuple(_parts(*walls, steps))
         if old.run.causes.lacks_work == new.run.causes.lacks_work:
             breakdown = _breakdown(sides, *walls, groups, ops)
-    machine = list(_machine_notes(op_time, ops, work, breakdown))
+    machine = list(_machine_notes(op_time, ops, work.changes, breakdown))
     differences = [Note(text) for text in sides.differences()]
-    notes = [*differences, *machine, *_notes(sides), *_notes_of_sides(old, new)]
-    allocators = sorted({*old.memory.peaks, *new.memory.peaks}) if has_peaks else []
-    return Diff(
+    notes = [*differences, *machine, *sides.notes(), *_notes(sides), *_notes_of_sides(old, new)]
+    result = Diff(
         before_steps=old.steps,
         after_steps=new.steps,
         wall=wall,
         op_time=op_time,
-        allocators=tuple(_peak(name, old, new) for name in allocators),
+        allocators=allocators,
         ops=ops,
         notes=tuple(warnings_first(dict.fromkeys(notes))),
         breakdown=breakdown,
         parts=parts,
-        work=work,
-        uncounted_work=uncounted,
-        shows_work=has_work and shows_its_work(old) and shows_its_work(new),
+        work=work.changes,
+        uncounted_work=work.uncounted,
+        shows_work=work.shows_work,
         steps=steps,
         before_runs=old.run_count,
         after_runs=new.run_count,
         machine_is_likely_cause=_MACHINE in machine,
-        obstacles=tuple(map(str, dict.fromkeys(n for n in notes if n.is_loss) or differences)),
+        obstacles=tuple(dict.fromkeys(n for n in notes if n.is_loss) or differences),
         programs=programs,
         grouping=grouping,
         groups=groups,
     )
-
-
-def _change(
-    name: str, unit: str, before: float | None, after: float | None, chance: float | None
-) -> Change:
-    """Times are given in picoseconds."""
-    in_unit = micros if unit == "us" else round
-    was, now, band = (
-        None if value is None else in_unit(value) for value in (before, after, chance)
-    )
-    if was is None or now is None:
-        return Change(name, unit, was, now, None, "added" if was is None else "removed")
-    is_chance = band is not None and abs(now - was) <= band
-    verdict = "same" if was == now else "noise" if is_chance else _WORDS[unit][now < was]
-    return Change(name, unit, was, now, band, verdict)
-
-
-def _time(
-    name: str, sides: Sides, before: Sequence[float], after: Sequence[float], steps: Sequence[float]
-) -> Change:
-    """`before` and `after` have each run's time, the fastest first. `steps` are BEFORE's."""
-    old, new = sides.old.run, sides.new.run
-    was, now = (runs[0] / sides.steps if runs else None for runs in (before, after))
-    if not before[1:] and not after[1:]:
-        chance = noise.of_mean_step(
-            steps, new.steps, max(old.times.resolution, new.times.resolution)
-        )
-        return _change(name, "us", was, now, chance and chance * old.steps / sides.steps)
-    # A fastest run can be luck. The middle runs show whether the others agree.
-    change = _change(name, "us", was, now, None)
-    middle = growth(median_low(before), median_low(after)) if before and after else None
-    is_luck = middle is not None and change.growth and middle * change.growth <= 0
-    return replace(change, middle_growth=middle, verdict="noise" if is_luck else change.verdict)
-
-
-def _wall_time(sides: Sides) -> Change:
-    before, after = (
-        [wall_of(side, run).total for run in side.runs if run.causes.steps]
-        for side in (sides.old, sides.new)
-    )
-    steps = [sum(step.with_gap) for step in sides.old.run.causes.first_steps]
-    return _time("wall", sides, before, after, steps)
-
-
-def _op_time(sides: Sides) -> Change:
-    before, after = (
-        [side.op_time(run) for run in side.runs if not side.rows.keys().isdisjoint(run.times.ops)]
-        for side in (sides.old, sides.new)
-    )
-    samples = sides.old.run.times.samples(lambda op: op in sides.old.rows or None)
-    steps = [time for sample in samples.values() for time in sample.values]
-    return _time("op", sides, before, after, steps)
-
-
-def _peak(name: str, old: Side, new: Side) -> Change:
-    """The highest peak is the one that runs out of memory."""
-    before, after = (side.memory.highest_peak(name) for side in (old, new))
-    peaks = old.memory.peaks[name].items if name in old.memory.peaks else []
-    return _change(name, "bytes", before, after, max(peaks) - median(peaks) if peaks[1:] else None)
-
-
-def _planned_peaks(old: Side, new: Side) -> Iterator[Change]:
-    """Of the programs that have one name, the highest counts."""
-    before, after = (
-        {plan.name: plan.peak for plan in reversed(side.memory.plans())} for side in (old, new)
-    )
-    if not before or not after:
-        return
-    was, now = (max(peaks, key=peaks.__getitem__) for peaks in (before, after))
-    if now not in before:  # a new name must not hide a higher peak
-        yield _change(f"{was} -> {now}", "bytes", before[was], after[now], None)
-    highest = {name: max(before.get(name, 0), after.get(name, 0)) for name in {*before, *after}}
-    for name in sorted(highest, key=lambda name: (-highest[name], name)):
-        yield _change(name, "bytes", before.get(name), after.get(name), None)
+    if thresholds == Thresholds():
+        return result
+    gate, reasons = judge(result, thresholds, sides, work, [n for n in _HINTS if n in notes])
+    return replace(result, gate=gate, reasons=reasons)
 
 
 def _per_step(before: float, after: float, steps: int) -> tuple[float, float, float]:

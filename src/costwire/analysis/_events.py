@@ -69,6 +69,7 @@ def events(
     device: str | None = None,
     step: int | None = None,
     tag: str | None = None,
+    step_function: str | None = None,
     executor: Executor | None = None,
     finding: Finding | None = None,
 ) -> Events:
@@ -84,6 +85,7 @@ def events(
         device=device,
         step=step,
         tag=tag,
+        step_function=step_function,
         executor=executor,
         finding=finding,
     )
@@ -98,12 +100,15 @@ def stream_events(
     device: str | None,
     step: int | None,
     tag: str | None,
+    step_function: str | None,
     executor: Executor | None,
     finding: Finding | None = None,
 ) -> EventStream:
     selection = Selection(kind=kind, name=name, device=device)
     makers = [partial(_EventLists, selection, finding)]
-    requirements = selection.added_to(START_TIMES._replace(causes=bool(finding)))
+    requirements = selection.added_to(
+        START_TIMES._replace(causes=bool(finding), step_function=step_function)
+    )
     collected = collect(source, requirements, makers, step, tag, executor)
     lists = collected[_EventLists].lists
     chosen, notes = selection.chosen(collected[_EventLists].ops)

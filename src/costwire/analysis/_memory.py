@@ -101,10 +101,12 @@ def memory(
     *,
     step: int | None = None,
     tag: str | None = None,
+    step_function: str | None = None,
     executor: Executor | None = None,
 ) -> Memory:
     """Find the peak of each allocator and program, what was live then, and what each op takes."""
-    collected = collect(source, MEMORY, [MemoryTotals], step, tag, executor)
+    requirements = MEMORY.with_steps_of(step_function)
+    collected = collect(source, requirements, [MemoryTotals], step, tag, executor)
     return memory_result(collected[MemoryTotals], collected.notes)
 
 

@@ -45,10 +45,21 @@ _BYTES = [Measure(name, "bytes") for name in ("output", "temp", "persistent")]
 
 
 def op_measures(
-    source: AnalysisInputs, step: int | None, tag: str | None, executor: Executor | None
+    source: AnalysisInputs,
+    step: int | None,
+    tag: str | None,
+    step_function: str | None,
+    executor: Executor | None,
 ) -> OpMeasures:
     requirements = TIMES_OR_MEMORY._replace(causes=False)
-    collected = collect(source, requirements, (TimeTotals, MemoryTotals), step, tag, executor)
+    collected = collect(
+        source,
+        requirements.with_steps_of(step_function),
+        (TimeTotals, MemoryTotals),
+        step,
+        tag,
+        executor,
+    )
     times = collected[TimeTotals]
     ranked, notes = Selection().kinds(times.ops, times.wall is not None)
     values: defaultdict[ScopedOp, Counter[Measure]] = defaultdict(Counter)

@@ -91,6 +91,7 @@ def ops(
     device: str | None = None,
     step: int | None = None,
     tag: str | None = None,
+    step_function: str | None = None,
     executor: Executor | None = None,
 ) -> Ops:
     """Rank ops by self time, with each execution counted once.
@@ -99,11 +100,13 @@ def ops(
     "step". `depth` is the number of levels in a scope, 1 by default, or in a layer, all by default.
     `kind` is "kernel", "copy", "launch", "cpu", "wait" or "runtime".
     `name` and `device` are regular expressions to search for, ignoring case.
+    `step_function` names the function or annotation of a profile whose calls are the steps.
     """
     selection = Selection(by, depth, kind, name, device, OPS_GROUPINGS)
     makers: list[Any] = [TimeTotals, BusyTimes]
     makers += [partial(_SumsByStep, selection)] if by == "step" else []
-    collected = collect(source, selection.added_to(OP_TIMES), makers, step, tag, executor)
+    requirements = selection.added_to(OP_TIMES).with_steps_of(step_function)
+    collected = collect(source, requirements, makers, step, tag, executor)
     return rank(collected, selection, collected.notes)
 
 

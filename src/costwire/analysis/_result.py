@@ -21,8 +21,8 @@ class Row:
     def __reduce__(self) -> tuple[Any, ...]:
         # A pickle names neither a private module nor the class of a note.
         state = vars(self).copy()
-        if "notes" in state:
-            state["notes"] = tuple(map(str, state["notes"]))
+        for name in state.keys() & {"notes", "obstacles", "reasons"}:
+            state[name] = tuple(map(str, state[name]))
         return unpickle, (type(self).__name__,), state
 
     def __setstate__(self, state: dict[str, Any]) -> None:

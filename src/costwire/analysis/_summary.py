@@ -104,10 +104,12 @@ def summary(
     *,
     step: int | None = None,
     tag: str | None = None,
+    step_function: str | None = None,
     executor: Executor | None = None,
 ) -> Summary:
     """Say what a file is and where its time and memory went, in one pass over it."""
-    collected = collect(source, TIMES_OR_PEAKS, COLLECTORS, step, tag, executor)
+    requirements = TIMES_OR_PEAKS.with_steps_of(step_function)
+    collected = collect(source, requirements, COLLECTORS, step, tag, executor)
     return summarize(collected, typical_path(collected[TypicalStep]))
 
 

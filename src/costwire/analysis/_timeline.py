@@ -55,14 +55,19 @@ W = TypeVar("W", bound=TimelineWriter)
 
 
 def write_timelines(
-    source: AnalysisInputs, make_writer: Callable[[], W], step: int | None, tag: str | None
+    source: AnalysisInputs,
+    make_writer: Callable[[], W],
+    step: int | None,
+    tag: str | None,
+    step_function: str | None,
 ) -> tuple[W, list[Note], Counter[Note]]:
     """Hand each trace's timeline to a writer as it is read.
 
     A new writer is made if a later input outranks the earlier ones. Return the one that counts,
     the notes on the inputs, and the counted notes on the traces.
     """
-    collected = collect_in_order(source, _REQUIREMENTS, [lambda: _Sink(make_writer())], step, tag)
+    requirements = _REQUIREMENTS.with_steps_of(step_function)
+    collected = collect_in_order(source, requirements, [lambda: _Sink(make_writer())], step, tag)
     sink = collected[_Sink]
     return sink.writer, collected.notes, sink.notes
 

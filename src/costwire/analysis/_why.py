@@ -100,6 +100,7 @@ def why(
     *,
     step: int | None = None,
     tag: str | None = None,
+    step_function: str | None = None,
     executor: Executor | None = None,
     peak_flops: float | None = None,
     peak_bandwidth: float | None = None,
@@ -109,7 +110,8 @@ def why(
     The peaks are as in `costs`. They tell whether arithmetic or memory limits the top ops.
     """
     given = given_peaks(peak_flops, peak_bandwidth)
-    collected = collect(source, CAUSES, (CauseTotals, TimeTotals), step, tag, executor)
+    requirements = CAUSES.with_steps_of(step_function)
+    collected = collect(source, requirements, (CauseTotals, TimeTotals), step, tag, executor)
     return why_result(collected, given, collected.notes)
 
 

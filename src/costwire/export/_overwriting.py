@@ -6,12 +6,13 @@ import os
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from .. import DecodeError, Error, ParseError, iter_decode, protos
+from .. import DecodeError, Error, ParseError, protos
+from .._trace.fields import items
 from ..readers import read_tfrecords
 from ..readers._chrome_trace import is_chrome_trace
 from ..readers._file_bytes import FileBytes, open_file
 from ..readers._identify import identify
-from ..readers._record import CHROME_FORMAT, MARK, ReadOptions
+from ..readers._record import CHROME_FORMAT, MARK, Entry, ReadOptions
 from ._trace_events import EXPORT_STARTS
 
 _DAMAGED = "damaged"
@@ -47,15 +48,14 @@ def _format_of(data: FileBytes) -> str | None:
 def is_lost_by_replacing(path: str, draft: str) -> bool:
     """The draft has the format of the file at `path`, if that is a recording.
 
-    Frameworks write binary messages and event files, so only the same content may replace those.
-    A trimmed or redacted profile is known to be a mere copy.
+    Only the same content may replace a recording, unless that is known to be a mere copy.
     """
     format = recording_format(path)
-    if format not in ("binary", "events"):
+    if format is None:
         return False
     try:
         with open_file(path) as old, open_file(draft) as new:
-            return _would_lose(old, new, format)
+            return _would_lose(old, new, format) and not _has_only_copies(path)
     except Error:  # the old file is damaged
         return True
 
@@ -63,8 +63,7 @@ def is_lost_by_replacing(path: str, draft: str) -> bool:
 def _would_lose(old: FileBytes, new: FileBytes, format: str) -> bool:
     if format == "events":
         return any(a != b for a, b in zip_longest(_events(old), _events(new)))
-    content = old.read_one_message()
-    return content != new.read_one_message() and not _is_marked_profile(content)
+    return old.read_one_message() != new.read_one_message()
 
 
 def _events(data: FileBytes) -> Iterator[bytes]:
@@ -73,6 +72,12 @@ def _events(data: FileBytes) -> Iterator[bytes]:
         yield event[_WALL_TIME_SIZE:] if event.startswith(_WALL_TIME_TAG) else event
 
 
-def _is_marked_profile(content: bytes) -> bool:
-    planes = iter_decode(protos.XSpace, content, "planes", only=("name",))
+def _has_only_copies(path: str) -> bool:
+    with open_file(path) as data:
+        return all(map(_is_marked_profile, identify(data, ReadOptions([])).entries))
+
+
+def _is_marked_profile(entry: Entry) -> bool:
+    """A trimmed or redacted profile has a mark."""
+    planes = items(entry, "planes", ("name",)) if entry.cls is protos.XSpace else ()
     return any(plane.name == MARK for plane in planes)

@@ -10,9 +10,9 @@ from contextlib import suppress
 from functools import partial
 from hashlib import sha256
 
-from .._encode import encode
 from .._errors import Error
 from .._notes import Importance
+from ._conversions import conversions
 from ._file_bytes import HEAD_SIZE, open_file
 from ._identify import identify
 from ._inputs import Part
@@ -58,13 +58,18 @@ def _form(path: str) -> tuple[str, str, int] | None:
     return next(((folder, found[1], rank) for rank, found in forms if found), None)
 
 
-def without_copies(parts: list[Part], skipped: list[Skipped]) -> list[Part]:
-    """A copy has the same bytes once unzipped, or the same messages and name in another format."""
-    for tests in (_head, _types, _content), (_stem, _types, _messages):
-        originals = dict(_copies(parts, *tests))
-        skipped += (Skipped(str(a.name), f"it is a copy of {b.name}") for a, b in originals.items())
-        parts = [part for part in parts if part not in originals]
-    return parts
+def without_copies(parts: list[Part], found: list[Part], skipped: list[Skipped]) -> list[Part]:
+    """A copy has the same bytes once unzipped, or is what `convert` made of other files.
+
+    `found` also has the files of the older runs, which may be the originals.
+    """
+    originals = dict(_copies(parts, _head, _types, _content))
+    parts = [part for part in parts if part not in originals]
+    left_out = {part.name for part in originals}
+    converted = conversions([part for part in found if part.name not in left_out], parts)
+    for copy, original in (*originals.items(), *converted.items()):
+        skipped.append(Skipped(str(copy.name), f"it is a copy of {original.name}"))
+    return [part for part in parts if part not in converted]
 
 
 def _copies(parts: list[Part], *tests: Callable[[str], Hashable]) -> Iterator[tuple[Part, Part]]:
@@ -90,11 +95,6 @@ def _head(path: str) -> bytes:
         return sha256(data.head).digest()
 
 
-def _stem(path: str) -> str:
-    """Only a conversion's usual endings go, as an event file's name ends in a process id."""
-    return re.sub(r"\.(?:pb|pbtxt|txt|json)(?:\.gz)?\Z", "", path)
-
-
 def _types(path: str) -> frozenset[type]:
     """It raises for a file that has no messages, so large unrelated files stay unread."""
     with open_file(path) as data:
@@ -106,12 +106,4 @@ def _content(path: str) -> bytes:
     with open_file(path) as data:
         for block in iter(partial(data.stream.read, HEAD_SIZE), b""):
             digest.update(block)
-    return digest.digest()
-
-
-def _messages(path: str) -> bytes:
-    digest = sha256()
-    with open_file(path) as data:
-        for entry in identify(data, ReadOptions([])).entries:
-            digest.update(sha256(encode(entry.message())).digest())
     return digest.digest()

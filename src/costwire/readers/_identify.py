@@ -35,6 +35,7 @@ _TEXT_SAMPLE = 512
 _TEXT_SYNTAX = re.compile(rb'\A\s*(?:#.*\s*)*[A-Za-z_]\w*\s*[:{<]|":|' + LABEL.encode())
 _LONG_FIELD = re.compile(rb"\n[\x80-\xff]")  # how a binary trace starts
 _VERSION_FIELD = b"\x1a\x0d" + FILE_VERSION.encode()
+_MODULE = 1  # the number of `HloProto.hlo_module`
 _GZIP_CUT_OFF = "the gzip data is cut off"
 
 
@@ -132,6 +133,8 @@ def _identify_binary(data: FileBytes, formats: list[str], options: ReadOptions) 
 def _program(data: FileBytes, cls: type[Message]) -> Iterator[Entry]:
     content = data.read_one_message()
     check_not_cut_off(cls, content)
+    if sum(field.number == _MODULE for field in iter_fields(content)) > 1:
+        raise AdvisedError("the file holds several programs, joined", "give each its own file")
     yield Entry(cls, content)
 
 

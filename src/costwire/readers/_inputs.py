@@ -41,14 +41,17 @@ class Part(NamedTuple):
         return isinstance(self.input, (*BUFFERS, Message, Loaded)) or is_foreign(self.input)
 
 
-def list_parts(inputs: Inputs, skipped: list[Skipped]) -> tuple[list[Part], str | None]:
+def list_parts(
+    inputs: Inputs, skipped: list[Skipped], notes: list[Note]
+) -> tuple[list[Part], str | None]:
     """Return the parts, and "directory", "several" or None for how they were named."""
     given = _as_list(inputs)
     if len(given) == 1 and not (isinstance(given[0], PATHS) and os.path.isdir(given[0])):
         return [Part(given[0])], None
     # These are imported here, as one file needs neither and the start must be quick.
     from ._copies import without_copies, without_side_files
-    from ._runs import newest_runs
+    from ._dumps import dump_notes
+    from ._runs import newest_event_files, newest_runs
 
     parts: list[Part] = []
     for number, item in enumerate(given, 1):
@@ -57,14 +60,20 @@ def list_parts(inputs: Inputs, skipped: list[Skipped]) -> tuple[list[Part], str 
             parts.append(Part(item, name if isinstance(name, str) else f"input {number}"))
         elif os.path.isdir(path := os.fspath(item)):
             found = list(_files_below(path, path if len(given) > 1 else "", skipped))
-            parts += without_copies(newest_runs(without_side_files(found, skipped)), skipped)
+            found = without_side_files(found, skipped)
+            parts += newest_event_files(without_copies(newest_runs(found), found, skipped))
         else:
             os.stat(path)  # report a mistyped name before reading the other files
             parts.append(Part(path, path))
-    return without_side_files(parts, skipped), "several" if len(given) > 1 else "directory"
+    parts = without_side_files(parts, skipped)
+    notes += dump_notes(part.input for part in parts if isinstance(part.input, str))
+    if len(given) == 1:
+        return parts, "directory"
+    notes += _repeated_file_notes(parts)
+    return parts, "several"
 
 
-def repeated_file_notes(parts: list[Part]) -> list[Note]:
+def _repeated_file_notes(parts: list[Part]) -> list[Note]:
     names: dict[str, list[str]] = {}
     for path in (part.input for part in parts if isinstance(part.input, str)):
         names.setdefault(os.path.realpath(path), []).append(path)

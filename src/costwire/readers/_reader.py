@@ -19,10 +19,10 @@ from ._diagnose import AdvisedError, WrongTypeError, damage_like, problem_and_ad
 from ._file_bytes import FileBytes, open_file
 from ._foreign import identify_foreign, is_foreign
 from ._identify import FORMATS, identify
-from ._inputs import BUFFERS, PATHS, Inputs, Part, list_parts, repeated_file_notes
+from ._inputs import BUFFERS, PATHS, Inputs, Part, list_parts
 from ._other_files import refusal_by_name
 from ._record import Entry, IdentifiedFile, Loaded, Meter, ReadOptions, Record, TypeFilter
-from ._skipped import Skipped, skipped_notes, unreadable_file
+from ._skipped import Skipped, reason_for, skipped_notes, unreadable_file
 
 _MOST_LABELS = 1000
 
@@ -101,9 +101,7 @@ class Reader:
         self.finish()
 
     def parts(self, inputs: Inputs) -> list[Part]:
-        parts, self.log.format = list_parts(inputs, self.log.skipped)
-        if self.log.format == "several":
-            self.notes += repeated_file_notes(parts)
+        parts, self.log.format = list_parts(inputs, self.log.skipped, self.notes)
         return parts
 
     def read(self, part: Part, should_read: ShouldRead | None = None) -> Iterator[Entry]:
@@ -175,7 +173,7 @@ class Reader:
         except (Error, OSError) as error:
             if not part.directory:
                 raise _naming_file(error, part) from None
-            self.log.skipped.append(unreadable_file(str(part.name), error))
+            self.log.skipped.append(unreadable_file(str(part.name), str(part.input), error))
         return None
 
     def _named_entries(
@@ -252,7 +250,7 @@ def _identified(input: Any, options: ReadOptions, stack: ExitStack) -> Identifie
 
 
 def _unreadable_run(part: Part, error: Error | OSError) -> Iterator[Entry]:
-    reason = unreadable_file("", error).reason if part.input else "its folder has no profile"
+    reason = reason_for(error) if part.input else "its folder has no profile"
     raise AdvisedError(
         f"the newest run cannot be read: {reason}", "to read an older run, name its folder"
     )

@@ -1,7 +1,8 @@
-"""Keeping each host's newest run, of those that the profiler saved in a log directory.
+"""Keeping the newest run, of those that were saved in a log directory.
 
-The profiler writes each run to `plugins/profile/RUN/HOST.xplane.pb`. People record again into the
-same directory after a change, so the older runs are of another program.
+People record again into the same directory after a change, so the older runs are of another
+program. The profiler writes each run to `plugins/profile/RUN/HOST.xplane.pb`, and a summary writer
+opens a new event file beside the old ones.
 """
 
 from __future__ import annotations
@@ -9,21 +10,27 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from itertools import takewhile
+from math import inf
 from pathlib import Path
+from typing import NamedTuple
 
 from .. import protos
 from .._errors import Error
 from .._iterate import iter_decode
 from .._notes import Note, counted, listed
 from ._file_bytes import open_file
+from ._identify import identify
 from ._inputs import Part
+from ._record import ReadOptions
 
 _ANY_HOST = ""  # of a profile whose name has no host
 _PROFILE = re.compile(r"(?:(.*)\.(?:xplane\.pb|trace\.json)|perfetto_trace\.json)(?:\.gz)?")
 _DATE = re.compile(r"[0-9]{4}(?:[-_][0-9]{2}){5}")
-_YEAR_2001_NS = 10**18
+YEAR_2001_NS = 10**18
 
 _Runs = dict[Path, list[Part]]  # by the run's folder
 
@@ -32,7 +39,7 @@ def newest_runs(parts: list[Part]) -> list[Part]:
     """`parts` were found in one directory. Those that are in no run stay."""
     by_folder: defaultdict[Path, _Runs] = defaultdict(dict)
     for part in parts:
-        if run := _run_of(part):
+        if run := run_of(part):
             by_folder[run.parent].setdefault(run, []).append(part)
     newest: dict[Part, Path] = {}
     older: dict[Part, Path] = {}
@@ -44,11 +51,11 @@ def newest_runs(parts: list[Part]) -> list[Part]:
     return [
         part._replace(is_newest_run=True, note=note) if part in newest else part
         for part in dict.fromkeys([*parts, *newest])
-        if part not in older and _run_of(part) not in passed_over
+        if part not in older and run_of(part) not in passed_over
     ]
 
 
-def _run_of(part: Part) -> Path | None:
+def run_of(part: Part) -> Path | None:
     """None also if the user named the run's own folder."""
     if not isinstance(part.input, str):
         return None
@@ -65,13 +72,27 @@ def _profiles(folder: Path, runs: _Runs) -> list[tuple[Part, Path, bool]]:
         name = os.path.join(os.path.dirname(os.path.dirname(str(sample.name))), failed.name, "")
         hosts[failed] = {Part(b"", name, sample.directory): _ANY_HOST}
         in_order.insert(0, failed)
-    found, seen = [], set[str]()
+    found, seen, together = [], set[str](), _recorded_together(in_order, hosts)
     for run in in_order:
         for part, host in hosts[run].items():
-            is_older = bool(seen) and (host == _ANY_HOST or bool(seen & {host, _ANY_HOST}))
+            is_older = run not in together and (host == _ANY_HOST or bool(seen & {host, _ANY_HOST}))
             found.append((part, run, not is_older))
         seen |= set(hosts[run].values()) - ({_ANY_HOST} if seen else set())
     return found
+
+
+def _recorded_together(in_order: list[Path], hosts: dict[Path, dict[Part, str]]) -> list[Path]:
+    """The newest run, and those that overlap it. A process names its folder by when it stops."""
+    if len(in_order) < 2:
+        return in_order
+    newest, *older = in_order
+    start = min(_dates(next(iter(hosts[newest])), dates_in), default=inf)
+
+    def overlaps(run: Path) -> bool:
+        stops = _dates(next(iter(hosts[run])), partial(dates_in, stat="profile_stop_time"))
+        return any(stop > start for stop in stops)
+
+    return [newest, *takewhile(overlaps, older)]
 
 
 def _hosts(run: Path, parts: list[Part]) -> dict[Part, str]:
@@ -101,19 +122,31 @@ def _date(run: Path) -> str:
 
 def _recorded_ns(part: Part) -> int:
     """When a profile began, by the dates inside it, or else when its file was written."""
-    path, dates = str(part.input), list[int]()
-    with suppress(Error, OSError), open_file(path) as data:
-        dates.extend(_timestamps(data.read_one_message()))
-    dates = [date for date in dates if date > _YEAR_2001_NS]
-    return min(dates, default=os.stat(path).st_mtime_ns)
+    dates = _dates(part, lambda data: [*dates_in(data), *line_dates_in(data)])
+    return min(dates, default=os.stat(str(part.input)).st_mtime_ns)
 
 
-def _timestamps(profile: bytes) -> Iterator[int]:
-    only = ("lines.timestamp_ns", "stats", "stat_metadata.name")
-    for plane in iter_decode(protos.XSpace, profile, "planes", only=only):
-        yield from (line.timestamp_ns for line in plane.lines)
-        ids = {id for id, s in plane.stat_metadata.items() if s.name == "profile_start_time"}
-        yield from (s.uint64_value or 0 for s in plane.stats if s.metadata_id in ids)
+def _dates(part: Part, read: Callable[[bytes], list[int]]) -> list[int]:
+    with suppress(Error, OSError), open_file(str(part.input)) as data:
+        return read(data.read_one_message())
+    return []
+
+
+def dates_in(profile: bytes, stat: str = "profile_start_time") -> list[int]:
+    """The values that a stat has in the planes."""
+    times: list[int] = []
+    for plane in iter_decode(
+        protos.XSpace, profile, "planes", only=("stats", "stat_metadata.name")
+    ):
+        ids = {id for id, known in plane.stat_metadata.items() if known.name == stat}
+        times += (s.uint64_value or 0 for s in plane.stats if s.metadata_id in ids)
+    return [time for time in times if time > YEAR_2001_NS]
+
+
+def line_dates_in(profile: bytes) -> list[int]:
+    """An old profile has its date only here. This is slow, as it walks over the events."""
+    times = iter_decode(protos.XSpace, profile, "planes.lines.timestamp_ns")
+    return [time for time in times if time > YEAR_2001_NS]
 
 
 def _note(read: set[str], passed_over: int) -> Note | None:
@@ -121,9 +154,48 @@ def _note(read: set[str], passed_over: int) -> Note | None:
         return None
     what = "Read the newest run"
     if len(read) > 1:
-        what = f"Pooled {len(read):,} runs, each the newest of its host and log directory"
+        what = f"Pooled {len(read):,} runs, each the newest of its host, process and log directory"
     older = f" Passed over {counted(passed_over, 'older run')}." if passed_over else ""
     return Note(
         f"{what}: {listed(sorted(read), 'and')}.{older} To choose runs, name their folders.",
         shareable=f"{what}.{older}",
     )
+
+
+class _EventFile(NamedTuple):
+    first: float  # the times of its run metadata
+    last: float
+    labels: set[tuple[int | None, str | None]]  # their steps and tags
+    part: Part
+
+
+def newest_event_files(parts: list[Part]) -> list[Part]:
+    """An event file is of an older run if a later one in its folder has any of its steps again.
+
+    Workers write the same steps too, but at the same time.
+    """
+    by_folder: defaultdict[str, list[Part]] = defaultdict(list)
+    for part in parts:
+        if "tfevents" in os.path.basename(str(part.name)):
+            by_folder[os.path.dirname(str(part.name))].append(part)
+    older: set[Part] = set()
+    for in_folder in (found for found in by_folder.values() if len(found) > 1):
+        written: dict[object, float] = {}  # for each label, when the last file with it began
+        files = sorted(filter(None, map(_event_file, in_folder)), key=lambda file: file.first)
+        for file in files:
+            written.update(dict.fromkeys(file.labels, file.first))
+        older.update(f.part for f in files if any(written[label] > f.last for label in f.labels))
+    if not older:
+        return parts
+    text = f"Passed over {counted(len(older), 'event file')} whose steps a later run wrote again"
+    names = listed(sorted(str(part.name) for part in older), "and")
+    note = Note(f"{text}: {names}. To choose files, name them.", shareable=f"{text}.")
+    return [part._replace(note=part.note or note) for part in parts if part not in older]
+
+
+def _event_file(part: Part) -> _EventFile | None:
+    with suppress(Error, OSError), open_file(str(part.input)) as data:  # reading reports the error
+        runs = [(e.time or 0, (e.step, e.tag)) for e in identify(data, ReadOptions([])).entries]
+        times, labels = [time for time, _ in runs], {label for _, label in runs}
+        return _EventFile(min(times), max(times), labels, part) if runs else None
+    return None

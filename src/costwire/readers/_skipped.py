@@ -8,16 +8,22 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 from .._errors import DecodeError, Error, ParseError
 from .._notes import Importance, Note, counted, listed
 from ._candidates import PROGRAM_REFUSAL
 from ._diagnose import AdvisedError, TooLargeError, WrongTypeError
+from ._file_bytes import open_file
 
 _MOST_NOTES = 10
 _TRACE_NAME = re.compile(
     r"tfevents|\.trace\.json|^(?!saved_model|keras_metadata|fingerprint).*\.pb(?:\.gz)?$"
+)
+_TRACE_WORDS = re.compile(
+    rb"(?i)(?:step|dev|node)_?stats|node_?name|cost_?graph|compute_?cost|op_?performance"
+    rb"|planes\W*[\[{]|traceEvents|proto-message|LOG_MEMORY"
 )
 
 
@@ -27,17 +33,25 @@ class Skipped(NamedTuple):
     importance: Importance = Importance.DETAIL  # KEY if the file could have changed the answer
 
 
-def unreadable_file(name: str, error: Error | OSError) -> Skipped:
+def unreadable_file(name: str, path: str, error: Error | OSError) -> Skipped:
     if isinstance(error, WrongTypeError) and error.problem == PROGRAM_REFUSAL[0]:
         return Skipped(name, str(error), Importance.EXPECTED)
     is_named_like_a_trace = bool(_TRACE_NAME.search(os.path.basename(name)))
     is_unusable = is_named_like_a_trace and not isinstance(error, WrongTypeError)
     is_damaged = isinstance(error, (DecodeError, OSError)) and not isinstance(error, TooLargeError)
+    if isinstance(error, ParseError):  # settings can open with the name of a field too
+        is_damaged = _has_words_of_a_trace(path)
     may_be_a_trace = is_unusable or is_damaged
-    return Skipped(name, _reason(error), Importance.KEY if may_be_a_trace else Importance.DETAIL)
+    return Skipped(name, reason_for(error), Importance.KEY if may_be_a_trace else Importance.DETAIL)
 
 
-def _reason(error: Error | OSError) -> str:
+def _has_words_of_a_trace(path: str) -> bool:
+    with suppress(Error, OSError), open_file(path) as data:
+        return bool(_TRACE_WORDS.search(data.head.replace(b"\0", b"")))  # UTF-16 has those
+    return True
+
+
+def reason_for(error: Error | OSError) -> str:
     """Only the problem of an `AdvisedError` is sure to quote nothing."""
     if isinstance(error, OSError):
         return error.strerror or "it cannot be opened"

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from hashlib import sha256
+from itertools import repeat
 
-from ... import DecodeError, Error, iter_decode
+from ... import DecodeError, Error, encode, iter_decode, replace
 from ..._notes import Note
-from ...protos._hlo import HloInstructionProto, HloProto
+from ...protos._hlo import HloProto
 from ...readers._record import Entry
 from ..fields import has_field
-from ..model import Content, Trace
+from ..model import Content, Kind, Op, Trace
 from ..requirements import Requirements
+from ..work.model import Signature
 from .instructions import payloads_of
 from .program import CompiledProgram
-from .work import TRIP_COUNT, WITHOUT_WORK, config_of
+from .work import CONTAINERS, WITHOUT_WORK, turns_of
 
 _FIELDS = ("name", "opcode", "called_computation_ids", "backend_config", "backend_config_payload")
-_CALLERS = ("while", "call", "conditional", "async-start")
+_CALLERS = (*CONTAINERS, "async-start")
 _MOST_RUNS = 2**63
 
 _UNKNOWN_COUNT = Note(
@@ -50,7 +52,7 @@ def _trace(entry: Entry, requirements: Requirements) -> Trace:
             raise Error(f"no memory plan found. {_NOT_OPTIMIZED}")
         trace.notes[_NOT_OPTIMIZED] = 1
     name = next(iter_decode(HloProto, data, "hlo_module.name"), "") or "program"
-    runs = _runs(data, trace.notes) if requirements.tensors else Counter[str]()
+    runs, open_loops = _runs(data, trace.notes) if requirements.tensors else (Counter[str](), [])
     program = CompiledProgram(data, name, runs, requirements)
     if program.plan_error:
         raise program.plan_error
@@ -65,17 +67,32 @@ def _trace(entry: Entry, requirements: Requirements) -> Trace:
             trace.shapes[full_name] = own.shapes
         if footprint := program.footprint(own_name):
             trace.memory.add_footprint(full_name, "", footprint)
+    if open_loops and requirements.comparison:
+        # Anything in a program can decide when its loops end, so the whole is their signature.
+        signature = Signature(_digest(data), has_attributes=True)
+        for loop in open_loops:
+            op = Op(f"{name}/{loop}", "while", "", Kind.KERNEL, program_and_name=(name, loop))
+            trace.open_loops.append(op._replace(signature=signature))
     return trace
 
 
-def _runs(data: bytes, notes: Counter[Note]) -> Counter[str]:
-    """How often each instruction that does any work runs, in one run of the program."""
+def _digest(data: bytes) -> str:
+    """Of all that a program does, with its constants, but without its names and source lines."""
+    digest = sha256()
+    for each in iter_decode(HloProto, data, "hlo_module.computations.instructions"):
+        digest.update(encode(replace(each, name="", metadata=None)))
+    return digest.hexdigest()
+
+
+def _runs(data: bytes, notes: Counter[Note]) -> tuple[Counter[str], list[str]]:
+    """How often each instruction that does any work runs, and the loops of unknown length."""
     only = ["id", *(f"instructions.{name}" for name in _FIELDS)]
     computations = list(iter_decode(HloProto, data, "hlo_module.computations", only=only))
     entry_id = next(iter_decode(HloProto, data, "hlo_module.entry_computation_id"), 0)
     if computations and all(own.id != entry_id for own in computations):
         entry_id = computations[-1].id
     calls, runs, payloads = Counter({entry_id: 1}), Counter[str](), payloads_of(data)
+    open_loops = []
     for computation in reversed(computations):  # a caller comes after its callees
         count = min(calls.pop(computation.id, 0), _MOST_RUNS)
         for each in computation.instructions if count else ():
@@ -83,16 +100,10 @@ def _runs(data: bytes, notes: Counter[Note]) -> Counter[str]:
                 if each.opcode not in WITHOUT_WORK and not each.opcode.endswith("-done"):
                     runs[each.name] += count
                 continue
-            turns = _trip_count(each, payloads) if each.opcode == "while" else 1
-            notes[_UNKNOWN_COUNT] += turns is None
+            if (turns := turns_of(each, payloads)) is None:
+                open_loops.append(each.name)
             notes[_BRANCHES] += each.opcode == "conditional"
-            for position, id in enumerate(each.called_computation_ids):
-                is_condition = each.opcode == "while" and position == 1  # it is tested once more
-                calls[id] += count * (1 if turns is None else turns + is_condition)
-    return runs
-
-
-def _trip_count(loop: HloInstructionProto, payloads: list[bytes]) -> int | None:
-    with suppress(LookupError):
-        return int(TRIP_COUNT.findall(config_of(loop, payloads))[0])
-    return None
+            for id, times in zip(each.called_computation_ids, turns or repeat(1)):
+                calls[id] += count * times
+    notes[_UNKNOWN_COUNT] = len(open_loops)
+    return runs, open_loops

@@ -20,6 +20,7 @@ from ...protos._hlo import (
 from ..grouping import users_line
 from ..model import UNKNOWN_TENSOR, Kind, Op, Shapes, Tensor
 from ..requirements import Requirements
+from ..work.model import Signature, Work
 from . import groups, work
 from .values import Values
 
@@ -50,15 +51,19 @@ class Instruction(NamedTuple):
 
 
 def find_instructions(
-    data: bytes, keys: Iterable[int | str], requirements: Requirements
+    data: bytes, keys: Iterable[int | str], recorded: Collection[str], requirements: Requirements
 ) -> dict[int | str, Instruction]:
-    """A key is an instruction's id or name, or the name of its GPU kernel."""
+    """A key is an instruction's id or name, or the name of its GPU kernel.
+
+    `recorded` names the instructions that have events.
+    """
     fields = [*_FIELDS, *(f"metadata.{name}" for name in _METADATA)]
     fields += _SHAPE_FIELDS if requirements.tensors else ()
     module_work = exchanges = None
     if requirements.work:
         fields += (*work.FIELDS, *groups.FIELDS)
-        module_work, exchanges = work.ModuleWork(payloads_of(data)), groups.Exchanges(data)
+        module_work = work.ModuleWork(payloads_of(data), recorded)
+        exchanges = groups.Exchanges(data)
     only = ["id", "root_id", *(f"instructions.{name}" for name in fields)]
     sources = Sources(next(iter_decode(HloProto, data, "hlo_module.stack_frame_index"), None))
     wanted: dict[int | str, list[int | str]] = {}
@@ -84,14 +89,16 @@ def find_instructions(
             own_keys = (*wanted.get(as_kernel_name(each.name), ()), *wanted.get(each.id, ()))
             if not (own_keys := tuple(k for k in own_keys if k == each.name or k not in found)):
                 continue
+            amount = module_work.describe(each, shapes[each.id]) if module_work else None
             op = Op(
                 each.name,
                 _category(each),
                 "",
                 Kind.KERNEL,
                 metadata.op_name.partition(";")[0] if metadata else None,
-                work=module_work.work_of(each, shapes[each.id]) if module_work else None,
+                work=amount if isinstance(amount, Work) else None,
                 exchange=exchanges.by_name.get(each.name) if exchanges else None,
+                signature=amount if isinstance(amount, Signature) else None,
             ).with_source(sources.line_of(metadata or each.metadata))
             content = op
             if stacked := values.stacked_by(each):

@@ -13,7 +13,7 @@ from .work import has_scratch_output
 
 
 class CompiledProgram:
-    """`names` are those of the instructions to look up. It raises if those are corrupt."""
+    """`names` are those of the instructions that ran. It raises if those are corrupt."""
 
     def __init__(
         self, data: bytes, program: str, names: Collection[str], requirements: Requirements
@@ -27,7 +27,7 @@ class CompiledProgram:
         self._has_tensors = bool(self._buffers) and requirements.tensors
         keys = {*names, *(self._buffers.instructions_at_peaks() if self._has_tensors else ())}
         self.instructions: Mapping[int | str, Instruction] = (
-            find_instructions(data, keys, requirements) if keys else {}
+            find_instructions(data, keys, names, requirements) if keys else {}
         )
 
     def plans(self) -> list[MemoryPlan]:

@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from hashlib import sha256
 from itertools import product
 from math import gcd, prod
 
@@ -17,6 +18,7 @@ from ..model import Shapes, Tensor
 from ..work.model import (
     FROM_HLO,
     NOT_COUNTABLE,
+    Signature,
     Work,
     bytes_of,
     dimensions_of,
@@ -35,6 +37,8 @@ _LONGEST_WINDOW = 4096  # counting its positions takes a step for each
 _SLICES = ("slice", "dynamic-slice", "gather")  # they read only as much as they write
 _UPDATE = "dynamic-update-slice"  # it works in place
 WITHOUT_WORK = ("parameter", "constant", "tuple", "get-tuple-element", "bitcast", "after-all")
+_REPEATERS = ("while", "call")  # their work is that of the computations that they run
+CONTAINERS = (*_REPEATERS, "conditional")
 
 # What is read of an instruction's configuration, which is in JSON.
 LONGEST_CONFIG = 10_000
@@ -42,16 +46,25 @@ _LEFT_CONTRACTING = re.compile(rb'"lhs_contracting_dimensions"\s*:\s*\[([0-9",\s
 _SCORES = re.compile(rb'"dimensions"\s*:\s*\[([0-9",\s]{0,200})\]')  # of an attention
 _MASK = re.compile(rb'"mask_type"\s*:\s*"(NO_MASK|CAUSAL|PADDING|PADDING_CAUSAL|ALIBI)"')
 _WINDOW = re.compile(rb'"(?:sliding_window_length"\s*:\s*"?[1-9]|is_paged_attention"\s*:\s*t)')
-TRIP_COUNT = re.compile(rb'"known_trip_count"\s*:\s*\{\s*"n"\s*:\s*"?([0-9]{1,18})')
-SETTINGS = _LEFT_CONTRACTING, _SCORES, _MASK, _WINDOW, TRIP_COUNT
+_TRIP_COUNT = re.compile(rb'"known_trip_count"\s*:\s*\{\s*"n"\s*:\s*"?([0-9]{1,18})')
+SETTINGS = _LEFT_CONTRACTING, _SCORES, _MASK, _WINDOW, _TRIP_COUNT
 
 
-def config_of(proto: HloInstructionProto, payloads: Sequence[bytes]) -> bytes:
+def _config_of(proto: HloInstructionProto, payloads: Sequence[bytes]) -> bytes:
     """It may be stored with the module."""
-    config, payload = proto.backend_config, proto.backend_config_payload
-    if payload:
-        config = (payload.value or b"") if payload.id is None else payloads[payload.id]
-    return config[:LONGEST_CONFIG]
+    if payload := proto.backend_config_payload:
+        return (payload.value or b"") if payload.id is None else payloads[payload.id]
+    return proto.backend_config
+
+
+def turns_of(proto: HloInstructionProto, payloads: Sequence[bytes]) -> list[int] | None:
+    """How often it runs each computation that it calls. None for a loop of unknown length."""
+    if proto.opcode != "while":
+        return [1] * len(proto.called_computation_ids)
+    with suppress(LookupError):
+        count = int(_TRIP_COUNT.findall(_config_of(proto, payloads)[:LONGEST_CONFIG])[0])
+        return [count, count + 1]  # its body, and its condition
+    return None
 
 
 def has_scratch_output(opcode: str | None, outputs: Sequence[Tensor]) -> bool:
@@ -77,24 +90,29 @@ class _Instruction:
         """The FLOPs of a computation that it applies, such as the `add` of a sum."""
         return self.module.flops[self.proto.called_computation_ids[index]]
 
+    def repeated(self, amounts: Mapping[int, int]) -> int:
+        """What a loop or a call adds up to, given the amount of each computation."""
+        turns = turns_of(self.proto, self.module.payloads)
+        if turns is None:
+            raise LookupError
+        pairs = zip(turns, self.proto.called_computation_ids)
+        return _plausible(sum(count * amounts[id] for count, id in pairs))
+
     def window_size(self) -> int:
         window = self.proto.window.dimensions if self.proto.window else ()
         return size_of(Tensor(None, tuple(axis.size for axis in window)))
 
     def flops(self) -> int:
-        flops = FLOPS[self.kind](self)
-        if not 0 <= flops < 2**127:  # corrupt fusions could nest until it is of any size
-            raise ValueError
-        return flops
+        return _plausible(FLOPS[self.kind](self))
 
     def setting(self, pattern: re.Pattern[bytes]) -> bytes | None:
-        found = pattern.search(config_of(self.proto, self.module.payloads))
+        found = pattern.search(_config_of(self.proto, self.module.payloads), endpos=LONGEST_CONFIG)
         return found and found[found.lastindex or 0]
 
     def arithmetic(self) -> tuple[str | None, bool]:
         """Its dtype, and whether it multiplies matrices."""
         inner = next(map(self.module.products.get, self.proto.called_computation_ids), None)
-        if inner and self.kind == "fusion":
+        if inner and self.kind in ("fusion", *_REPEATERS):
             return inner.arithmetic()
         is_product = self.kind in _PRODUCTS
         tensors = self.inputs[:2] if is_product else (*self.inputs[:8], *self.outputs[:1])
@@ -103,7 +121,9 @@ class _Instruction:
 
     def bytes(self) -> int:
         if self.proto.opcode == "fusion":
-            return self.module.bytes[self.proto.called_computation_ids[0]]
+            return self.module.fused_bytes[self.proto.called_computation_ids[0]]
+        if self.proto.opcode in _REPEATERS:
+            return self.repeated(self.module.bytes)
         if self.proto.opcode in _SLICES:
             return 2 * bytes_of(self.outputs) + bytes_of(self.inputs[1:])
         if self.proto.opcode == _UPDATE:
@@ -112,25 +132,78 @@ class _Instruction:
             return 2 * bytes_of(self.inputs[-1:]) + bytes_of(self.inputs[-2:])
         return bytes_of([*self.inputs, *self.outputs])
 
+    def signature(self) -> Signature:
+        proto, module = self.proto, self.module
+        called = proto.called_computation_ids
+        inner = [module.signatures[id] for id in called if id in module.signatures]
+        counted = [module.flops.get(id) for id in called]
+        config = b""
+        with suppress(LookupError):
+            config = _config_of(proto, module.payloads)
+        facts = self.kind, self.inputs, self.outputs, proto.window, config, inner, counted
+        is_open = proto.opcode == "conditional" or turns_of(proto, module.payloads) is None
+        return _signature(facts, is_open or any(part.depends_on_data for part in inner))
+
+
+def _signature(facts: object, depends_on_data: bool) -> Signature:
+    digest = sha256(ascii(facts).encode()).hexdigest()
+    return Signature(digest, has_attributes=True, depends_on_data=depends_on_data)
+
+
+def _plausible(amount: int) -> int:
+    if not 0 <= amount < 2**127:  # corrupt computations could nest until it is of any size
+        raise ValueError
+    return amount
+
 
 class ModuleWork:
     """Takes the computations of a module in order, as a callee comes before its caller."""
 
-    def __init__(self, payloads: Sequence[bytes]) -> None:
-        self.payloads = payloads
-        self.flops: dict[int, int] = {}  # by computation, where they are known
-        self.bytes: dict[int, int] = {}  # if the computation is run as a fusion
+    def __init__(self, payloads: Sequence[bytes], recorded: Collection[str]) -> None:
+        """`recorded` names the instructions that have events."""
+        self.payloads, self._recorded_names = payloads, recorded
+        self._recorded: set[int] = set()  # the computations in which any instruction has events
+        # These are by computation, where they are known.
+        self.flops: dict[int, int] = {}
+        self.bytes: dict[int, int] = {}  # if its instructions run one by one
+        self.fused_bytes: dict[int, int] = {}  # if it runs as a fusion
+        self.signatures: dict[int, Signature] = {}  # if its FLOPs are not known
         self.roots: dict[int, _Instruction] = {}
         self.products: dict[int, _Instruction] = {}  # the largest matrix product in each
 
     def add(self, computation: HloComputationProto, shapes: Mapping[int, Shapes]) -> None:
         """`shapes` are by the id of an instruction."""
         by_id = {p.id: _Instruction(p, shapes[p.id], self) for p in computation.instructions}
+        working = [each for each in by_id.values() if each.proto.opcode not in WITHOUT_WORK]
+        self._count(computation, by_id, working)
+        if computation.id not in self.flops:
+            parts = [each.signature() for each in working]
+            depends_on_data = any(part.depends_on_data for part in parts)
+            self.signatures[computation.id] = _signature(sorted(parts), depends_on_data)
+        if any(self._is_recorded(each.proto) for each in working):
+            self._recorded.add(computation.id)
+
+    def _is_recorded(self, proto: HloInstructionProto) -> bool:
+        return proto.name in self._recorded_names or self._is_seen_through(proto)
+
+    def _is_seen_through(self, proto: HloInstructionProto) -> bool:
+        """Tell whether it only holds ops that have their own events."""
+        has_events_inside = not self._recorded.isdisjoint(proto.called_computation_ids)
+        return proto.opcode in CONTAINERS and has_events_inside
+
+    def _count(
+        self,
+        computation: HloComputationProto,
+        by_id: Mapping[int, _Instruction],
+        working: Collection[_Instruction],
+    ) -> None:
         with suppress(*NOT_COUNTABLE):
-            self._add_flops(computation.id, by_id.values())
+            self._add_flops(computation.id, working)
+        with suppress(*NOT_COUNTABLE):
+            self.bytes[computation.id] = sum(map(_Instruction.bytes, working))
         with suppress(*NOT_COUNTABLE):
             self.roots[computation.id] = root = by_id[computation.root_id]
-            self.bytes[computation.id] = _fused_bytes(by_id, root)
+            self.fused_bytes[computation.id] = _fused_bytes(by_id, root)
 
     def _add_flops(self, computation_id: int, instructions: Collection[_Instruction]) -> None:
         self.flops[computation_id] = sum(each.flops() for each in instructions)
@@ -142,8 +215,15 @@ class ModuleWork:
         products = [*(each for each in instructions if each.kind in _PRODUCTS), *inner]
         self.products[computation_id] = max(filter(None, products), key=_Instruction.flops)
 
-    def work_of(self, proto: HloInstructionProto, shapes: Shapes) -> Work | None:
-        instruction, work = _Instruction(proto, shapes, self), None
+    def describe(self, proto: HloInstructionProto, shapes: Shapes) -> Work | Signature | None:
+        """Its work, or else its signature. None if the ops inside it account for its work."""
+        if proto.opcode == "conditional" or self._is_seen_through(proto):
+            return None
+        instruction = _Instruction(proto, shapes, self)
+        return self._work_of(instruction) or instruction.signature()
+
+    def _work_of(self, instruction: _Instruction) -> Work | None:
+        proto, work = instruction.proto, None
         with suppress(*NOT_COUNTABLE):
             if proto.opcode == "async-start":  # it runs one instruction on another stream
                 instruction = self.roots[proto.called_computation_ids[0]]
@@ -277,10 +357,10 @@ def _positions_inside(axis: WindowDimension, inputs: int, outputs: int) -> int:
 
 _ELEMENT_WISE = """
     abs acos acosh add and asin asinh atan2 atanh cbrt ceil clamp compare complex convert cosh
-    cosine count-leading-zeros divide erf exponential exponential-minus-one floor imag is-finite log
-    log-plus-one logistic maximum minimum multiply negate not or popcnt power real reduce-precision
-    remainder round-nearest-afz round-nearest-even rsqrt select shift-left shift-right-arithmetic
-    shift-right-logical sign sine sinh sqrt subtract tan tanh xor
+    cosine count-leading-zeros divide erf exp2 exponential exponential-minus-one floor imag
+    is-finite log log-plus-one log2 logistic maximum minimum mulhi multiply negate not or popcnt
+    power real reduce-precision remainder round-nearest-afz round-nearest-even rsqrt select
+    shift-left shift-right-arithmetic shift-right-logical sign sine sinh sqrt subtract tan tanh xor
 """
 _MOVEMENTS = """
     bitcast bitcast-convert broadcast concatenate constant copy dynamic-slice dynamic-update-slice
@@ -306,11 +386,12 @@ _PRODUCTS: dict[str, Callable[[_Instruction], int]] = {
     "__cudnn$convBackwardFilter": _convolution(image=0, weights=-1, result=1),
     **{f"__cudnn$fmha{''.join(words)}": _attention for words in _ATTENTIONS},
 }
-# Loops and calls are not here, as their own instructions have events.
 FLOPS: dict[str, Callable[[_Instruction], int]] = {
     **_PRODUCTS,
     **dict.fromkeys(_ELEMENT_WISE.split(), _Instruction.size),
     **dict.fromkeys(_MOVEMENTS.split(), lambda _: 0),
+    **dict.fromkeys(_REPEATERS, lambda op: op.repeated(op.module.flops)),
+    "fma": lambda op: 2 * op.size(),
     "fusion": _Instruction.called,
     "reduce": lambda op: max(op.size(0) - op.size(), 0) * op.called(),
     "reduce-window": lambda op: op.size() * (op.window_size() - 1) * op.called(),

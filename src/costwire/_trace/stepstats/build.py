@@ -15,6 +15,7 @@ from ..model import Content, Graph, Kind, Trace
 from ..names import LaneType, parse_lane
 from ..requirements import Requirements
 from ..vocabulary import with_activity
+from ..work.model import Signature
 from .memory import MemoryBuilder, memory_fields
 from .times import TIME_FIELDS, TimeBuilder
 
@@ -121,8 +122,12 @@ def _add_work(trace: Trace, entry: Entry, memory: MemoryBuilder) -> None:
             and op.name in trace.shapes
             and memory.has_fixed_shapes(op.name)
         ):
-            work = work_of(op.type, trace.shapes[op.name], attributes.get(op.name, {}))
-            trace.ops[index] = op._replace(work=work)
+            shapes, settings = trace.shapes[op.name], attributes.get(op.name, {})
+            if work := work_of(op.type, shapes, settings):
+                trace.ops[index] = op._replace(work=work)
+            else:
+                text = f"{shapes} {sorted(settings.items())}"
+                trace.ops[index] = op._replace(signature=Signature(text, op.name in attributes))
 
 
 def _graph(step: Sequence[Entry], transferred: dict[int, str], trace: Trace) -> Graph | None:

@@ -32,6 +32,14 @@ class Work(NamedTuple):
     is_product: bool = False  # of matrices. Those have units of their own, such as tensor cores
 
 
+class Signature(NamedTuple):
+    """What is recorded of an op whose work cannot be counted. Equal ops have equal signatures."""
+
+    text: str  # stands for its shapes, and for its attributes if those are recorded
+    has_attributes: bool = False
+    depends_on_data: bool = False  # as a loop of unknown length does
+
+
 class Exchange(NamedTuple):
     """One execution of a collective on one device. None is not recorded."""
 

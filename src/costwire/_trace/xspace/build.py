@@ -23,6 +23,7 @@ from .frames import label_frames
 from .functions import tell_training_from_evaluation
 from .load import load_profile
 from .memory import replay_memory
+from .namesakes import tell_namesakes_apart
 from .naming import name_ops
 from .op_work import drop_work_of_containers
 from .plans import add_plans
@@ -64,7 +65,8 @@ def build_trace(profile: Profile, requirements: Requirements, only_step: int | N
     extend_asynchronous_ops(profile)
     if not is_trimmed:  # its other calls have lost their ops
         tell_training_from_evaluation(profile)
-    assign_steps(profile, requirements.step_function if only_step is None else None)
+        tell_namesakes_apart(profile)
+    assign_steps(profile, requirements)
     if requirements.memory_records:
         replay_memory(profile, requirements, only_step)
     if requirements.causes:

@@ -28,6 +28,7 @@ from .host_events import (
     PROFILER_EDGE,
     STAGE_FUNCTION,
     TRACES,
+    is_named,
     runtime_activity,
     stage_subject,
 )
@@ -86,6 +87,7 @@ class Role(IntEnum):  # which hashes faster than an `Enum`
     DISPATCH = auto()  # puts one run of a program into a queue
     CALL = auto()  # calls the user's `function`
     EAGER_CALL = auto()  # calls the op whose type is its `function`
+    CHOSEN = auto()  # a Python function or an annotation that `Requirements.step_function` names
     AWAIT = auto()  # a wait for a result starts, if it has `_p`, or else ends
     TRACING = auto()  # JAX runs a function's Python code to find its ops
     PROFILER = auto()  # starts or stops the profiler, as its `function` says
@@ -188,6 +190,13 @@ class Classifier:
                 roles.append(Role.PROFILER)
             elif TRACES.match(name):
                 roles.append(Role.TRACING)
+        if (
+            requirements.step_function
+            and not is_call
+            and is_named(name, requirements.step_function)
+        ):
+            found.shortest = 0
+            roles.append(Role.CHOSEN)
         if roles:
             found.roles += tuple(roles)
         return found if found.roles or found.note else None

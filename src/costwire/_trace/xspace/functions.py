@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
 from statistics import median_low
 from typing import NamedTuple
@@ -73,26 +73,26 @@ def called_functions(profile: Profile) -> list[Function]:
     op_times: Counter[str] = Counter()
     for index, time in profile.trace.events.sums().self_times.items() if len(spans) > 1 else ():
         if index < len(profile.programs) and (program := profile.programs[index]):
-            op_times[_function_of(program.name)] += time
+            op_times[_function_of(profile.name_of(program))] += time
     training = set(map(_function_of, training_programs(profile))) if op_times else set()
 
     def function(name: str, own: list[Interval]) -> Function:
         in_calls = len(own) * median_low([end - start for start, end in own])
-        return Function(
-            name,
-            # Calls on several threads can overlap. Those that only touch are separate calls.
-            [(start, end + 1) for start, end in union((a, max(b - 1, a)) for a, b in own)],
-            op_times[_letters(name)] or in_calls,
-            name in profile.training_functions or _letters(name) in training,
-        )
+        trains = name in profile.training_functions or _letters(name) in training
+        return Function(name, separate_calls(own), op_times[_letters(name)] or in_calls, trains)
 
     return [function(name, own) for name, own in sorted(spans.items())]
+
+
+def separate_calls(spans: Iterable[Interval]) -> list[Interval]:
+    """Calls that overlap, on several threads, become one. Those that only touch stay apart."""
+    return [(start, end + 1) for start, end in union((a, max(b - 1, a)) for a, b in spans)]
 
 
 def training_programs(profile: Profile) -> set[str]:
     pairs = zip(profile.trace.ops, profile.programs)
     return {
-        program.name
+        profile.name_of(program)
         for op, program in pairs
         if program and BACKWARD_SIGN.search(op.made_from or "")
     }
@@ -102,12 +102,12 @@ def main_functions(profile: Profile) -> dict[str, set[str]]:
     """Each with the names of its programs."""
     functions, programs = called_functions(profile), defaultdict[str, set[str]](set)
     for program in filter(None, set(profile.programs)):
-        programs[_function_of(program.name)].add(program.name)
+        programs[_function_of(profile.name_of(program))].add(profile.name_of(program))
     least = _LEAST_WORK * sum(function.work for function in functions)
     return {f.name: programs[_letters(f.name)] for f in functions if f.trains or f.work >= least}
 
 
-def main_loop(functions: Sequence[Function], preferred: str | None) -> Function | None:
+def main_loop(functions: Sequence[Function], preferred: str) -> Function | None:
     """The `preferred` function, or else the one that trains or goes on the longest.
 
     Several can go on together, such as a step and an evaluation after every tenth. Then it is the
@@ -121,6 +121,10 @@ def main_loop(functions: Sequence[Function], preferred: str | None) -> Function 
     longest = max((function.loop_time for function in repeating), default=0)
     together = [function for function in repeating if function.loop_time >= _NEARLY * longest]
     return max(together, key=lambda function: (len(function.spans), function.work), default=None)
+
+
+def is_program_of(program: str, function: str) -> bool:
+    return _function_of(program) == _letters(function)
 
 
 def _function_of(program: str) -> str:

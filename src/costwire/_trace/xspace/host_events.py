@@ -72,6 +72,13 @@ def runtime_activity(name: str, stats: Stats, device: str) -> Op | None:
     )
 
 
+def is_named(event: str, name: str) -> bool:
+    """A Python function also goes by `file.py:12 name`, and an annotation may end in a number."""
+    if function := PYTHON_FUNCTION.fullmatch(event):
+        return name in (function[2], event[1:])
+    return name in (event, event.rstrip("0123456789").rstrip(" _"))
+
+
 def stage_subject(name: str, stats: Stats) -> str:
     if not name.startswith("Iterator::"):
         return f"{GRAIN}::{stats['_ipl_stage_name'].replace('::', ':')}"

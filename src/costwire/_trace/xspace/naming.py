@@ -160,7 +160,8 @@ def _add_from_hlo(
     from ..hlo.program import CompiledProgram  # declaring its messages is slow
 
     with_footprints = indexes if requirements.peaks and requirements.tensors else []
-    names = {ops[index].name for index in with_footprints or lacking}
+    needs_all = with_footprints or (lacking and requirements.work)
+    names = {ops[index].name for index in (indexes if needs_all else lacking)}
     compiled = CompiledProgram(data, program.name, names, requirements)
     profile.plans[program] = compiled.plans()
     profile.corrupt_plans += bool(compiled.plan_error)
@@ -173,6 +174,7 @@ def _add_from_hlo(
                 made_from=own.made_from or op.made_from,
                 work=op.work or (None if is_copy else own.work),
                 exchange=own.exchange or op.exchange,
+                signature=None if op.work or is_copy else own.signature,
             )
             if found.shapes:
                 shapes.setdefault(index, found.shapes)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ... import INT64, DecodeError, Message, decode, encode, field, message, repeated
 from ..model import Activity, Kind, Op, Shapes, Tensor, Trace
 from ..vocabulary import activity_of_type
-from ..work.model import RECORDED, Work
+from ..work.model import RECORDED, Signature, Work
 from ..work.tensorflow import work_of
 from .plane import Stats
 
@@ -76,7 +76,7 @@ def add_work_from_shapes(
             made = outputs.get(op.name, set())
             if (not work or work.bytes is None) and len(made) == len(calls) == 1:
                 work = work_of(op.type, Shapes(own.inputs, tuple(made)), attributes) or work
-            ops[index] = op._replace(work=work)
+            ops[index] = op._replace(work=work, signature=None if work else Signature(str(own)))
 
 
 def drop_work_of_containers(trace: Trace) -> None:

@@ -115,6 +115,7 @@ class Profile:
         self.hlo: dict[str | int | None, list[bytes]] = {}  # by a program's name, and by its id
         self.compiled: list[Program] = []  # all that have HLO, whether or not they ran
         self.programs: list[Program | None] = []  # the program that each op belongs to
+        self.suffixes: dict[Program, str] = {}  # such as "#2", if functions share a name
         self.plans: dict[Program, list[MemoryPlan]] = {}
         self.corrupt_plans = 0
         self.footprints: dict[int, Footprint] = {}  # by the index of a compiled op
@@ -136,6 +137,9 @@ class Profile:
         started = [end for edge, _, end in edges if edge.function == "start"]
         stopping = [start for edge, start, _ in edges if edge.function == "stop"]
         return min(started, default=None), max(stopping, default=None)
+
+    def name_of(self, program: Program) -> str:
+        return program.name + self.suffixes.get(program, "")
 
     def hlo_of(self, program: Program) -> bytes | None:
         """By the program's id, or by its name if it has no id and only one program has that."""

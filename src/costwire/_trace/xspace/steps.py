@@ -10,12 +10,14 @@ from operator import add
 from ..._notes import Note, detail
 from ..events import OUTSIDE_STEPS, UNCOUNTED
 from ..intervals import NO_LABEL, Interval, Timetable, union
-from ..model import Step, Trace
+from ..model import Calls, Step, Trace
+from ..requirements import Requirements
 from .batches import NO_ID
+from .call_counts import count_calls
 from .event_types import Role
-from .inferred_steps import Inferred, count_calls, infer_steps
+from .inferred_steps import Inferred, chosen_steps, infer_steps
 from .links import Links
-from .marks import LAST_NUMBER, Mark, device_steps, host_steps, step_marks
+from .marks import Mark, device_steps, host_steps, step_marks
 from .profile import Profile, Recorded, Thread
 from .program_runs import ProgramRuns
 from .recording import find_lost_events
@@ -45,11 +47,11 @@ class _Timetables:
         self.by_device = {k: Timetable(own) for k, own in spans.items() if isinstance(k, str)}
 
 
-def assign_steps(profile: Profile, step_function: str | None) -> None:
+def assign_steps(profile: Profile, requirements: Requirements) -> None:
     """Set the trace's steps, and the step of each event that counts."""
     trace, found = profile.trace, 0
     if not profile.marks or not profile.marks.steps:
-        _find_steps(profile, step_function)
+        _find_steps(profile, requirements)
         found = len(trace.steps)
         find_lost_events(profile)
     if profile.marks:
@@ -59,28 +61,35 @@ def assign_steps(profile: Profile, step_function: str | None) -> None:
             set_kept_steps(profile, profile.marks)
         drop_lost_steps(profile, profile.marks)
     if len(trace.steps) != found:  # the calls are of more than the steps that are left
-        trace.calls, trace.step_function, trace.main_mark = Counter(), "", ""
+        trace.calls = Calls()
 
 
 def choose_steps(profile: Profile, number: int | None) -> None:
     """Count only the steps with this number, if there is one."""
     trace = profile.trace
     if number is not None:
+        trace.calls = Calls()
         trace.other_steps += [s.number for s in trace.steps if s.number not in (None, number)]
         trace.keep_steps([step.number == number for step in trace.steps], UNCOUNTED, UNCOUNTED)
 
 
-def _find_steps(profile: Profile, step_function: str | None) -> None:
+def _find_steps(profile: Profile, requirements: Requirements) -> None:
     trace, runs = profile.trace, ProgramRuns(profile)
     step_of_run: dict[int, int] = {}
-    steps = _marked_steps(profile, runs)
+    steps: list[list[Mark]] = []
+    inferred: Inferred | None
+    if requirements.step_function:
+        inferred = chosen_steps(profile, runs, requirements.step_function)
+    else:
+        steps, preferred = _marked_steps(profile, runs), requirements.preferred_function
+        inferred = None if steps else infer_steps(profile, runs, preferred)
+        if requirements.comparison:  # which says for itself how it counts steps
+            trace.calls = count_calls(profile, runs, steps, inferred, preferred)
+        elif inferred:
+            trace.notes[inferred.note] = 1
     if not steps and trace.process:
         trace.process = trace.process._replace(has_step_numbers=False)
-    inferred = None if steps else infer_steps(profile, runs, step_function)
-    if step_function is not None:
-        _count_steps(profile, runs, steps, inferred, step_function)
     if inferred:
-        trace.notes[inferred.note] = 1
         steps = [[Mark(start, end, number)] for number, (start, end) in enumerate(inferred.windows)]
         step_of_run = inferred.step_of_run
     if not steps:
@@ -90,8 +99,15 @@ def _find_steps(profile: Profile, step_function: str | None) -> None:
             first, last = _span_of_one_step(profile)
             trace.steps = [Step(None, last - first, [(first, last)])]
         return
+    work_ends = sort_into_steps(profile, runs, steps, step_of_run)
+    trace.steps = list(_timed_steps(steps, work_ends, trace.notes))
 
-    sorter = _Sorter(trace, steps)
+
+def sort_into_steps(
+    profile: Profile, runs: ProgramRuns, steps: list[list[Mark]], step_of_run: Mapping[int, int]
+) -> Iterable[int]:
+    """Fill in the column of steps, and return when the work of each step ends."""
+    trace, sorter = profile.trace, _Sorter(profile.trace, steps)
     if not step_of_run:
         step_of_run = runs.steps(sorter.marks.by_thread, sorter.marks.anywhere)
         sorter.by_launch = _steps_by_launch(profile, sorter.marks)
@@ -103,30 +119,7 @@ def _find_steps(profile: Profile, step_function: str | None) -> None:
             sorter.add(thread, runtime, None)
     for run, step in step_of_run.items():
         sorter.stretch(step, runs.ends[run])
-    trace.steps = list(_timed_steps(steps, sorter.work_ends, trace.notes))
-
-
-def _count_steps(
-    profile: Profile,
-    runs: ProgramRuns,
-    steps: list[list[Mark]],
-    inferred: Inferred | None,
-    preferred: str,
-) -> None:
-    """Set what a comparison can count the steps by."""
-    trace, times = profile.trace, Counter[str]()
-    trace.calls = count_calls(profile, runs)
-    for mark in (marks[0] for marks in steps if marks[0].thread is not None):
-        kind = f"mark {LAST_NUMBER.sub('', mark.name)}"
-        trace.calls[kind] += 1
-        times[kind] += mark.end - mark.start
-    trace.main_mark = max(times, key=times.__getitem__, default="")
-    # Without marks on the host, a TPU marks the run of every program as a step.
-    if not times and 0 < len(steps) <= max(map(len, runs.modules.values()), default=0):
-        inferred = infer_steps(profile, runs, preferred)
-    if inferred:
-        trace.step_function = inferred.function
-        trace.calls[inferred.function] = len(inferred.windows)
+    return sorter.work_ends
 
 
 def _span_of_one_step(profile: Profile) -> Interval:

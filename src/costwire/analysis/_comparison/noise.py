@@ -1,4 +1,4 @@
-"""How much change chance explains. Only BEFORE counts, so a regression cannot widen the band."""
+"""How much change chance explains. BEFORE sets the band, so a regression cannot widen it."""
 
 from __future__ import annotations
 
@@ -8,17 +8,30 @@ from math import comb, sqrt
 from statistics import stdev
 
 _MOST_STEPS = 200  # as all pairs of them are compared
+_FEWEST_PAIRS = 3  # two steps are often alike on both sides by chance
 _QN_FACTOR = 2.222  # makes Rousseeuw and Croux's Qn estimate the deviation of normal noise
 
 
-def of_mean_step(steps: Sequence[float], other_steps: int, resolution: float) -> float | None:
-    """For a figure that a threshold judges. Regular stalls, such as checkpoints, are no noise."""
-    if len(steps) < 2:
+def of_mean_step(
+    before: Sequence[float], after: Sequence[float], resolution: float
+) -> float | None:
+    """For a figure that a threshold judges. Regular stalls, such as checkpoints, are no noise.
+
+    Nor are steps that differ in the same way on both sides, as with batches of several lengths.
+    """
+    if len(before) < 2:
         return None
-    sample = steps[:_MOST_STEPS]
+    deviation, pairs = _deviation(before), list(zip(before, after))
+    if len(pairs) >= _FEWEST_PAIRS and (later := sum(now for _, now in pairs)):
+        scale = sum(was for was, _ in pairs) / later
+        deviation = min(deviation, _deviation([now * scale - was for was, now in pairs]))
+    return max(_margin(2, 5, len(before), len(after) or 1) * deviation, resolution)
+
+
+def _deviation(values: Sequence[float]) -> float:
+    sample = values[:_MOST_STEPS]
     distances = sorted(abs(a - b) for a, b in combinations(sample, 2))
-    deviation = _QN_FACTOR * distances[comb(len(sample) // 2 + 1, 2) - 1]
-    return max(_margin(2, 5, len(steps), other_steps) * deviation, resolution)
+    return _QN_FACTOR * distances[comb(len(sample) // 2 + 1, 2) - 1]
 
 
 def of_row(steps: Sequence[float], other_steps: int, resolution: float) -> float | None:

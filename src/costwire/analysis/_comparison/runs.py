@@ -9,11 +9,14 @@ from itertools import accumulate, compress, count
 
 from ..._notes import Note
 from ..._trace.events import OUTSIDE_STEPS, UNCOUNTED
-from ..._trace.intervals import TimeSet
-from ..._trace.model import OP_KINDS, Activity, Kind, Trace
+from ..._trace.intervals import TimeSet, outermost
+from ..._trace.model import OP_KINDS, Activity, Calls, Kind, Op, Trace
+from ..._trace.vocabulary import copies_to_a_device
 from .._causes.totals import CauseTotals
 from .._totals import TimeTotals
 from .executions import Executions
+
+EACH_STEP, WHOLE = "", "(the whole recording)"  # units, besides the keys of `Calls.counts`
 
 _MOST_RUNS = 10
 
@@ -25,8 +28,7 @@ class Run:
         self.causes = CauseTotals()
         self.times = TimeTotals()  # here only what precedes or follows all steps is outside them
         self.executions = Executions()
-        self.calls: Counter[str] = Counter()  # as in `Trace`
-        self.step_function = self.main_mark = ""
+        self.calls = Calls()
         self.is_profile = self.has_ends = self.lacks_steps = self.works_late = False
 
     @property
@@ -35,14 +37,14 @@ class Run:
 
     def add(self, trace: Trace) -> None:
         self.causes.add(trace)
-        self.calls, self.step_function = trace.calls, trace.step_function
-        self.main_mark = trace.main_mark
+        self.calls = trace.calls
         self.is_profile, self.has_ends = bool(trace.process), bool(trace.recordings)
         self.lacks_steps = self.is_profile and trace.steps[0].number is None
         if self.has_ends:
             trace = copy(trace)  # other collectors read it too
             trace.events = copy(trace.events)
             trace.events.steps = trace.events.steps[:]
+            _count_host_copies(trace)
             outside = list(compress(count(), map(OUTSIDE_STEPS.__eq__, trace.events.steps)))
             self.works_late = _works_late(trace, outside)
             _add_gaps_to_steps(trace, outside, self.works_late)
@@ -56,26 +58,30 @@ class Run:
         self.times.merge(other.times)
         self.executions.merge(other.executions)
 
-    def count(self, function: str) -> int:
-        """The number of steps, by a key of `calls` if one is given."""
-        return self.calls[function] if function else self.steps
+    def count(self, unit: str) -> int:
+        """The number of steps, if each is one `unit`."""
+        return 1 if unit == WHOLE else self.calls.counts.get(unit, self.steps)
+
+    def time(self) -> float:
+        """A cost model has only op times."""
+        wall = self.causes.whole - self.causes.warm_up
+        return wall or sum(sums.time for sums in self.times.ops.values())
 
     def pace(self) -> float:
-        """What a step costs. A cost model has only op times."""
-        wall = self.causes.whole - self.causes.warm_up
-        time = wall or sum(sums.time for sums in self.times.ops.values())
-        return time / self.count(self.step_function)
+        return self.time() / self.count(self.calls.main)
 
 
 class Runs:
-    """A collector. Its memory does not grow with the runs, as it keeps only the fastest."""
+    """A collector. To keep its memory small, it keeps only the first few runs and the fastest."""
 
     def __init__(self) -> None:
         self.steps = 0
         self.notes: Counter[Note] = Counter()  # those of all traces
         self.planned = TimeTotals()  # of programs that are only compiled
+        self.programs: Counter[str] = Counter()  # the number of those, by name
+        self.open_loops: Counter[Op] = Counter()
         self._count = 0
-        self._fastest: list[Run] = []
+        self._kept: list[Run] = []
         self._single_steps = Run()  # files with one step each make one run together
         self._open = Run()
         self._open_files: list[str] = []
@@ -85,6 +91,8 @@ class Runs:
         self.notes.update(trace.notes)
         if trace.planned_runs:
             self.planned.add(trace)
+            self.programs.update({plan.program for plan in trace.memory.plans})
+            self.open_loops.update(trace.open_loops)
         if trace.process or trace.files != self._open_files:
             self._close()
         if trace.steps:
@@ -97,14 +105,16 @@ class Runs:
         self.steps += other.steps
         self.notes.update(other.notes)
         self.planned.merge(other.planned)
+        self.programs += other.programs
+        self.open_loops += other.open_loops
         self._single_steps.merge(other._single_steps)
-        self._keep(other._fastest, other._count)
+        self._keep(other._kept, other._count)
 
     def finish(self) -> tuple[list[Run], int]:
-        """The fastest runs in order, and the number of all runs."""
+        """The runs that are kept, the fastest first, and the number of all runs."""
         self._close()
         others = [self._single_steps] if self._single_steps.steps else []
-        return sorted(self._fastest + others, key=Run.pace), self._count + len(others)
+        return sorted(self._kept + others, key=Run.pace), self._count + len(others)
 
     def _close(self) -> None:
         if self._open.steps:
@@ -116,7 +126,27 @@ class Runs:
 
     def _keep(self, runs: list[Run], count: int) -> None:
         self._count += count
-        self._fastest = sorted(self._fastest + runs, key=Run.pace)[:_MOST_RUNS]
+        self._kept += runs
+        if others := self._kept[_MOST_RUNS - 1 :]:
+            self._kept[_MOST_RUNS - 1 :] = [min(others, key=Run.pace)]
+
+
+def _count_host_copies(trace: Trace) -> None:
+    """On a CPU, JAX records a copy to the device only as a call on the host.
+
+    Other threads than the loop's load ahead for as long as they have time, so theirs do not count.
+    """
+    events = trace.events
+    if "jax" in trace.libraries and not any(op.kind is Kind.KERNEL for op in trace.ops):
+        copies = (
+            (events.starts[event], events.end(event), event)
+            for event in trace.events_doing(Activity.HOST_COPY)
+            if events.threads[event] in trace.driving_threads
+            and events.steps[event] == UNCOUNTED
+            and copies_to_a_device(trace.op_of(event).name)
+        )
+        for _, _, event in outermost(copies):
+            events.steps[event] = OUTSIDE_STEPS
 
 
 def _works_late(trace: Trace, outside: list[int]) -> bool:

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from copy import copy
 from fractions import Fraction
 from typing import NamedTuple
 
 from ..._errors import quoted
-from ..._notes import with_counts
-from ..._trace.model import Op, Shapes
+from ..._notes import Note, counted, with_counts
+from ..._trace.model import MARK_KIND, Activity, Kind, Op, Shapes
 from ..._trace.precedence import Collected
+from ..._trace.vocabulary import copies_to_a_device
 from .._memory_totals import MemoryTotals
 from .._selection import Selection
-from .runs import Run, Runs
+from .readings import Reading, readings_of, units_of
+from .runs import EACH_STEP, WHOLE, Run, Runs
 from .shared_names import NewNames, shared_names
 
 _MOST_VARIATION = 2  # in the executions of a step, among the runs of one program
@@ -33,7 +34,8 @@ class Side:
         self.selection, self.new_names = selection, new_names
         self.runs, self.run_count = collected[Runs].finish()
         self.steps, self.planned = collected[Runs].steps, collected[Runs].planned
-        self.function, self.wanted_steps = "", 0  # `both_sides` sets them
+        self.programs, self.open_loops = collected[Runs].programs, collected[Runs].open_loops
+        self.unit, self.wanted_steps = WHOLE, 1  # `both_sides` sets them
 
         # A filter goes by the names that the comparison shows.
         shown = {op: self._renamed(op) for op in _ops(collected)}
@@ -41,8 +43,10 @@ class Side:
         chosen = [op for op, renamed in shown.items() if selection.has_op(renamed)]
         self.kinds, kind_notes = selection.kinds(chosen, self.run.times.wall is not None)
         self.rows = self._rows_of(op for op in chosen if op.kind in self.kinds)
-        if selection.has_filters:
-            self.runs.sort(key=lambda run: self.op_time(run) / run.count(run.step_function))
+        # These are work too, although their time is of another kind.
+        self.copies = {
+            op: op.name for op in chosen if _is_copy_to_a_device(op) and not selection.kind
+        }
         self.notes = [
             *collected.notes,
             *with_counts(collected[Runs].notes),
@@ -66,6 +70,18 @@ class Side:
         other.rows = other._rows_of(self.rows)
         return other
 
+    def count_by(self, unit: str) -> None:
+        """Make each `unit` one step, and put the runs in order by that."""
+        time = self.whole().op_time if self.selection.has_filters else Run.time
+        self.unit = unit
+        self.runs.sort(key=lambda run: time(run) / run.count(unit))
+
+    def whole(self) -> Side:
+        """The same side, with figures that are not scaled."""
+        other = copy(self)
+        other.unit, other.wanted_steps = WHOLE, 1
+        return other
+
     @property
     def run(self) -> Run:
         """The fastest, which a busy machine disturbed the least."""
@@ -73,8 +89,7 @@ class Side:
 
     def scale(self, run: Run) -> Fraction:
         """What to multiply the work of a run's steps by, to get that of `wanted_steps`."""
-        steps = run.count(self.function)
-        return Fraction(self.wanted_steps or steps, steps)
+        return Fraction(self.wanted_steps, run.count(self.unit))
 
     def figures_by_op(self, run: Run) -> Iterator[tuple[Op, OpFigures]]:
         scale = float(self.scale(run))
@@ -102,8 +117,10 @@ class Side:
         return {self.new_names.get(name, name): own for name, own in shapes}
 
     def repeats_one_program(self) -> bool:
-        counts = [sum(run.executions.in_steps.values()) / run.steps for run in self.runs]
-        is_alike = len({(run.step_function, run.lacks_steps) for run in self.runs}) < 2
+        counts = [sum(r.executions.in_steps().values()) / r.count(self.unit) for r in self.runs]
+        inferred = [run for run in self.runs if run.calls.main and not run.calls.has_marks]
+        shares_a_function = not inferred or units_of(inferred, are_marks=False)
+        is_alike = bool(shares_a_function) and len({run.lacks_steps for run in self.runs}) < 2
         return is_alike and max(counts, default=0) <= _MOST_VARIATION * min(counts, default=0)
 
 
@@ -111,7 +128,39 @@ class Sides(NamedTuple):
     old: Side
     new: Side
     steps: int  # every figure is for this many steps, and is then divided by it
-    count_alike: bool  # false if a step is one thing before, and another after
+    readings: list[Reading]  # the figures are by the first
+
+    @property
+    def knows_steps(self) -> bool:
+        """Tell whether the recordings settle what a step is."""
+        return len(self.readings) == 1
+
+    @property
+    def doubt(self) -> str:
+        """Why there are several readings, and what to do about that."""
+        if self.knows_steps:
+            return ""
+        old, new = self.old.run, self.new.run
+        uneven = next(r for r in self.readings if old.count(r.before) != new.count(r.after))
+        was, now = _steps_of(old, uneven.before), _steps_of(new, uneven.after)
+        advice = "Name the mark of a step with"
+        if not (old.calls.has_marks and new.calls.has_marks):
+            advice = "Mark the steps on both sides, or name their function with"
+        return (
+            f"BEFORE has {was} and AFTER has {now}, which may be another number of steps or "
+            f"another amount in each. {advice} --step-function."
+        )
+
+    def notes(self) -> Iterator[Note]:
+        old, new = self.old.run, self.new.run
+        if not (old.calls.has_marks and new.calls.has_marks) and self.old.unit != WHOLE:
+            steps = _steps_of(old, self.old.unit)
+            how = (
+                "The sides are equally long, so they are compared whole. The figures are divided by"
+            )
+            if not self.knows_steps:
+                how = "The figures assume that the steps are"
+            yield Note(f"No marks give the steps of both sides. {how} the {steps} in BEFORE.")
 
     def regrouped(self, by: str) -> Sides:
         return self._replace(old=self.old.regrouped(by), new=self.new.regrouped(by))
@@ -133,7 +182,9 @@ class Sides(NamedTuple):
             yield f"This compares {was} time before with {now} time after."
         elif old.run.has_ends != new.run.has_ends:
             yield f"Only a part of the recording is there {_which(new.run.has_ends)}."
-        elif not self.count_alike:
+        elif old.run.lacks_steps != new.run.lacks_steps and (
+            new.run.lacks_steps or new.run.calls.has_marks
+        ):
             was, now = _step_of(old.run), _step_of(new.run)
             yield f"A step is {was} before, and {now} after. Mark the steps on both sides."
 
@@ -141,16 +192,11 @@ class Sides(NamedTuple):
 def both_sides(before: Collected, after: Collected, selection: Selection) -> Sides:
     new_names = names_for_both(before, after)
     old, new = (Side(side, selection, names) for side, names in zip((before, after), new_names))
-    if not old.runs or not new.runs:
-        return Sides(old, new, 1, True)
-    function = _shared_function(old, new)
-    if old.run.lacks_steps and (new.run.lacks_steps or new.run.step_function):
-        return Sides(old, new, 1, True)  # a second call is then more work, and no longer recording
-    old.function = new.function = function or ""
-    old.wanted_steps = new.wanted_steps = old.run.count(old.function)
-    # Without a shared function, equal work shows that the function was only renamed.
-    count_alike = function is not None or _usual_work(old.run) == _usual_work(new.run) != Counter()
-    return Sides(old, new, old.wanted_steps, count_alike)
+    readings = readings_of(old.runs, new.runs) if old.runs and new.runs else [Reading(WHOLE, WHOLE)]
+    old.count_by(readings[0].before)
+    new.count_by(readings[0].after)
+    old.wanted_steps = new.wanted_steps = old.run.count(old.unit)
+    return Sides(old, new, old.wanted_steps, readings)
 
 
 def names_for_both(before: Collected, after: Collected) -> tuple[NewNames, NewNames]:
@@ -158,25 +204,13 @@ def names_for_both(before: Collected, after: Collected) -> tuple[NewNames, NewNa
 
 
 def _ops(side: Collected) -> Iterator[Op]:
-    yield from side[Runs].planned.planned_runs
+    yield from (*side[Runs].planned.planned_runs, *side[Runs].open_loops)
     yield from (op for run in side[Runs].finish()[0] for op in run.times.ops)
 
 
-def _shared_function(old: Side, new: Side) -> str | None:
-    """What counts the steps on both sides: a key of `Run.calls`, or "" for all marked steps."""
-    functions = [side.run.step_function for side in (old, new) if side.run.step_function]
-    has_marks = not functions and old.run.lacks_steps == new.run.lacks_steps
-    runs = [*old.runs, *new.runs]
-    shared = (n for n in functions or [old.run.main_mark] if all(run.calls[n] for run in runs))
-    return next(shared, "" if has_marks else None)
-
-
-def _usual_work(run: Run) -> Counter[object]:
-    """What a step does, whatever its function and its ops are called."""
-    work: Counter[object] = Counter()
-    for op, count in run.executions.in_steps.items():
-        work[op.type, op.work] += count
-    return Counter({key: round(count / run.steps) for key, count in work.items()})
+def _is_copy_to_a_device(op: Op) -> bool:
+    is_copy = op.activity is Activity.HOST_COPY or (op.kind is Kind.COPY and op.copied_bytes)
+    return bool(is_copy) and copies_to_a_device(op.type or op.name)
 
 
 def _which(is_before: bool) -> str:
@@ -184,6 +218,13 @@ def _which(is_before: bool) -> str:
 
 
 def _step_of(run: Run) -> str:
-    if run.step_function:
-        return f"a call of {quoted(run.step_function)}"
-    return "the whole recording" if run.lacks_steps else "what a mark covers"
+    if run.lacks_steps:
+        return "the whole recording"
+    return "what a mark covers" if run.calls.has_marks else f"a call of {quoted(run.calls.main)}"
+
+
+def _steps_of(run: Run, unit: str) -> str:
+    noun, name = "mark" if unit.startswith(MARK_KIND) else "call", unit.removeprefix(MARK_KIND)
+    if unit == EACH_STEP:
+        return counted(run.steps, "step")
+    return f"{counted(run.count(unit), noun)} of {quoted(name)}"

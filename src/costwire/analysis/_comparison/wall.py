@@ -99,7 +99,7 @@ def _most_grown(sides: Sides, old: _Subjects, new: _Subjects, growth: float) -> 
 def _phases(side: Side) -> _Subjects:
     totals = side.run.causes
     times = totals.phase_times.items()
-    compiled = ((n, time) for n, time in times if n.removesuffix(OUTSIDE) in side.run.calls)
+    compiled = ((n, time) for n, time in times if n.removesuffix(OUTSIDE) in side.run.calls.counts)
     return {name: OpFigures(time, totals.phase_calls[name]) for name, time in compiled}
 
 

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..._notes import Importance, shareable
-from ..._trace.collect import AnalysisInputs, collect, on_side
+from ..._trace.collect import AnalysisInputs, collect_side
 from ..._trace.precedence import Collected
 from ..._trace.requirements import COMPARISON, TIMES_OR_MEMORY
 from ..._trace.work.model import Peaks
 from .._causes.table import CAUSES
 from .._causes.totals import CauseTotals
 from .._collectives import CollectiveTimes
+from .._comparison.gate import Thresholds
 from .._comparison.shared_names import NewNames
 from .._comparison.sides import names_for_both
 from .._cost_table import CostTable
@@ -47,6 +48,7 @@ def report_data(
     *inputs: AnalysisInputs,
     step: int | None,
     tag: str | None,
+    step_function: str | None,
     executor: Executor | None,
     peak_flops: float | None = None,
     peak_bandwidth: float | None = None,
@@ -54,25 +56,22 @@ def report_data(
     """Also return what was read for each input. Of two, the second is compared with the first."""
     given = given_peaks(peak_flops, peak_bandwidth)
     sides: Sequence[Collected]
-    if is_pair := len(inputs) == 2:
-        sides = collect_sides(inputs[0], inputs[1], COMPARISON, _COLLECTORS, step, tag, executor)
+    is_pair = len(inputs) == 2
+    requirements = (COMPARISON if is_pair else _REQUIREMENTS).with_steps_of(step_function)
+    if is_pair:
+        sides = collect_sides(inputs[0], inputs[1], requirements, _COLLECTORS, step, tag, executor)
     else:
-        sides = [_collect_alone(inputs[0], step, tag, executor)]
+        sides = [collect_side(True, inputs[0], requirements, _COLLECTORS, step, tag, executor)]
     new_names = names_for_both(*sides) if is_pair else ({},)
     return {
         "causes": {
             cause: {"caption": r.caption, "colour": r.colour} for cause, r in CAUSES.items()
         },
         "recordings": [_recording(side, given, names) for side, names in zip(sides, new_names)],
-        "comparison": plain(compare(sides[0], sides[1], Selection())) if is_pair else None,
+        "comparison": plain(compare(sides[0], sides[1], Selection(), Thresholds()))
+        if is_pair
+        else None,
     }, sides
-
-
-def _collect_alone(
-    inputs: AnalysisInputs, step: int | None, tag: str | None, executor: Executor | None
-) -> Collected:
-    with on_side(is_before=True):
-        return collect(inputs, _REQUIREMENTS, _COLLECTORS, step, tag, executor)
 
 
 def _recording(collected: Collected, given: Peaks, names_in_comparison: NewNames) -> dict[str, Any]:

@@ -1,0 +1,87 @@
+"""The memory peaks of both sides: those of the allocators, and those planned for each program."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from statistics import median
+
+from ..._trace.model import MemoryPlan, Purpose
+from .._memory_totals import MemoryTotals
+from .changes import Change, change_of
+
+_LEAST_PLANNED_PEAK = 0.1  # of the highest, for a program to be judged
+
+
+def allocator_peaks(old: MemoryTotals, new: MemoryTotals) -> Iterator[Change]:
+    """The highest peak is the one that runs out of memory."""
+    for name in sorted({*old.peaks, *new.peaks}) if old.peaks and new.peaks else ():
+        peaks = old.peaks[name].items if name in old.peaks else []
+        chance = max(peaks) - median(peaks) if peaks[1:] else None
+        yield change_of(name, "bytes", old.highest_peak(name), new.highest_peak(name), chance)
+
+
+def planned_peaks(old: MemoryTotals, new: MemoryTotals) -> list[Change]:
+    """The highest comes first. A renamed program is known by its peak, or by its arguments."""
+    before, after = old.plans(), new.plans()
+    if not before or not after:
+        return []
+    highest = before[0], after[0]
+    pairs: list[tuple[MemoryPlan, MemoryPlan]] = []
+    for key, most in _MATCHES:
+        before, after = _match(before, after, key, most, pairs)
+    if any(plan is highest[1] for plan in after):  # a new program must not hide a higher peak
+        pairs.append(highest)
+    rows = [
+        *(change_of(_name(was, now), "bytes", was.peak, now.peak) for was, now in pairs),
+        *(change_of(plan.name, "bytes", plan.peak, None) for plan in before),
+        *(change_of(plan.name, "bytes", None, plan.peak) for plan in after),
+    ]
+    return sorted(rows, key=lambda row: (-_size(row), row.growth is None, row.name))
+
+
+def large_programs(programs: Sequence[Change]) -> list[Change]:
+    """A program makes many small ones to set itself up, and none of those runs out of memory."""
+    least = _LEAST_PLANNED_PEAK * max((row.after or 0 for row in programs), default=0)
+    return [row for row in programs if _size(row) >= least]
+
+
+def _size(row: Change) -> float:
+    return max(row.before or 0, row.after or 0)
+
+
+def _name(was: MemoryPlan, now: MemoryPlan) -> str:
+    return now.name if was.name == now.name else f"{was.name} -> {now.name}"
+
+
+def _match(
+    before: list[MemoryPlan],
+    after: list[MemoryPlan],
+    key: Callable[[MemoryPlan], Hashable],
+    most: int | None,
+    pairs: list[tuple[MemoryPlan, MemoryPlan]],
+) -> tuple[list[MemoryPlan], list[MemoryPlan]]:
+    """Add the plans that have one key to `pairs`, the highest first. Return those that are left."""
+    alike: defaultdict[Hashable, tuple[list[MemoryPlan], ...]] = defaultdict(lambda: ([], []))
+    for side, plans in enumerate((before, after)):
+        for plan in plans:
+            alike[key(plan)][side].append(plan)
+    pairs += (pair for was, now in alike.values() for pair in zip(was[:most], now))
+    paired = {id(plan) for pair in pairs for plan in pair}
+    return [p for p in before if id(p) not in paired], [p for p in after if id(p) not in paired]
+
+
+def _arguments(plan: MemoryPlan) -> Hashable:
+    ops = (b.op for b in plan.live if b.purpose in (Purpose.ARGUMENT, Purpose.DONATED))
+    return plan.space, frozenset(op.made_from for op in ops if op)
+
+
+# What two plans must share to be of one program, in the order in which it is tried. The number
+# limits the pairs for each key: the highest of each name meet first, as those can run out.
+_MATCHES: list[tuple[Callable[[MemoryPlan], Hashable], int | None]] = [
+    (lambda plan: plan.name, 1),
+    (lambda plan: (plan.name, plan.peak), None),
+    (lambda plan: plan.name, None),
+    (lambda plan: (plan.space, plan.peak), None),
+    (_arguments, None),
+]

@@ -1,0 +1,130 @@
+"""The ops whose work cannot be counted, and whether the other side has the same ones.
+
+Such an op cancels out if both sides have it with the same shapes, attributes and number of calls.
+A GPU kernel's grid stands in for shapes that are not recorded.
+
+TensorFlow's profiles have no attributes, and an eager op or a host's copy has no shapes either.
+For those, time is the only sign of a change: they cancel out unless each call takes far longer.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from contextlib import suppress
+from functools import cached_property
+from statistics import fmean, median, median_low
+from typing import NamedTuple
+
+from ..._trace.model import Activity, Kind, Op, Shapes
+from ..._trace.work.model import NOT_COUNTABLE, Signature, bytes_of
+from .._totals import TimeTotals
+
+REAL_SHARE = 0.01  # of the op time. Ops that take less cannot hide much work
+_FAR_LONGER = 1.5  # times as long, beyond the change in the ops that are counted
+_MOVES_DATA = (Activity.COLLECTIVE, Activity.COPY)  # their tensors are their work
+
+
+class _Likeness(NamedTuple):
+    """What equal ops share, whatever they are called."""
+
+    type: str
+    details: Hashable = None
+
+
+class UncountedOps:
+    """Those of one run. `rows` names the ops that are compared."""
+
+    def __init__(self, times: TimeTotals, rows: Mapping[Op, str], ops: Iterable[Op]) -> None:
+        self._times, self._rows = times, rows
+        self._likenesses = {op: self._likeness(op) for op in ops if _does_work_itself(op)}
+        self._ops = {op: alike for op, alike in self._likenesses.items() if not op.work}
+        self._whole = sum(self._time(op) for op in rows)
+
+    def shapeless_share(self, left_out: Iterable[Op]) -> float:
+        """The share of the op time in ops of which only the time is known."""
+        ops = (op for op in {*self._ops, *left_out} if op.activity is not Activity.HOST_COPY)
+        shapeless = (
+            op for op in ops if not (op.work or op.launch or op.name in self._times.shapes)
+        )
+        return sum(self._time(op) for op in shapeless if op in self._rows) / (self._whole or 1)
+
+    def tensor_bytes(self, op: Op) -> int:
+        shapes = self._times.shapes.get(op.name, Shapes())
+        with suppress(*NOT_COUNTABLE):
+            return bytes_of([*(shapes.inputs or ()), *(shapes.outputs or ())])
+        return 0
+
+    def unmatched(
+        self, counts: Mapping[Op, float], other: UncountedOps, other_counts: Mapping[Op, float]
+    ) -> dict[Op, float]:
+        """The ops that the other side does not cancel out, with their shares of the op time.
+
+        A program that never ran has no times, so there each could be all of the work.
+        """
+        ours, theirs = self._amounts(counts), other._amounts(other_counts)
+        slower, found = self._slower_than(other), {}
+        for op, alike in self._ops.items():
+            left = max(1 - theirs[alike] / ours[alike], 0) if ours[alike] else 0
+            if op.signature and op.signature.depends_on_data and self._whole:
+                left = 1
+            elif not (op.signature and op.signature.has_attributes):
+                left = max(left, slower.get(alike, 0))
+            if left > 1e-9:  # more than rounding
+                found[op] = left * self._time(op) / self._whole if self._whole else 1
+        return found
+
+    def bytes_by_type(self, counts: Mapping[Op, float]) -> defaultdict[str | None, float]:
+        sizes = defaultdict["str | None", float](float)
+        for op in self._ops:
+            sizes[op.type] += counts.get(op, 0) * self.tensor_bytes(op)
+        return sizes
+
+    def _likeness(self, op: Op) -> _Likeness:
+        if op.activity in _MOVES_DATA and not op.work:
+            return _Likeness(op.type or op.name)
+        # A callback's attributes hold an address, which differs from run to run.
+        signature: Signature | None = None if op.activity is Activity.CALLBACK else op.signature
+        details = op.work or signature or self._times.shapes.get(op.name) or (op.kernel, op.launch)
+        return _Likeness(op.type or op.name, details)
+
+    def _amounts(self, counts: Mapping[Op, float]) -> defaultdict[_Likeness, float]:
+        amounts = defaultdict[_Likeness, float](float)
+        for op, alike in self._ops.items():
+            size = self.tensor_bytes(op) if op.activity in _MOVES_DATA else 0
+            amounts[alike] += counts.get(op, 0) * (size or 1)
+        return amounts
+
+    def _time(self, op: Op) -> int:
+        return self._times.ops[op].time if op in self._times.ops else 0
+
+    @cached_property
+    def _call_times(self) -> dict[_Likeness, float]:
+        """Going by the median step, which a busy machine disturbs less than the mean."""
+        times, calls = Counter[_Likeness](), Counter[_Likeness]()
+        for op, alike in self._likenesses.items():
+            if op in self._times.ops and op.activity not in _MOVES_DATA:
+                times[alike] += self._time(op)
+                calls[alike] += self._times.ops[op].executions
+        found = {alike: time / calls[alike] for alike, time in times.items() if calls[alike]}
+        for alike, steps in self._times.samples(self._likenesses.get).items():
+            if alike in found:
+                found[alike] *= median(steps.values) / (fmean(steps.values) or 1)
+        return found
+
+    def _slower_than(self, other: UncountedOps) -> dict[_Likeness, float]:
+        """For the ops that take far longer here, the share of their time that is new."""
+        if all(op.signature and op.signature.has_attributes for op in self._ops):
+            return {}
+        ours, theirs = self._call_times, other._call_times
+        ratios = {a: time / theirs[a] for a, time in ours.items() if time and theirs.get(a)}
+        counted = ratios.keys() - self._ops.values()
+        machine = median_low([ratios[alike] for alike in counted] or [1])
+        return {a: 1 - machine / r for a, r in ratios.items() if r > _FAR_LONGER * machine}
+
+
+def _does_work_itself(op: Op) -> bool:
+    """XLA's loops and calls get a signature if the ops inside them have no events."""
+    only_holds_ops = op.activity is Activity.CONTAINER and op.program_and_name and not op.signature
+    is_transfer = op.kind is Kind.COPY or op.activity is Activity.RECEIVE
+    return bool(op.work) or not (only_holds_ops or is_transfer)

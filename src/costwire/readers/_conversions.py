@@ -1,0 +1,136 @@
+"""Finding the files that `convert` made of others in the same directory.
+
+Such a file can have another format, other names inside, or only one of the steps. But it keeps the
+times of what was recorded, so those tell.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from contextlib import suppress
+from hashlib import sha256
+from itertools import islice
+from typing import NamedTuple
+
+from .. import Error, Message, encode, iter_decode, protos
+from ._candidates import PROGRAM
+from ._file_bytes import open_file
+from ._identify import identify
+from ._inputs import Part
+from ._marks import marks_in
+from ._record import CHROME_FORMAT, MARK, Entry, IdentifiedFile, ReadOptions
+from ._runs import YEAR_2001_NS, dates_in, line_dates_in, run_of
+
+_NODES = {"RunMetadata": "step_stats.dev_stats.node_stats", "StepStats": "dev_stats.node_stats"}
+_MOST_COMPARED = 200  # nodes or events. Two recordings differ within the first few
+_BY_FRAMEWORKS = ("binary", "events")  # the other formats are more likely to be made by `convert`
+
+
+class _Recording(NamedTuple):
+    times: bytes  # a digest of them
+    start_ns: int | None = None  # of a profile
+    is_marked: bool = False  # as trimmed or redacted
+
+    def repeats(self) -> list[Hashable]:
+        """It is a copy if another file holds any of these."""
+        return [self, self.start_ns] if self.is_marked else [self]
+
+    def holds(self) -> list[Hashable]:
+        return [self] if self.is_marked else [self, self.start_ns]
+
+
+class _File(NamedTuple):
+    part: Part
+    recordings: set[_Recording]
+    rank: tuple[object, ...]  # of two files that repeat each other, the higher is the copy
+
+
+def conversions(found: list[Part], candidates: list[Part]) -> dict[Part, Part]:
+    """For each of the candidates that only repeats what other files hold, one of those."""
+    by_type: defaultdict[str | None, list[Part]] = defaultdict(list)
+    for part in found if _has_several_sources(found) else ():
+        by_type[_type_of(part)].append(part)
+    by_type.pop(None, None)
+    mixed = (part for parts in by_type.values() if _has_several_sources(parts) for part in parts)
+    files = sorted(filter(None, map(_read, mixed)), key=lambda file: file.rank)
+    holders: defaultdict[Hashable, dict[Part, None]] = defaultdict(dict)
+    for file in files:
+        for key in (key for recording in file.recordings for key in recording.holds()):
+            holders[key][file.part] = None
+    by_name, originals = {part.name: part for part in candidates}, {}
+    for part, recordings, _ in (file for file in reversed(files) if file.part.name in by_name):
+        others = [
+            next((p for key in recording.repeats() for p in holders[key] if p != part), None)
+            for recording in recordings
+        ]
+        if all(others):
+            originals[by_name[part.name]] = min(filter(None, others), key=lambda p: str(p.name))
+            for key in (key for recording in recordings for key in recording.holds()):
+                holders[key].pop(part, None)
+    return originals
+
+
+def _has_several_sources(parts: Iterable[Part]) -> bool:
+    """The files that one program writes have names that differ only in their numbers."""
+    names = (os.path.basename(str(part.name)) for part in parts)
+    return len({re.sub(r"[0-9]+", "", name) for name in names}) > 1
+
+
+def _type_of(part: Part) -> str | None:
+    with suppress(Error, OSError), open_file(str(part.input)) as data:  # reading reports the error
+        return _kind(identify(data, ReadOptions([])))
+    return None
+
+
+def _kind(file: IdentifiedFile) -> str | None:
+    name = min((cls.__qualname__ for cls in file.types), default=None)
+    if file.format == CHROME_FORMAT or name == PROGRAM:  # `convert` writes no copies of these
+        return None
+    return "StepStats" if name in _NODES else name
+
+
+def _read(part: Part) -> _File | None:
+    with suppress(Error, OSError), open_file(str(part.input)) as data:
+        return _file(part, identify(data, ReadOptions([])))
+    return None
+
+
+def _file(part: Part, file: IdentifiedFile) -> _File | None:
+    recordings, sizes, undated = set[_Recording](), list[int](), list[bytes]()
+    for entry in file.entries:
+        data = entry.content if isinstance(entry.content, bytes) else encode(entry.content)
+        sizes.append(len(data))
+        if recording := _dated(entry, data):
+            recordings.add(recording)
+        else:
+            undated.append(_digest([entry.message()]))
+    if undated:  # equal messages can then be of different times, so only the whole file counts
+        recordings.add(_Recording(b"".join(undated), 0 if protos.XSpace in file.types else None))
+    # Redacting and trimming make a message smaller.
+    mean_size, name = sum(sizes) / (len(sizes) or 1), str(part.name)
+    rank = not run_of(part), -mean_size, file.format not in _BY_FRAMEWORKS, len(name), name
+    return _File(part, recordings, rank) if sizes else None
+
+
+def _dated(entry: Entry, data: bytes) -> _Recording | None:
+    if path := _NODES.get(entry.cls.__qualname__):
+        only = ("all_start_micros", "all_end_rel_micros")
+        nodes = list(islice(iter_decode(entry.cls, data, path, only=only), _MOST_COMPARED))
+        is_dated = any(1000 * node.all_start_micros > YEAR_2001_NS for node in nodes)
+        return _Recording(_digest(nodes)) if is_dated else None
+    if entry.cls is not protos.XSpace:
+        return None
+    planes = list(iter_decode(protos.XSpace, data, "planes", only=("name", "stats")))
+    is_marked = any(plane.name == MARK for plane in planes)
+    start = min(dates_in(data), default=marks_in(planes).start_ns)
+    start = start or min(line_dates_in(data), default=0)
+    events = islice(iter_decode(protos.XSpace, data, "planes.lines.events"), _MOST_COMPARED)
+    hosts = protos.XSpace(hostnames=tuple(iter_decode(protos.XSpace, data, "hostnames")))
+    return _Recording(_digest([hosts, *events]), start, is_marked) if start or is_marked else None
+
+
+def _digest(messages: Iterable[Message]) -> bytes:
+    return sha256(b"".join(map(encode, messages))).digest()
