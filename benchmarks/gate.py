@@ -1,4 +1,4 @@
-"""How often the thresholds of `costwire diff` are wrong, on real recordings.
+"""How often the thresholds of `costwire diff` are wrong or undecided, on real recordings.
 
     python benchmarks/gate.py FOLDER --jax PYTHON [--busy]
 
@@ -9,13 +9,12 @@ processes take the cores at random times meanwhile.
 from __future__ import annotations
 
 import argparse
-import io
 import multiprocessing
 import os
 import subprocess
 import sys
 import time
-from contextlib import redirect_stderr, redirect_stdout
+from collections import Counter
 from itertools import product
 from pathlib import Path
 from random import Random
@@ -85,18 +84,18 @@ def record_all(folder: Path, python: str, is_busy: bool) -> None:
         process.terminate()
 
 
-def wrong_share(folder: Path, version: str, runs: int, threshold: str) -> float:
-    from costwire._cli.main import main
+def shares(folder: Path, version: str, runs: int, option: str, limit: str) -> str:
+    """How often the gate is wrong, and how often it is undecided."""
+    from costwire.analysis import diff
 
-    random, wrong = Random(0), 0
+    random, outcomes = Random(0), Counter()
     for model, _ in product(MODELS, range(DRAWS)):
         numbers = random.sample(range(RUNS), 2 * runs)
-        before = [str(folder / model / "same" / str(n)) for n in numbers[:runs]]
-        after = [str(folder / model / version / str(n)) for n in numbers[runs:]]
-        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
-            status = main(["diff", *before, "--vs", *after, *threshold.split()])
-        wrong += status != (version != "same")
-    return wrong / (len(MODELS) * DRAWS)
+        before = [folder / model / "same" / str(n) for n in numbers[:runs]]
+        after = [folder / model / version / str(n) for n in numbers[runs:]]
+        outcomes[diff(before, after, **{option: limit}).gate] += 1 / (len(MODELS) * DRAWS)
+    wrong = outcomes["failed" if version == "same" else "passed"]
+    return f"{wrong:.0%} | {outcomes['undecided']:.0%}"
 
 
 def report() -> None:
@@ -106,12 +105,14 @@ def report() -> None:
     parser.add_argument("--busy", action="store_true")
     arguments = parser.parse_args()
     record_all(arguments.folder, arguments.jax, arguments.busy)
-    print("| Threshold | Runs a side | False alarms | Misses of more work | Misses of stalls |")
-    print("|---|---|---|---|---|")
-    for threshold, runs in [("--fail-work-above 0%", 1), *product(["--fail-above 10%"], (1, 3, 5))]:
-        versions = VERSIONS[:2] if "work" in threshold else VERSIONS
-        shares = [f"{wrong_share(arguments.folder, v, runs, threshold):.0%}" for v in versions]
-        print(f"| `{threshold}` | {runs} | {' | '.join(shares)} |", flush=True)
+    wrong = "False alarms", "Misses of more work", "Misses of stalls"
+    print(f"| Threshold | Runs a side | {' | '.join(f'{name} | Undecided' for name in wrong)} |")
+    print("|---" * 8 + "|")
+    cases = [("fail_work_above", "0%", 1), *(("fail_above", "10%", runs) for runs in (1, 3, 5))]
+    for option, limit, runs in cases:
+        cells = [shares(arguments.folder, version, runs, option, limit) for version in VERSIONS]
+        threshold = f"--{option.replace('_', '-')} {limit}"
+        print(f"| `{threshold}` | {runs} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -369,7 +369,10 @@ class Calls(NamedTuple):
     """What a comparison can count a profile's steps by."""
 
     counts: Mapping[str, int] = {}  # of each compiled function, and of each kind of mark
-    recurring: frozenset[str] = frozenset()  # those that come again all through the recording
+    # Those that come again all through the recording. Each has the number of the main functions'
+    # calls between its own first and last, and the number outside those.
+    recurring: Mapping[str, tuple[int, int]] = {}
+    candidates: frozenset[str] = frozenset()  # those that could be the step
     main: str = ""  # the function or the kind of mark that seems to make the steps
     has_marks: bool = True  # false if the steps are inferred, or if there are none
 

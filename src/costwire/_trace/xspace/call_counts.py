@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from ..model import MARK_KIND, REPEATS, Calls
-from .functions import called_functions
+from .functions import called_functions, heavy_functions
 from .host_events import KNOWN_EVENT
 from .inferred_steps import Inferred, infer_steps, program_of
 from .marks import LAST_NUMBER, Mark
@@ -27,21 +27,24 @@ def count_calls(
     for kind, mark in zip(kinds, marks):
         times[kind] += mark.end - mark.start
     calls = sorted((span, f.name) for f in called_functions(profile) for span in f.spans)
-    sequences = [kinds, [name for _, name in calls]]
+    sequences = [[name for _, name in calls]]
     for modules in runs.modules.values():
         in_order = sorted(filter(runs.has_ops, modules), key=runs.starts.__getitem__)
         sequences.append([program_of(profile, runs, run) for run in in_order])
-    counts = Counter[str]()
-    for sequence in sequences:
+    counts, recurring, heavy = Counter(kinds), _recurring(kinds, set(kinds)), set(kinds)
+    for sequence in filter(None, sequences):
         counts |= Counter(sequence)
-    recurring = frozenset[str]().union(*map(_recurring, sequences))
+        heavy |= heavy_functions(profile, set(sequence))
+        recurring |= _recurring(sequence, heavy)
+    main, has_marks = max(times, key=times.__getitem__, default=""), bool(steps)
     # Without marks on the host, a TPU marks the run of every program as a step.
     if not marks and 0 < len(steps) <= max(map(len, runs.modules.values()), default=0):
         inferred = infer_steps(profile, runs, preferred)
     if inferred:
         counts[inferred.function] = len(inferred.windows)
-        return Calls(counts, recurring, inferred.function, has_marks=False)
-    return Calls(counts, recurring, max(times, key=times.__getitem__, default=""), bool(steps))
+        main, has_marks = inferred.function, False
+    candidates = frozenset({*recurring, *heavy, main} & counts.keys())
+    return Calls(counts, recurring, candidates, main, has_marks)
 
 
 def _kinds(marks: Sequence[Mark]) -> list[str]:
@@ -53,21 +56,23 @@ def _kinds(marks: Sequence[Mark]) -> list[str]:
     return kinds
 
 
-def _recurring(sequence: Sequence[str]) -> set[str]:
-    """The names that take turns with all the others that repeat, from the start to the end.
+def _recurring(sequence: Sequence[str], heavy: set[str]) -> dict[str, tuple[int, int]]:
+    """The names that take turns with the heavy ones that repeat, from the start to the end.
 
     This goes by order and not by time, so every recording of one program gives the same answer.
     """
     counts = Counter(sequence)
-    repeating = [name for name in sequence if counts[name] >= REPEATS]
-    positions: defaultdict[str, list[int]] = defaultdict(list)
-    for position, name in enumerate(repeating):
-        positions[name].append(position)
-    found = set()
+    loops = {name for name in heavy if counts[name] >= REPEATS}
+    seen, total = Counter[str](), 0
+    positions: defaultdict[str, list[int]] = defaultdict(list)  # among the others' calls
+    for name in sequence:
+        positions[name].append(total - seen[name])
+        if name in loops:
+            seen[name], total = seen[name] + 1, total + 1
+    found = {}
     for name, at in positions.items():
-        gaps = [later - earlier - 1 for earlier, later in zip(at, at[1:])]
-        turns = 1 + sum(map(bool, gaps))
-        edge = max(at[0], len(repeating) - 1 - at[-1])
-        if len(positions) == 1 or (turns >= REPEATS and edge <= 2 * max(gaps)):
-            found.add(name)
+        longest_gap = max((later - earlier for earlier, later in zip(at, at[1:])), default=0)
+        before, after = at[0], total - seen[name] - at[-1]
+        if loops == {name} or (len(set(at)) >= REPEATS and max(before, after) <= 2 * longest_gap):
+            found[name] = at[-1] - at[0], before + after
     return found

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from copy import copy
 from statistics import median_low
 from typing import NamedTuple
@@ -105,6 +105,23 @@ def main_functions(profile: Profile) -> dict[str, set[str]]:
         programs[_function_of(profile.name_of(program))].add(profile.name_of(program))
     least = _LEAST_WORK * sum(function.work for function in functions)
     return {f.name: programs[_letters(f.name)] for f in functions if f.trains or f.work >= least}
+
+
+def heavy_functions(profile: Profile, names: Collection[str]) -> set[str]:
+    """Those that train, or else that move much of the data. Their speed plays no part in this.
+
+    `names` can be of functions or of their programs.
+    """
+    sizes, counts = Counter[str](), Counter(profile.trace.events.ops)
+    for index, (op, program) in enumerate(zip(profile.trace.ops, profile.programs)):
+        if program and op.work:
+            sizes[_function_of(profile.name_of(program))] += counts[index] * (op.work.bytes or 0)
+    training = {*map(_function_of, training_programs(profile))}
+    training.update(map(_letters, profile.training_functions))
+    keys = {name: {_letters(name), _function_of(name)} for name in names}
+    size = {name: max(sizes[key] for key in keys[name]) for name in names}
+    trains = {name for name in names if keys[name] & training}
+    return trains or {name for name in names if size[name] >= _LEAST_WORK * sum(size.values())}
 
 
 def main_loop(functions: Sequence[Function], preferred: str) -> Function | None:

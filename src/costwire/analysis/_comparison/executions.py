@@ -45,10 +45,14 @@ class Executions:
                     found[first_equal[op]] += count
             return found
 
-        usual, seen = _usual_step(trace, counts), Counter[tuple[int, int]]()
+        (usual, varying), seen = _middle_steps(trace, counts), Counter[tuple[int, int]]()
         for step in map(counts, range(len(trace.steps))):
-            is_cut = all(count <= _MOST_STEPS_IN_ONE * usual[op] for op, count in step.items())
-            seen.update((usual if is_cut else step).items())
+            # The profiler can start and stop while work is queued. The first steps then show some
+            # ops of earlier ones, and the last lack some of their own. They count as usual steps.
+            if all(op in varying or n <= _MOST_STEPS_IN_ONE * usual[op] for op, n in step.items()):
+                seen.update({**step, **usual}.items())
+            else:
+                seen.update(step.items())
         for (index, count), steps in seen.items():
             self._steps_by_count[trace.ops[index]][count] += steps
         outside = counts(OUTSIDE_STEPS).items()
@@ -91,16 +95,15 @@ def _total(steps_by_count: Counter[int]) -> int:
     return sum(count * steps for count, steps in steps_by_count.items())
 
 
-def _usual_step(trace: Trace, counts: Callable[[int], Counter[int]]) -> Counter[int]:
-    """The ops that run equally often in each of the middle steps.
-
-    The profiler can start and stop while work is queued. The first steps then show some ops of
-    earlier ones, and the last steps lack some of their own. Such a step counts as a usual one.
-    """
+def _middle_steps(
+    trace: Trace, counts: Callable[[int], Counter[int]]
+) -> tuple[Counter[int], set[int]]:
+    """The ops that run equally often in each of the middle steps, and the other ops of those."""
     steps = next((n for n in range(len(trace.steps), 0, -1) if counts(n - 1)), 0)
     if not (edge := steps // 4):
-        return Counter()
-    usual = counts(edge)
-    for own in map(counts, range(edge + 1, steps - edge)):
-        usual = Counter({op: count for op, count in usual.items() if own[op] == count})
-    return usual
+        return Counter(), set()
+    usual, seen = counts(edge), set[int]()
+    for step in map(counts, range(edge, steps - edge)):
+        usual = Counter({op: count for op, count in usual.items() if step[op] == count})
+        seen.update(step)
+    return usual, seen - usual.keys()

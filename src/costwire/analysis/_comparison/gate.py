@@ -47,6 +47,10 @@ _OTHER_LENGTHS = (
     "The sides differ in length, and some work comes only every few steps. Record the same number "
     "of steps on each side."
 )
+_OPEN_LOOP = (
+    "XLA records each turn of a small loop only with "
+    "XLA_FLAGS=--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=0."
+)
 _OTHER_PROGRAMS = "One side has more programs of one name. Dump each side into an empty folder."
 
 _Verdict = tuple[str, str]  # an outcome, and the reason for it
@@ -157,11 +161,9 @@ def _of_work(
         yield UNDECIDED, _open(WORK[undecided[0].name][0], undecided[0], limit)
     if rows := work.only_after or work.only_before:
         has_it, lacks_it = ("AFTER", "BEFORE") if work.only_after else ("BEFORE", "AFTER")
-        yield (
-            UNDECIDED,
-            f"The gate cannot count the FLOPs of {_names(rows)} in {has_it}, nor see that "
-            f"{lacks_it} does the same work. Judge this change by its time.",
-        )
+        cause = f"The gate cannot count the FLOPs of {_names(rows)} in {has_it}"
+        advice = _OPEN_LOOP if work.has_open_loop else "Judge this change by its time."
+        yield UNDECIDED, f"{cause}, nor see that {lacks_it} does the same work. {advice}"
     if sides.doubt or not rows:
         yield (
             UNDECIDED,

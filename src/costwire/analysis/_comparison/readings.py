@@ -50,7 +50,8 @@ def readings_of(old: Sequence[Run], new: Sequence[Run]) -> list[Reading]:
 def units_of(runs: Sequence[Run], are_marks: bool) -> list[str]:
     """The kinds of mark, or else the functions, that all the runs repeat, the likeliest first."""
     calls = runs[0].calls
-    names = [name for name in calls.counts if name.startswith(MARK_KIND) == are_marks]
+    candidates = frozenset[str]().union(*(run.calls.candidates for run in runs))
+    names = [name for name in candidates if name.startswith(MARK_KIND) == are_marks]
     least = {name: min(run.calls.counts.get(name, 0) for run in runs) for name in names}
     units = [n for n in names if least[n] >= REPEATS or (least[n] and n == calls.main)]
     return sorted(units, key=lambda name: (name != calls.main, -least[name], name))
@@ -58,5 +59,9 @@ def units_of(runs: Sequence[Run], are_marks: bool) -> list[str]:
 
 def _shows_equal_lengths(reading: Reading, old: Sequence[Run], new: Sequence[Run]) -> bool:
     units = [*((run, reading.before) for run in old), *((run, reading.after) for run in new)]
-    recurs = all(unit in run.calls.recurring for run, unit in units)
-    return recurs and len({run.count(unit) for run, unit in units}) == 1
+    if not all(unit in run.calls.recurring for run, unit in units):
+        return False
+    # What comes every fifth step comes three times in 15 steps, and in 19. Only the ends differ.
+    between, outside = map(set, zip(*(run.calls.recurring[unit] for run, unit in units)))
+    only_ends_differ = len(between) == 1 and len(outside) > 1
+    return len({run.count(unit) for run, unit in units}) == 1 and not only_ends_differ

@@ -3,8 +3,8 @@
 Such an op cancels out if both sides have it with the same shapes, attributes and number of calls.
 A GPU kernel's grid stands in for shapes that are not recorded.
 
-TensorFlow's profiles have no attributes, and an eager op or a host's copy has no shapes either.
-For those, time is the only sign of a change: they cancel out unless each call takes far longer.
+TensorFlow's profiles have no attributes, and an eager op has no shapes either. For those, time is
+the only sign of a change: they cancel out unless they are clearly slower.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
-from statistics import fmean, median, median_low
+from statistics import fmean, median_low
 from typing import NamedTuple
 
 from ..._trace.model import Activity, Kind, Op, Shapes
@@ -21,8 +21,8 @@ from ..._trace.work.model import NOT_COUNTABLE, Signature, bytes_of
 from .._totals import TimeTotals
 
 REAL_SHARE = 0.01  # of the op time. Ops that take less cannot hide much work
-_FAR_LONGER = 1.5  # times as long, beyond the change in the ops that are counted
-_MOVES_DATA = (Activity.COLLECTIVE, Activity.COPY)  # their tensors are their work
+_CLEARLY_SLOWER = 1.25  # times as long, beyond the change in the ops that are counted
+_MOVES_DATA = (Activity.COLLECTIVE, Activity.COPY, Activity.HOST_COPY)  # their size is their work
 
 
 class _Likeness(NamedTuple):
@@ -31,12 +31,26 @@ class _Likeness(NamedTuple):
     type: str
     details: Hashable = None
 
+    @property
+    def signature(self) -> Signature:
+        return self.details if isinstance(self.details, Signature) else Signature("")
+
+
+class _Quartiles(NamedTuple):
+    """The time of one call, in a quick, a usual and a slow step."""
+
+    low: float
+    middle: float
+    high: float
+
 
 class UncountedOps:
     """Those of one run. `rows` names the ops that are compared."""
 
-    def __init__(self, times: TimeTotals, rows: Mapping[Op, str], ops: Iterable[Op]) -> None:
-        self._times, self._rows = times, rows
+    def __init__(
+        self, times: TimeTotals, rows: Mapping[Op, str], ops: Iterable[Op], argument_bytes: int
+    ) -> None:
+        self._times, self._rows, self._argument_bytes = times, rows, argument_bytes
         self._likenesses = {op: self._likeness(op) for op in ops if _does_work_itself(op)}
         self._ops = {op: alike for op, alike in self._likenesses.items() if not op.work}
         self._whole = sum(self._time(op) for op in rows)
@@ -66,9 +80,9 @@ class UncountedOps:
         slower, found = self._slower_than(other), {}
         for op, alike in self._ops.items():
             left = max(1 - theirs[alike] / ours[alike], 0) if ours[alike] else 0
-            if op.signature and op.signature.depends_on_data and self._whole:
+            if alike.signature.depends_on_data and self._whole:
                 left = 1
-            elif not (op.signature and op.signature.has_attributes):
+            elif not alike.signature.has_attributes:
                 left = max(left, slower.get(alike, 0))
             if left > 1e-9:  # more than rounding
                 found[op] = left * self._time(op) / self._whole if self._whole else 1
@@ -84,7 +98,7 @@ class UncountedOps:
         if op.activity in _MOVES_DATA and not op.work:
             return _Likeness(op.type or op.name)
         # A callback's attributes hold an address, which differs from run to run.
-        signature: Signature | None = None if op.activity is Activity.CALLBACK else op.signature
+        signature = None if op.activity is Activity.CALLBACK else op.signature
         details = op.work or signature or self._times.shapes.get(op.name) or (op.kernel, op.launch)
         return _Likeness(op.type or op.name, details)
 
@@ -92,6 +106,8 @@ class UncountedOps:
         amounts = defaultdict[_Likeness, float](float)
         for op, alike in self._ops.items():
             size = self.tensor_bytes(op) if op.activity in _MOVES_DATA else 0
+            if op.activity is Activity.HOST_COPY:  # it has no size, but it fills an argument
+                size = self._argument_bytes
             amounts[alike] += counts.get(op, 0) * (size or 1)
         return amounts
 
@@ -99,28 +115,36 @@ class UncountedOps:
         return self._times.ops[op].time if op in self._times.ops else 0
 
     @cached_property
-    def _call_times(self) -> dict[_Likeness, float]:
-        """Going by the median step, which a busy machine disturbs less than the mean."""
+    def _call_times(self) -> dict[_Likeness, _Quartiles]:
         times, calls = Counter[_Likeness](), Counter[_Likeness]()
         for op, alike in self._likenesses.items():
             if op in self._times.ops and op.activity not in _MOVES_DATA:
                 times[alike] += self._time(op)
                 calls[alike] += self._times.ops[op].executions
-        found = {alike: time / calls[alike] for alike, time in times.items() if calls[alike]}
-        for alike, steps in self._times.samples(self._likenesses.get).items():
-            if alike in found:
-                found[alike] *= median(steps.values) / (fmean(steps.values) or 1)
+        samples, found = self._times.samples(self._likenesses.get), {}
+        for alike in (alike for alike, time in times.items() if time and calls[alike]):
+            steps = sorted(samples[alike].values) if alike in samples else [1.0]
+            scale, quarter = times[alike] / calls[alike] / (fmean(steps) or 1), len(steps) // 4
+            quartiles = steps[quarter], median_low(steps), steps[-1 - quarter]
+            found[alike] = _Quartiles(*(max(time * scale, 1) for time in quartiles))
         return found
 
     def _slower_than(self, other: UncountedOps) -> dict[_Likeness, float]:
-        """For the ops that take far longer here, the share of their time that is new."""
-        if all(op.signature and op.signature.has_attributes for op in self._ops):
+        """For the ops that are clearly slower here, the share of their time that is new.
+
+        A busy machine slows some steps, so this compares a quick step here with a slow one there.
+        """
+        if all(alike.signature.has_attributes for alike in self._ops.values()):
             return {}
         ours, theirs = self._call_times, other._call_times
-        ratios = {a: time / theirs[a] for a, time in ours.items() if time and theirs.get(a)}
+        ratios = {a: times.middle / theirs[a].middle for a, times in ours.items() if a in theirs}
         counted = ratios.keys() - self._ops.values()
         machine = median_low([ratios[alike] for alike in counted] or [1])
-        return {a: 1 - machine / r for a, r in ratios.items() if r > _FAR_LONGER * machine}
+        return {
+            alike: 1 - machine / ratio
+            for alike, ratio in ratios.items()
+            if ours[alike].low > _CLEARLY_SLOWER * machine * theirs[alike].high
+        }
 
 
 def _does_work_itself(op: Op) -> bool:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from fractions import Fraction
 from itertools import islice
 from math import inf
 from typing import NamedTuple, Union
 
-from ..._trace.model import Activity, Kind, Op
+from ..._trace.model import Activity, Kind, Op, Purpose
 from .._result import Row, frozen
 from .changes import growth, range_of
 from .executions import whole_occasions
@@ -57,6 +57,7 @@ class WorkComparison(NamedTuple):
     # The rows that cannot be counted, and that the other side does not cancel out.
     only_before: tuple[str, ...] = ()
     only_after: tuple[str, ...] = ()
+    has_open_loop: bool = False  # AFTER records a loop of unknown length as one op
 
 
 class _Bound(NamedTuple):
@@ -77,7 +78,8 @@ class _SideWork:
             self._run, counts = max(choices, key=lambda choice: self._size(*choice))
         self._shown = {op: count for op, count in counts.items() if op in self._rows}
         times = self._run.times if self._run else side.planned
-        self.uncounted = UncountedOps(times, self._rows, self._shown)
+        arguments = sum(plan.sizes.get(Purpose.ARGUMENT, 0) for plan in side.memory.plans())
+        self.uncounted = UncountedOps(times, self._rows, self._shown, arguments)
         self.amounts = self._amounts()
 
     def shows_work(self) -> bool:
@@ -107,6 +109,10 @@ class _SideWork:
             return {}
         least = _LEAST_SHARE_OF_LARGEST * max(rows.values())
         return {row: share for row, share in rows.items() if share >= least}
+
+    def has_open_loop(self, rows: Container[str]) -> bool:
+        ops = (op for op, row in self._rows.items() if row in rows)
+        return any(op.signature and op.signature.depends_on_data for op in ops)
 
     def _without_surplus(self, other: Side) -> _Counts:
         """A folder can still hold the programs of an older dump, under the same names."""
@@ -166,7 +172,6 @@ def compare_work(sides: Sides) -> WorkComparison:
         added = new.uncounted.unmatched(new_most.counts, old.uncounted, old_least.counts)
         only_after |= new.by_row(added)
         only_before |= old.by_row(_gone(old, old_most.counts, new, new_least.counts))
-    shows_work = old.shows_work() and new.shows_work()
 
     def change(name: str) -> WorkChange:
         was, now = old.amounts.get(name), new.amounts.get(name)
@@ -183,8 +188,18 @@ def compare_work(sides: Sides) -> WorkComparison:
 
     figures = [FLOPS, BYTES, EXECUTIONS, COMPILES]
     figures += [COPIED] if old.amounts[COPIED] or new.amounts[COPIED] else []
-    names = (tuple(sorted(rows, key=lambda n: (-rows[n], n))) for rows in (only_before, only_after))
-    return WorkComparison(tuple(map(change, figures)), change(UNCOUNTED), shows_work, *names)
+    return WorkComparison(
+        changes=tuple(map(change, figures)),
+        uncounted=change(UNCOUNTED),
+        shows_work=old.shows_work() and new.shows_work(),
+        only_before=_largest_first(only_before),
+        only_after=_largest_first(only_after),
+        has_open_loop=new.has_open_loop(only_after),
+    )
+
+
+def _largest_first(shares: Mapping[str, float]) -> tuple[str, ...]:
+    return tuple(sorted(shares, key=lambda row: (-shares[row], row)))
 
 
 def _gone(
