@@ -144,8 +144,9 @@ def test_threshold(compare, after, status, format):
 
 
 def test_what_a_threshold_judges(compare):
-    noisy = compare(steps(100, 200, 150), steps(120, 240, 180), "--fail-above", "10%")
-    assert (noisy[0], "within noise" in noisy[2]) == (0, True)
+    noisy = compare(steps(100, 200, 150), steps(240, 180, 120), "--fail-above", "10%")
+    assert (noisy[0], "within noise" in noisy[2]) == (2, True)
+    assert compare(steps(100, 200, 150), steps(120, 240, 180), "--fail-above", "10%")[0] == 1
     pair = steps(10, long=100), steps(20, long=100)
     assert compare(*pair, "--fail-above", "50%")[0] == 0
     assert compare(*pair, "--fail-above", "50%", "--name", "^a")[0] == 1

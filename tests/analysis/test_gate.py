@@ -166,7 +166,8 @@ def test_steps_are_counted_by_one_function(gate):
     assert cw.analysis.ops(after).steps == 102
     result = diff(before, after)
     assert (result.after_steps, result.wall.after - result.wall.before) == (12, 15000)
-    assert gate(before, after)[0] == 1
+    assert gate(before, after)[0] == 2
+    assert gate(before, after, "--fail-above 10% --step-function step")[0] == 1
 
 
 def test_marks_of_an_evaluation_add_time_and_no_steps():
@@ -209,11 +210,12 @@ def test_a_tpu_that_marks_every_program_has_no_more_steps_for_it(gate):
     assert (diff(before, after).wall.after, gate(before, after)[0]) == (1300, 1)
 
 
-def test_a_renamed_function_is_known_by_its_work(gate):
+def test_a_renamed_function_counts_as_the_same_if_it_is_called_as_often(gate):
     before = program([1000] * 6, marks=False)
     assert gate(before, program([], marks=False, renamed=(6, 1000)))[0] == 0
-    status, err = gate(before, program([], marks=False, flops=1000, ten_steps=(6, 1000)))
-    assert (status, "a call of 'step' before, and a call of 'ten_steps' after" in err) == (2, True)
+    assert gate(before, program([], marks=False, renamed=(6, 2000)))[0] == 1
+    status, err = gate(before, program([], marks=False, renamed=(12, 1000)))
+    assert (status, "6 calls of 'step' and AFTER has 12 calls of 'renamed'" in err) == (2, True)
 
 
 def runs_of(*times):
@@ -221,7 +223,7 @@ def runs_of(*times):
 
 
 def test_with_several_runs_the_fastest_counts(gate):
-    assert gate(runs_of(1000, 2000, 1020), runs_of(1900, 1050, 2100))[0] == 0
+    assert gate(runs_of(1000, 2000, 1020), runs_of(1090, 1050, 2100))[0] == 0
     assert gate(runs_of(1000, 2000, 1020), runs_of(1300, 1350, 1290))[0] == 1
     result = diff(runs_of(*range(1120, 999, -10)), runs_of(1900, 1050))
     assert (result.wall.before, result.wall.after, result.op_time.after) == (1000, 1050, 1050)
@@ -230,7 +232,9 @@ def test_with_several_runs_the_fastest_counts(gate):
 
 def test_one_lucky_or_disturbed_run_decides_nothing(gate):
     status, err = gate(runs_of(1000, 1400, 1410), runs_of(1390, 1420, 1430))
-    assert (status, "the middle runs differ by +1.4%" in err) == (0, True)
+    assert (status, "the middle runs by +1.4%" in err) == (2, True)
+    assert gate(runs_of(1000, 1000, 1000), runs_of(1000, 3000, 3000, 3000, 3000))[0] == 2
+    assert gate(runs_of(*[1000] * 3), runs_of(*[1000, 3000, 3000] * 11))[0] == 2
     assert gate(runs_of(1000, 3000), runs_of(1200, 1300))[0] == 1
     assert diff(runs_of(1000, 1400, 1410), runs_of(1100, 1200, 1430)).wall.verdict == "noise"
 

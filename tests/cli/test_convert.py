@@ -170,7 +170,7 @@ def test_list_of_one_keeps_its_labels(run, save):
     ],
 )
 def test_labels_that_are_left_out_are_named(run, tmp_path, to, options, lost):
-    for name, data in ("a", cw.encode(RUN)), ("b", EVENTS):
+    for name, data in ("a", cw.encode(run_of(77))), ("b", EVENTS):
         (tmp_path / name).write_bytes(data)
     err = run("convert", tmp_path, "--to", to, "-o", tmp_path / "out", *options)[2]
     assert re.findall("Left out the (.*), which", err) == ([lost] if lost else [])

@@ -34,11 +34,8 @@ COMMANDS = {"report": ["report"], **{to: ["convert", "--to", to] for to in FORMA
 def test_a_recording_is_kept(run, save, recording, output):
     path = save(RECORDINGS[recording])
     status, _, err = run(*COMMANDS[output], EXAMPLE, "-o", path)
-    if recording == output and output in ("text", "json"):  # as if it were converted again
-        assert (status, cw.load(path).message) == (0, cw.load(EXAMPLE).message)
-    else:
-        assert (status, "holds a recording" in err) == (2, True)
-        assert path.read_bytes() == RECORDINGS[recording]
+    assert (status, "holds a recording" in err) == (2, True)
+    assert path.read_bytes() == RECORDINGS[recording]
     assert list(path.parent.iterdir()) == [path]
 
 

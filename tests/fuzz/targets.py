@@ -35,6 +35,7 @@ TRACES = [protos.RunMetadata, protos.XSpace, protos.OpPerformanceList, protos.Co
 SEPARATOR = b"\xfe\xfe"  # between records, which the target then frames
 TABLES = ("summary", "why", "ops", "events", "memory", "path", "costs")
 _INSTRUCTION_NAME = re.compile(rb"\n.([\w.-]{1,40})\x12")
+_NO_GROWTH = dict.fromkeys(("fail_work_above", "fail_above", "fail_memory_above"), "0%")
 _CANNOT_ANSWER = {
     protos.RunMetadata: set(),
     protos.XSpace: {"path"},
@@ -177,7 +178,8 @@ def analyses(choice, data):
                 assert min(times) >= 0
                 assert isclose(sum(times), result.wall_us)
     with suppress(cw.Error):
-        same = _check_result(analysis.diff([message, message], message, step=step))
+        same = _check_result(analysis.diff([message, message], message, step=step, **_NO_GROWTH))
+        assert same.gate != "failed"
         assert {row.verdict for row in same.ops} <= {"same"}
         answered.add("diff")
     answered |= _check_exports(message, step)
@@ -204,7 +206,8 @@ def program(choice, data):
                 parts = own.argument_bytes, own.output_bytes, own.temp_bytes, own.constant_bytes
                 assert own.peak_bytes == sum(parts) == sum(row.bytes for row in own.live) > 0
     with suppress(cw.Error):
-        same = _check_result(analysis.diff(source, source))
+        same = _check_result(analysis.diff(source, source, **_NO_GROWTH))
+        assert same.gate != "failed"
         assert {row.verdict for row in same.programs} <= {"same"}
         answered.add("diff")
     _check_exports(source, None)
@@ -223,15 +226,15 @@ def _check_result(result):
 def _check_exports(source, step):
     written = set()
     with suppress(cw.Error):
-        data, _ = report_data(source, step=step, tag=None, executor=None)
+        data, _ = report_data(source, step=step, tag=None, step_function=None, executor=None)
         json.dumps(data, allow_nan=False)
         written.add("report")
     with suppress(cw.Error):
-        pprof_profile(op_measures(source, step, None, None))
+        pprof_profile(op_measures(source, step, None, None, None))
         written.add("pprof")
     with suppress(cw.Error):
         out = io.BytesIO()
-        writer, notes, _ = write_timelines(source, lambda: ChromeTraceWriter(out), step, None)
+        writer, notes, _ = write_timelines(source, lambda: ChromeTraceWriter(out), step, None, None)
         writer.close(notes)
         json.loads(out.getvalue())
         written.add("trace")

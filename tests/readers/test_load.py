@@ -331,7 +331,7 @@ def test_directory(logdir):
     ]
     cut_off, *strays = loaded.notes
     assert "events.out.tfevents.2: The file is cut off" in cut_off
-    names = ["config.yaml", "checkpoint", "empty", "graph.pbtxt", "model.ckpt-5.data"]
+    names = ["checkpoint", "config.yaml", "empty", "graph.pbtxt", "model.ckpt-5.data"]
     assert [note.partition(":")[0] for note in strays] == [f"Skipped {name}" for name in names]
     assert cw.load(logdir, "XSpace").message == SAMPLES[-2]
     assert len(cw.load(logdir, "Event").records) == 4

@@ -10,6 +10,7 @@ import costwire as cw
 from costwire._trace.hlo.work import ModuleWork, _positions_inside
 from costwire._trace.model import Shapes, Tensor
 from costwire._trace.work import tensorflow
+from costwire._trace.work.model import Work
 from costwire._trace.work.tensorflow import work_of
 from costwire.analysis import costs
 from costwire.protos import _hlo as hlo
@@ -149,7 +150,8 @@ def test_a_convolution_counts_the_positions_that_meet_its_input(sizes, padding):
 def library_call(target, inputs, outputs, payloads=(), **fields):
     call = hlo.HloInstructionProto(opcode="custom-call", custom_call_target=target, **fields)
     results = tensors(outputs[0]) + tensors(*outputs[1:], dtype="u8")
-    return ModuleWork(payloads).work_of(call, Shapes(tensors(*inputs), results))
+    work = ModuleWork(payloads, ()).describe(call, Shapes(tensors(*inputs), results))
+    return work if isinstance(work, Work) else None
 
 
 def test_library_calls_for_products():

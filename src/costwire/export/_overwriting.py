@@ -6,8 +6,7 @@ import os
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from .. import DecodeError, Error, ParseError, protos
-from .._trace.fields import items
+from .. import DecodeError, Error, ParseError, encode, iter_decode, protos
 from ..readers import read_tfrecords
 from ..readers._chrome_trace import is_chrome_trace
 from ..readers._file_bytes import FileBytes, open_file
@@ -74,10 +73,12 @@ def _events(data: FileBytes) -> Iterator[bytes]:
 
 def _has_only_copies(path: str) -> bool:
     with open_file(path) as data:
-        return all(map(_is_marked_profile, identify(data, ReadOptions([])).entries))
+        return set(map(_is_marked_profile, identify(data, ReadOptions([])).entries)) == {True}
 
 
 def _is_marked_profile(entry: Entry) -> bool:
     """A trimmed or redacted profile has a mark."""
-    planes = items(entry, "planes", ("name",)) if entry.cls is protos.XSpace else ()
-    return any(plane.name == MARK for plane in planes)
+    if entry.cls is not protos.XSpace:
+        return False
+    data = entry.content if isinstance(entry.content, bytes) else encode(entry.content)
+    return MARK in iter_decode(protos.XSpace, data, "planes.name")

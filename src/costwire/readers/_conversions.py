@@ -25,21 +25,22 @@ from ._record import CHROME_FORMAT, MARK, Entry, IdentifiedFile, ReadOptions
 from ._runs import YEAR_2001_NS, dates_in, line_dates_in, run_of
 
 _NODES = {"RunMetadata": "step_stats.dev_stats.node_stats", "StepStats": "dev_stats.node_stats"}
+_STAND_IN = re.compile(r"(?<![^\W_])n[0-9]+\b")  # redacting names things n1, n2 and so on
 _MOST_COMPARED = 200  # nodes or events. Two recordings differ within the first few
 _BY_FRAMEWORKS = ("binary", "events")  # the other formats are more likely to be made by `convert`
 
 
 class _Recording(NamedTuple):
-    times: bytes  # a digest of them
-    start_ns: int | None = None  # of a profile
-    is_marked: bool = False  # as trimmed or redacted
+    digest: bytes  # of how it starts
+    origin: Hashable = None  # what redacting and trimming keep: a profile's date, or a step's times
+    is_derived: bool = False  # by redacting or trimming
 
     def repeats(self) -> list[Hashable]:
         """It is a copy if another file holds any of these."""
-        return [self, self.start_ns] if self.is_marked else [self]
+        return [self, self.origin] if self.is_derived else [self]
 
     def holds(self) -> list[Hashable]:
-        return [self] if self.is_marked else [self, self.start_ns]
+        return [self] if self.is_derived else [self, self.origin]
 
 
 class _File(NamedTuple):
@@ -117,12 +118,19 @@ def _file(part: Part, file: IdentifiedFile) -> _File | None:
 
 def _dated(entry: Entry, data: bytes) -> _Recording | None:
     if path := _NODES.get(entry.cls.__qualname__):
-        only = ("all_start_micros", "all_end_rel_micros")
-        nodes = list(islice(iter_decode(entry.cls, data, path, only=only), _MOST_COMPARED))
-        is_dated = any(1000 * node.all_start_micros > YEAR_2001_NS for node in nodes)
-        return _Recording(_digest(nodes)) if is_dated else None
-    if entry.cls is not protos.XSpace:
+        return _of_nodes(list(islice(iter_decode(entry.cls, data, path), _MOST_COMPARED)))
+    return _of_profile(data) if entry.cls is protos.XSpace else None
+
+
+def _of_nodes(nodes: list[protos.NodeExecStats]) -> _Recording | None:
+    if not any(1000 * node.all_start_micros > YEAR_2001_NS for node in nodes):
         return None
+    times = hash(tuple((node.all_start_micros, node.all_end_rel_micros) for node in nodes))
+    stand_ins = sum(bool(_STAND_IN.search(node.node_name)) for node in nodes)
+    return _Recording(_digest(nodes), times, 2 * stand_ins > len(nodes))
+
+
+def _of_profile(data: bytes) -> _Recording | None:
     planes = list(iter_decode(protos.XSpace, data, "planes", only=("name", "stats")))
     is_marked = any(plane.name == MARK for plane in planes)
     start = min(dates_in(data), default=marks_in(planes).start_ns)

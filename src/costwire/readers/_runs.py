@@ -139,7 +139,7 @@ def dates_in(profile: bytes, stat: str = "profile_start_time") -> list[int]:
         protos.XSpace, profile, "planes", only=("stats", "stat_metadata.name")
     ):
         ids = {id for id, known in plane.stat_metadata.items() if known.name == stat}
-        times += (s.uint64_value or 0 for s in plane.stats if s.metadata_id in ids)
+        times += (s.uint64_value or s.int64_value or 0 for s in plane.stats if s.metadata_id in ids)
     return [time for time in times if time > YEAR_2001_NS]
 
 

@@ -21,17 +21,14 @@ def of_mean_step(
     """
     if len(before) < 2:
         return None
-    deviation, pairs = _deviation(before), list(zip(before, after))
+    sample, pairs = before[:_MOST_STEPS], list(zip(before, after))
+    distances = sorted(abs(a - b) for a, b in combinations(sample, 2))
+    deviation = _QN_FACTOR * distances[comb(len(sample) // 2 + 1, 2) - 1]
     if len(pairs) >= _FEWEST_PAIRS and (later := sum(now for _, now in pairs)):
         scale = sum(was for was, _ in pairs) / later
-        deviation = min(deviation, _deviation([now * scale - was for was, now in pairs]))
+        unshared = stdev([now * scale - was for was, now in pairs])
+        deviation = unshared if 2 * unshared < deviation else deviation
     return max(_margin(2, 5, len(before), len(after) or 1) * deviation, resolution)
-
-
-def _deviation(values: Sequence[float]) -> float:
-    sample = values[:_MOST_STEPS]
-    distances = sorted(abs(a - b) for a, b in combinations(sample, 2))
-    return _QN_FACTOR * distances[comb(len(sample) // 2 + 1, 2) - 1]
 
 
 def of_row(steps: Sequence[float], other_steps: int, resolution: float) -> float | None:

@@ -74,6 +74,8 @@ class Side:
         """Make each `unit` one step, and put the runs in order by that."""
         time = self.whole().op_time if self.selection.has_filters else Run.time
         self.unit = unit
+        if len(self.runs) == self.run_count and unit != WHOLE and not self.run.calls.has_marks:
+            self.steps = sum(run.count(unit) for run in self.runs)
         self.runs.sort(key=lambda run: time(run) / run.count(unit))
 
     def whole(self) -> Side:

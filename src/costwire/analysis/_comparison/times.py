@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from math import inf
 from statistics import median_low
 
 from . import noise
 from .changes import Change, change_of, growth
 from .runs import Run
 from .sides import Side, Sides
-from .wall import wall_of
+from .wall import AFTER, wall_of
 
 _TimeOf = Callable[[Side, Run], "float | None"]  # None if the run lacks the figure
 
@@ -27,9 +28,19 @@ def wall_time(sides: Sides) -> Change:
     old, new, shared = sides.old, sides.new, min(len(before), len(after))
     # What comes every few steps weighs more in one length than in another, so try equal lengths.
     if len(before) == old.run.count(old.unit) != new.run.count(new.unit) == len(after):
-        was, now = (wall_of(side.whole(), side.run).total for side in (old, new))
-        others.append((was - sum(before[shared:]), now - sum(after[shared:])))
+        was = _cut_to(shared, old, before, sides.knows_steps)
+        others.append((was, _cut_to(shared, new, after, sides.knows_steps)))
     return _time("wall", sides, time_of, before, after, others)
+
+
+def _cut_to(count: int, side: Side, steps: Sequence[float], knows_steps: bool) -> float:
+    """The wall time, had the recording only its first steps."""
+    wall = wall_of(side.whole(), side.run)
+    if count == len(steps):
+        return wall.total
+    # What follows the last step may be what also comes between the others.
+    recurring = max(steps) - min(steps) if knows_steps else inf
+    return wall.total - sum(steps[count:]) - min(wall.of_part(AFTER), recurring)
 
 
 def op_time(sides: Sides) -> Change:
@@ -61,7 +72,8 @@ def _time(
     if not before[1:] and not after[1:]:
         resolution = max(old.run.times.resolution, new.run.times.resolution)
         chance = noise.of_mean_step(steps_before, steps_after, resolution)
-        return change_of(name, "us", was, now, chance and chance * old.steps / sides.steps, others)
+        chance = chance and chance * old.run.steps / sides.steps
+        return change_of(name, "us", was, now, chance, others)
     if not before or not after:
         return change_of(name, "us", was, now)
     # A fastest run can be luck. The middle runs show whether the others agree.

@@ -180,7 +180,11 @@ def compare_work(sides: Sides) -> WorkComparison:
             return WorkChange(name, before, after, ())
         changes = sorted((was.get(row, 0) - now[row], row) for row in now)
         grown = (WorkGrowth(row, _number(-less)) for less, row in changes if less < 0)
-        others = [(first.totals[name], second.totals[name]) for first, second in pairs]
+        others = [
+            (first.totals[name], second.totals[name])
+            for first, second in pairs
+            if name != UNCOUNTED
+        ]
         if name in (FLOPS, BYTES):
             others += [(inf, 0)] * bool(only_before) + [(0, inf)] * bool(only_after)
         least, most = range_of(before, after, others)
