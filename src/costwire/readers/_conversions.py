@@ -9,10 +9,10 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from hashlib import sha256
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from .. import Error, Message, encode, iter_decode, protos
@@ -26,7 +26,7 @@ from ._runs import YEAR_2001_NS, dates_in, line_dates_in, run_of
 
 _NODES = {"RunMetadata": "step_stats.dev_stats.node_stats", "StepStats": "dev_stats.node_stats"}
 _STAND_IN = re.compile(r"(?<![^\W_])n[0-9]+\b")  # redacting names things n1, n2 and so on
-_MOST_COMPARED = 200  # nodes or events. Two recordings differ within the first few
+_MOST_COMPARED = 30  # nodes or events. Two recordings differ within the first few
 _BY_FRAMEWORKS = ("binary", "events")  # the other formats are more likely to be made by `convert`
 
 
@@ -51,12 +51,7 @@ class _File(NamedTuple):
 
 def conversions(found: list[Part], candidates: list[Part]) -> dict[Part, Part]:
     """For each of the candidates that only repeats what other files hold, one of those."""
-    by_type: defaultdict[str | None, list[Part]] = defaultdict(list)
-    for part in found if _has_several_sources(found) else ():
-        by_type[_type_of(part)].append(part)
-    by_type.pop(None, None)
-    mixed = (part for parts in by_type.values() if _has_several_sources(parts) for part in parts)
-    files = sorted(filter(None, map(_read, mixed)), key=lambda file: file.rank)
+    files = sorted(filter(None, map(_read, _of_several_writers(found))), key=lambda file: file.rank)
     holders: defaultdict[Hashable, dict[Part, None]] = defaultdict(dict)
     for file in files:
         for key in (key for recording in file.recordings for key in recording.holds()):
@@ -74,10 +69,20 @@ def conversions(found: list[Part], candidates: list[Part]) -> dict[Part, Part]:
     return originals
 
 
-def _has_several_sources(parts: Iterable[Part]) -> bool:
-    """The files that one program writes have names that differ only in their numbers."""
-    names = (os.path.basename(str(part.name)) for part in parts)
-    return len({re.sub(r"[0-9]+", "", name) for name in names}) > 1
+def _of_several_writers(parts: list[Part]) -> Iterator[Part]:
+    """The files of each type that more than one program wrote. The others need not be read.
+
+    The files that one program writes have names that differ only in their numbers.
+    """
+    by_name: defaultdict[str, list[Part]] = defaultdict(list)
+    for part in parts:
+        by_name[re.sub(r"[0-9]+", "", os.path.basename(str(part.name)))].append(part)
+    by_type: defaultdict[str | None, list[list[Part]]] = defaultdict(list)
+    for series in by_name.values() if len(by_name) > 1 else ():
+        by_type[_type_of(series[0])].append(series)
+    for name, writers in by_type.items():
+        if name and len(writers) > 1:
+            yield from chain(*writers)
 
 
 def _type_of(part: Part) -> str | None:

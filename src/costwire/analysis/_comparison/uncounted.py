@@ -58,9 +58,7 @@ class UncountedOps:
     def shapeless_share(self, left_out: Iterable[Op]) -> float:
         """The share of the op time in ops of which only the time is known."""
         ops = (op for op in {*self._ops, *left_out} if op.activity is not Activity.HOST_COPY)
-        shapeless = (
-            op for op in ops if not (op.work or op.launch or op.name in self._times.shapes)
-        )
+        shapeless = (op for op in ops if not self._has_sizes(op))
         return sum(self._time(op) for op in shapeless if op in self._rows) / (self._whole or 1)
 
     def tensor_bytes(self, op: Op) -> int:
@@ -93,6 +91,9 @@ class UncountedOps:
         for op in self._ops:
             sizes[op.type] += counts.get(op, 0) * self.tensor_bytes(op)
         return sizes
+
+    def _has_sizes(self, op: Op) -> bool:
+        return bool(op.work or op.name in self._times.shapes or (op.launch and op.launch.grid))
 
     def _likeness(self, op: Op) -> _Likeness:
         if op.activity in _MOVES_DATA and not op.work:
