@@ -48,7 +48,12 @@ def test_a_step_can_be_chosen_and_cut_out(run, save, tmp_path):
     for to in ("binary", "trace", "pprof"):
         assert run("convert", *options, "--to", to, "-o", tmp_path / f"out.{to}")[0] == 0
     assert analysis.ops(tmp_path / "out.binary").ops[0].count == 2
-    assert run("report", *options, "-o", tmp_path / "page.html")[0] == 0
+
+
+@pytest.mark.parametrize("name", ["train", "batch", "forward"])
+def test_a_redacted_report_goes_by_the_same_function(run, save, tmp_path, name):
+    options = [f"--step-function={name}", "--step=0", "--redact", "-o", tmp_path / "page.html"]
+    assert run("report", save(looping()), *options)[0] == 0
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,11 @@ class Redactor:
         """The number that a step has in the copies."""
         return None if number is None else self._names.count(number)
 
+    def function(self, name: str | None) -> str | None:
+        """The name that a function has in the copies. A number such as "#2" stays."""
+        plain, sign, number = (name or "").partition("#")
+        return name and self._names.name(plain) + sign + number
+
     def __call__(self, entry: Entry) -> Entry:
         if not source_of(entry.cls):
             raise Error(

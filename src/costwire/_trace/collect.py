@@ -47,6 +47,9 @@ class Redactor(Protocol):
     def step(self, number: int | None) -> int | None:
         """The number that a step has in the redacted entries."""
 
+    def function(self, name: str | None) -> str | None:
+        """The name that a function has in them."""
+
 
 class InputsWithOptions(NamedTuple):
     """Inputs, with the options for reading them that only the command line has."""
@@ -106,8 +109,11 @@ class _Job:
             has_own_steps=has_own_steps,
             meter=self.how.meter,
         )
-        step = self.how.redactor.step(self.step) if self.how.redactor else self.step
-        return reader, BestContent(self.requirements, step, self.makers)
+        requirements, step = self.requirements, self.step
+        if redactor := self.how.redactor:
+            requirements = requirements.with_steps_of(redactor.function(requirements.step_function))
+            step = redactor.step(step)
+        return reader, BestContent(requirements, step, self.makers)
 
     def read_separately(self, round: _Round, part: Part) -> _Outcome:
         reader, found = self.start()

@@ -164,11 +164,10 @@ def _of_work(
         cause = f"The gate cannot count the FLOPs of {_names(rows)} in {has_it}"
         advice = _OPEN_LOOP if work.has_open_loop else "Judge this change by its time."
         yield UNDECIDED, f"{cause}, nor see that {lacks_it} does the same work. {advice}"
-    if sides.doubt or not rows:
-        yield (
-            UNDECIDED,
-            sides.doubt or (_OTHER_LENGTHS if result.steps and each else _OTHER_PROGRAMS),
-        )
+    if sides.doubt:
+        yield UNDECIDED, sides.doubt
+    elif not rows:
+        yield UNDECIDED, _OTHER_LENGTHS if result.before_steps else _OTHER_PROGRAMS
 
 
 def _of_time(
@@ -191,10 +190,8 @@ def _of_time(
 def _doubt_about(time: Change, limit: Fraction) -> str:
     is_above, middle = _is_above(time.growth, limit), time.middle_growth
     if middle is not None and _is_above(middle, limit) != is_above:
-        runs = (
-            f"The fastest runs differ by {time.growth:+.1%}, and the middle runs by {middle:+.1%}"
-        )
-        return f"{runs}. Record more runs, on a quieter machine."
+        fastest = f"The fastest runs differ by {time.growth:+.1%}"
+        return f"{fastest}, and the middle runs by {middle:+.1%}. Record more, on a quiet machine."
     if is_above and time.verdict == "noise":
         return "The growth is within noise. Record more steps, or three runs of each side."
     return _OTHER_LENGTHS

@@ -30,8 +30,8 @@ def planned_peaks(old: MemoryTotals, new: MemoryTotals) -> list[Change]:
     pairs: list[tuple[MemoryPlan, MemoryPlan]] = []
     for key, most in _MATCHES:
         before, after = _match(before, after, key, most, pairs)
-    if any(plan is highest[1] for plan in after):  # a new program must not hide a higher peak
-        pairs.append(highest)
+    if after and after[0] is highest[1]:  # a new program must not hide a higher peak
+        pairs.append((highest[0], after.pop(0)))
     rows = [
         *(change_of(_name(was, now), "bytes", was.peak, now.peak) for was, now in pairs),
         *(change_of(plan.name, "bytes", plan.peak, None) for plan in before),

@@ -180,13 +180,11 @@ def compare_work(sides: Sides) -> WorkComparison:
             return WorkChange(name, before, after, ())
         changes = sorted((was.get(row, 0) - now[row], row) for row in now)
         grown = (WorkGrowth(row, _number(-less)) for less, row in changes if less < 0)
-        others = [
-            (first.totals[name], second.totals[name])
-            for first, second in pairs
-            if name != UNCOUNTED
-        ]
-        if name in (FLOPS, BYTES):
-            others += [(inf, 0)] * bool(only_before) + [(0, inf)] * bool(only_after)
+        others = [(a.totals[name], b.totals[name]) for a, b in pairs if name != UNCOUNTED]
+        if name in (FLOPS, BYTES) and only_before:
+            others.append((inf, 0))
+        if name in (FLOPS, BYTES) and only_after:
+            others.append((0, inf))
         least, most = range_of(before, after, others)
         return WorkChange(name, before, after, tuple(islice(grown, _MOST_NAMED)), least, most)
 

@@ -7,6 +7,7 @@ const WORK = {
   flops: ["FLOPs", count => formatAmount(count, "FLOP")],
   bytes_accessed: ["bytes accessed", formatBytes],
   executions: ["op executions", formatFigure],
+  copied_bytes: ["bytes copied to devices", formatBytes],
   compiles: ["compiles after warm-up, in all steps", formatFigure],
 };
 
