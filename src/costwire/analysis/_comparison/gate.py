@@ -159,14 +159,14 @@ def _of_work(
         return
     if undecided:
         yield UNDECIDED, _open(WORK[undecided[0].name][0], undecided[0], limit)
-    if rows := work.only_after or work.only_before:
+    if sides.doubt:  # ops cannot cancel out until the steps are settled
+        yield UNDECIDED, sides.doubt
+    elif rows := work.only_after or work.only_before:
         has_it, lacks_it = ("AFTER", "BEFORE") if work.only_after else ("BEFORE", "AFTER")
         cause = f"The gate cannot count the FLOPs of {_names(rows)} in {has_it}"
         advice = _OPEN_LOOP if work.has_open_loop else "Judge this change by its time."
         yield UNDECIDED, f"{cause}, nor see that {lacks_it} does the same work. {advice}"
-    if sides.doubt:
-        yield UNDECIDED, sides.doubt
-    elif not rows:
+    else:
         yield UNDECIDED, _OTHER_LENGTHS if result.before_steps else _OTHER_PROGRAMS
 
 
