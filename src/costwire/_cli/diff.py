@@ -150,7 +150,12 @@ def _blocks(by: str | None, result: Diff) -> Iterator[_Block]:
     steps = result.steps or 1
     if max(result.before_steps, result.after_steps) > 1:
         yield _heading(result)
-    peaks = [*result.allocators, *large_programs(result.programs)[:_MOST_PROGRAMS]]
+    # A function that is compiled again has more programs, which are no news by themselves.
+    compared = {row.name for row in result.programs if row.growth is not None}
+    programs = [
+        row for row in result.programs if row.growth is not None or row.name not in compared
+    ]
+    peaks = [*result.allocators, *large_programs(programs)[:_MOST_PROGRAMS]]
     if overall := [*filter(None, (result.wall, result.op_time)), *peaks]:
         yield _Table([*_OVERALL_COLUMNS, text_column("", lambda row: title(row, result))], overall)
     if work := [row for row in result.work if row.before or row.after]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from hashlib import sha256
 from itertools import chain, islice
@@ -69,7 +69,7 @@ def conversions(found: list[Part], candidates: list[Part]) -> dict[Part, Part]:
     return originals
 
 
-def _of_several_writers(parts: list[Part]) -> Iterator[Part]:
+def _of_several_writers(parts: list[Part]) -> list[Part]:
     """The files of each type that more than one program wrote. The others need not be read.
 
     The files that one program writes have names that differ only in their numbers.
@@ -80,9 +80,8 @@ def _of_several_writers(parts: list[Part]) -> Iterator[Part]:
     by_type: defaultdict[str | None, list[list[Part]]] = defaultdict(list)
     for series in by_name.values() if len(by_name) > 1 else ():
         by_type[_type_of(series[0])].append(series)
-    for name, writers in by_type.items():
-        if name and len(writers) > 1:
-            yield from chain(*writers)
+    shared = (writers for name, writers in by_type.items() if name and len(writers) > 1)
+    return [part for writers in shared for part in chain(*writers)]
 
 
 def _type_of(part: Part) -> str | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from .._notes import Note, listed, warning
 
@@ -18,15 +18,16 @@ _TWO_DUMPS = warning(
 )
 
 
-def dump_notes(paths: Iterable[str]) -> Iterator[Note]:
+def dump_notes(paths: Iterable[str]) -> list[Note]:
     """Each process numbers its programs from 0, and dumps each before and after optimizing it."""
     stages: defaultdict[tuple[str, str, str], set[str]] = defaultdict(set)
     for folder, name in map(os.path.split, paths):
         if found := _PROGRAM.fullmatch(name):
             stages[folder, found[1], found[2]].add(found[3])
-    if len({(folder, number) for folder, number, _ in stages}) < len(stages):
-        yield _TWO_DUMPS
+    has_two_dumps = len({(folder, number) for folder, number, _ in stages}) < len(stages)
+    notes = [_TWO_DUMPS] if has_two_dumps else []
     if unfinished := {program for (_, _, program), seen in stages.items() if "after" not in seen}:
         names = listed(sorted(unfinished), "and")
         text = "The dump lacks the optimized form of {}, whose compiling failed or was cut short."
-        yield warning(text.format(names), is_loss=True)
+        notes.append(warning(text.format(names), is_loss=True))
+    return notes

@@ -25,7 +25,7 @@ from .._notes import Note, counted, listed
 from ._file_bytes import open_file
 from ._identify import identify
 from ._inputs import Part
-from ._record import ReadOptions
+from ._record import Entry, ReadOptions
 
 _ANY_HOST = ""  # of a profile whose name has no host
 _PROFILE = re.compile(r"(?:(.*)\.(?:xplane\.pb|trace\.json)|perfetto_trace\.json)(?:\.gz)?")
@@ -194,8 +194,14 @@ def newest_event_files(parts: list[Part]) -> list[Part]:
 
 
 def _event_file(part: Part) -> _EventFile | None:
+    if not (runs := _run_metadata(part)):
+        return None
+    times = [entry.time or 0 for entry in runs]
+    return _EventFile(min(times), max(times), {(entry.step, entry.tag) for entry in runs}, part)
+
+
+def _run_metadata(part: Part) -> list[Entry]:
+    """Without the messages themselves."""
     with suppress(Error, OSError), open_file(str(part.input)) as data:  # reading reports the error
-        runs = [(e.time or 0, (e.step, e.tag)) for e in identify(data, ReadOptions([])).entries]
-        times, labels = [time for time, _ in runs], {label for _, label in runs}
-        return _EventFile(min(times), max(times), labels, part) if runs else None
-    return None
+        return [entry._replace(content=None) for entry in identify(data, ReadOptions([])).entries]
+    return []

@@ -132,15 +132,17 @@ class _Instruction:
             return 2 * bytes_of(self.inputs[-1:]) + bytes_of(self.inputs[-2:])
         return bytes_of([*self.inputs, *self.outputs])
 
+    def _config(self) -> bytes | None:
+        with suppress(LookupError):
+            return _config_of(self.proto, self.module.payloads)
+        return None
+
     def signature(self) -> Signature:
         proto, module = self.proto, self.module
         called = proto.called_computation_ids
         inner = [module.signatures[id] for id in called if id in module.signatures]
         counted = [module.flops.get(id) for id in called]
-        config = b""
-        with suppress(LookupError):
-            config = _config_of(proto, module.payloads)
-        facts = self.kind, self.inputs, self.outputs, proto.window, config, inner, counted
+        facts = self.kind, self.inputs, self.outputs, proto.window, self._config(), inner, counted
         is_open = proto.opcode == "conditional" or turns_of(proto, module.payloads) is None
         return _signature(facts, is_open or any(part.depends_on_data for part in inner))
 
@@ -175,7 +177,8 @@ class ModuleWork:
         """`shapes` are by the id of an instruction."""
         by_id = {p.id: _Instruction(p, shapes[p.id], self) for p in computation.instructions}
         working = [each for each in by_id.values() if each.proto.opcode not in WITHOUT_WORK]
-        self._count(computation, by_id, working)
+        self._count(computation.id, working)
+        self._count_as_fusion(computation, by_id)
         if computation.id not in self.flops:
             parts = [each.signature() for each in working]
             depends_on_data = any(part.depends_on_data for part in parts)
@@ -191,16 +194,15 @@ class ModuleWork:
         has_events_inside = not self._recorded.isdisjoint(proto.called_computation_ids)
         return proto.opcode in CONTAINERS and has_events_inside
 
-    def _count(
-        self,
-        computation: HloComputationProto,
-        by_id: Mapping[int, _Instruction],
-        working: Collection[_Instruction],
+    def _count(self, computation_id: int, working: Collection[_Instruction]) -> None:
+        with suppress(*NOT_COUNTABLE):
+            self._add_flops(computation_id, working)
+        with suppress(*NOT_COUNTABLE):
+            self.bytes[computation_id] = sum(map(_Instruction.bytes, working))
+
+    def _count_as_fusion(
+        self, computation: HloComputationProto, by_id: Mapping[int, _Instruction]
     ) -> None:
-        with suppress(*NOT_COUNTABLE):
-            self._add_flops(computation.id, working)
-        with suppress(*NOT_COUNTABLE):
-            self.bytes[computation.id] = sum(map(_Instruction.bytes, working))
         with suppress(*NOT_COUNTABLE):
             self.roots[computation.id] = root = by_id[computation.root_id]
             self.fused_bytes[computation.id] = _fused_bytes(by_id, root)
