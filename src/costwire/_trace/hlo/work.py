@@ -105,6 +105,11 @@ class _Instruction:
     def flops(self) -> int:
         return _plausible(FLOPS[self.kind](self))
 
+    def _config(self) -> bytes | None:
+        with suppress(LookupError):
+            return _config_of(self.proto, self.module.payloads)
+        return None
+
     def setting(self, pattern: re.Pattern[bytes]) -> bytes | None:
         found = pattern.search(_config_of(self.proto, self.module.payloads), endpos=LONGEST_CONFIG)
         return found and found[found.lastindex or 0]
@@ -131,11 +136,6 @@ class _Instruction:
         if self.proto.opcode == "scatter":  # it reads and writes only the rows that it updates
             return 2 * bytes_of(self.inputs[-1:]) + bytes_of(self.inputs[-2:])
         return bytes_of([*self.inputs, *self.outputs])
-
-    def _config(self) -> bytes | None:
-        with suppress(LookupError):
-            return _config_of(self.proto, self.module.payloads)
-        return None
 
     def signature(self) -> Signature:
         proto, module = self.proto, self.module
