@@ -74,8 +74,18 @@ def add_selection(parser: argparse.ArgumentParser, groupings: Sequence[str] = ()
         )
         kind = "the time to rank (default: kernels if there are any, else the host)"
     add("--kind", choices=[kind.value for kind in Kind], help=kind)
-    add("--name", type=_pattern, metavar="REGEX", help="only ops with this in their name")
-    add("--device", type=_pattern, metavar="REGEX", help="only devices with this in their name")
+    add(
+        "--name",
+        type=accepted_by(pattern),
+        metavar="REGEX",
+        help="only ops with this in their name",
+    )
+    add(
+        "--device",
+        type=accepted_by(pattern),
+        metavar="REGEX",
+        help="only devices with this in their name",
+    )
 
 
 def add_peaks(parser: argparse.ArgumentParser) -> None:
@@ -208,8 +218,14 @@ def _rate(text: str) -> float:
     raise argparse.ArgumentTypeError(f"expected a rate such as 900G or 9e11, got {text!r}")
 
 
-def _pattern(text: str) -> str:
-    try:
-        return pattern(text).pattern
-    except Error as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
+def accepted_by(check: Callable[[str], object]) -> Callable[[str], str]:
+    """An argument's type that keeps the text, and refuses what the library would."""
+
+    def checked(text: str) -> str:
+        try:
+            check(text)
+        except Error as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+        return text
+
+    return checked

@@ -10,7 +10,6 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, Union
 
-from .. import Error
 from .._notes import Importance, counted, printable, shareable
 from .._trace.model import UNKNOWN_TENSOR
 from ..analysis._comparison.changes import Change
@@ -67,20 +66,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(by=None)  # then the output starts with the grouping that says the most
     answer.add_output(parser, more_formats=["markdown"])
     group = parser.add_argument_group("thresholds, for exit status 1, or 2 if undecided")
+    threshold = answer.accepted_by(percentage)
     for option, what in {
         "--fail-work-above": "FLOPs, bytes, op executions or compiles",
         "--fail-above": "the wall time, or with --kind, --name or --device of those ops' time",
         "--fail-memory-above": "an allocator's peak, or a program's planned peak",
     }.items():
-        group.add_argument(option, type=_threshold, metavar="N%", help=f"growth of {what}")
-
-
-def _threshold(text: str) -> str:
-    try:
-        percentage(text)
-    except Error as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
-    return text
+        group.add_argument(option, type=threshold, metavar="N%", help=f"growth of {what}")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -89,8 +81,9 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.refuse("give two files or directories, or put --vs between the two sides")
     result = answer.analyse(diff, arguments, *sides)
     _show(result, arguments)
-    for reason in result.reasons if result.gate != PASSED else ():
-        inputs.print_to_stderr(f"costwire: {printable(reason)}")
+    if result.gate != PASSED:
+        for reason in result.reasons:
+            inputs.print_to_stderr(f"costwire: {printable(reason)}")
     return _EXIT_STATUS[result.gate]
 
 
@@ -107,7 +100,8 @@ def _show(result: Diff, arguments: argparse.Namespace) -> None:
 def _lines(result: Diff, arguments: argparse.Namespace) -> Iterator[str]:
     if result.gate:
         yield f"gate: {result.gate}"
-        yield from (*(f"  {printable(reason)}" for reason in result.reasons), "")
+        yield from (f"  {printable(reason)}" for reason in result.reasons)
+        yield ""
     for position, block in enumerate(_blocks(arguments.by, result)):
         yield from [""] if position else []
         if isinstance(block, str):

@@ -81,8 +81,7 @@ class _Template(NamedTuple):
 
 def redacted_profile(entry: Entry, names: StandIns) -> bytes:
     """A profile can have millions of events, so they are copied without becoming messages."""
-    if not isinstance(entry.content, bytes):
-        entry = entry._replace(content=encode(entry.content))
+    entry = entry._replace(content=entry.encoded())
     out = io.BytesIO()
     planes = _write_planes(out, entry, names)
     hosts = list(items(entry, "hostnames")) or filter(None, [host_in_file_name(entry.file)])

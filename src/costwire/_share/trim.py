@@ -21,11 +21,10 @@ def trimmed(
     other_steps: dict[int, None] = {}
     is_found, lacking = False, 0
     for _, in_file in groupby(entries, attrgetter("file")):
-        for is_log, own in groupby(in_file, _is_in_a_log):
-            for kept, others in _each_trimmed(own, is_log, step, step_function):
-                other_steps.update(dict.fromkeys(others))
-                is_found, lacking = is_found or bool(kept), lacking + (not kept)
-                yield from kept
+        for kept, others in _each_trimmed(in_file, step, step_function):
+            other_steps.update(dict.fromkeys(others))
+            is_found, lacking = is_found or bool(kept), lacking + (not kept)
+            yield from kept
     if not is_found:
         numbers = list(map(str, other_steps))
         there = f"the steps are {listed(numbers, 'and')}" if numbers else "no steps are marked"
@@ -39,15 +38,20 @@ def _is_in_a_log(entry: Entry) -> bool:
 
 
 def _each_trimmed(
-    entries: Iterable[Entry], is_log: bool, step: int, step_function: str | None
+    in_file: Iterable[Entry], step: int, step_function: str | None
 ) -> Iterator[tuple[list[Entry], list[int]]]:
     """Yield what is kept of each recording, and the numbers of its other steps."""
-    if is_log:
-        yield trimmed_log(entries, step)
-        return
-    for entry in entries:
-        if entry.cls is protos.XSpace:
-            space, others = trimmed_profile(entry, step, step_function)
-            yield [entry._replace(content=space, is_whole=True)] if space else [], others
+    for is_log, entries in groupby(in_file, _is_in_a_log):
+        if is_log:
+            yield trimmed_log(entries, step)
         else:
-            yield [entry], []
+            yield from (_trimmed_entry(entry, step, step_function) for entry in entries)
+
+
+def _trimmed_entry(
+    entry: Entry, step: int, step_function: str | None
+) -> tuple[list[Entry], list[int]]:
+    if entry.cls is not protos.XSpace:
+        return [entry], []
+    space, others = trimmed_profile(entry, step, step_function)
+    return [entry._replace(content=space, is_whole=True)] if space else [], others

@@ -12,7 +12,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from itertools import chain, compress, count, islice
 from typing import Any
 
-from .. import decode, encode, replace
+from .. import decode, replace
 from .._trace.fields import items
 from .._trace.intervals import Timetable
 from .._trace.model import Activity, Kind, Step
@@ -40,8 +40,7 @@ def trimmed_profile(
     entry: Entry, number: int, step_function: str | None
 ) -> tuple[XSpace | None, list[int]]:
     """Return the step, if the profile has it, and the numbers of its other steps."""
-    if not isinstance(entry.content, bytes):
-        entry = entry._replace(content=encode(entry.content))
+    entry = entry._replace(content=entry.encoded())
     requirements = _REQUIREMENTS.with_steps_of(step_function)
     profile = load_profile(entry, requirements)
     trace = build_trace(profile, requirements, None)

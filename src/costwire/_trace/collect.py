@@ -13,6 +13,7 @@ from __future__ import annotations
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Union
 
@@ -162,10 +163,11 @@ def collect_in_order(
     return _read_rounds(job, reader, found, read_round)
 
 
-def collect_side(is_before: bool, *arguments: Any) -> Collected:
-    """As `collect`, but an error says which side of a comparison it is about."""
+@contextmanager
+def on_side(is_before: bool) -> Iterator[None]:
+    """Make an error say which side of a comparison it is about."""
     try:
-        return collect(*arguments)
+        yield
     except Error as error:
         raise SideError(is_before, error) from error
 

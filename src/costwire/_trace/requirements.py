@@ -36,7 +36,7 @@ class Requirements(NamedTuple):
     runtime_events: bool = False  # all events of `Kind.RUNTIME`, and `Trace.launches`
     causes: bool = False  # `Op.activity`, the runtime's events that have one, and memory in use
     work: bool = False  # `Op.work` and the fields after it, `Trace.chips` and `Trace.planned_runs`
-    comparison: bool = False  # `Trace.calls`
+    comparison: bool = False  # `Trace.calls` and `open_loops`, and step stats' `Op.signature`
 
     step_function: str | None = None  # the user's choice: each of its calls is one step
     preferred_function: str = ""  # if steps must be inferred, they are its calls if it repeats

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import Error
 from .._notes import Note, counted, warnings_first
-from .._trace.collect import AnalysisInputs, collect_side
+from .._trace.collect import AnalysisInputs, collect, on_side
 from .._trace.model import micros
 from .._trace.precedence import Collected, Makers
 from .._trace.requirements import COMPARISON, Requirements
@@ -143,11 +143,12 @@ def collect_sides(
     executor: Executor | None,
 ) -> tuple[Collected, Collected]:
     """If steps are inferred, the function that makes BEFORE's makes AFTER's too."""
-    options = (*makers, Runs), step, tag, executor
-    old = collect_side(True, before, requirements, *options)
+    with on_side(is_before=True):
+        old = collect(before, requirements, (*makers, Runs), step, tag, executor)
     runs, _ = old[Runs].finish()
     requirements = requirements._replace(preferred_function=runs[0].calls.main if runs else "")
-    return old, collect_side(False, after, requirements, *options)
+    with on_side(is_before=False):
+        return old, collect(after, requirements, (*makers, Runs), step, tag, executor)
 
 
 def compare(

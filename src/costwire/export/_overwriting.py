@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from .. import DecodeError, Error, ParseError, encode, iter_decode, protos
+from .. import DecodeError, Error, ParseError, iter_decode, protos
 from ..readers import read_tfrecords
 from ..readers._chrome_trace import is_chrome_trace
 from ..readers._file_bytes import FileBytes, open_file
@@ -80,5 +80,4 @@ def _is_marked_profile(entry: Entry) -> bool:
     """A trimmed or redacted profile has a mark."""
     if entry.cls is not protos.XSpace:
         return False
-    data = entry.content if isinstance(entry.content, bytes) else encode(entry.content)
-    return MARK in iter_decode(protos.XSpace, data, "planes.name")
+    return MARK in iter_decode(protos.XSpace, entry.encoded(), "planes.name")

@@ -10,18 +10,17 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from contextlib import suppress
+from functools import partial
 from hashlib import sha256
 from itertools import chain, islice
 from typing import NamedTuple
 
-from .. import Error, Message, encode, iter_decode, protos
+from .. import Message, encode, iter_decode, protos
 from ._candidates import PROGRAM
-from ._file_bytes import open_file
-from ._identify import identify
+from ._identify import peek
 from ._inputs import Part
 from ._marks import marks_in
-from ._record import CHROME_FORMAT, MARK, Entry, IdentifiedFile, ReadOptions
+from ._record import CHROME_FORMAT, MARK, Entry, IdentifiedFile
 from ._runs import YEAR_2001_NS, dates_in, line_dates_in, run_of
 
 _NODES = {"RunMetadata": "step_stats.dev_stats.node_stats", "StepStats": "dev_stats.node_stats"}
@@ -51,7 +50,8 @@ class _File(NamedTuple):
 
 def conversions(found: list[Part], candidates: list[Part]) -> dict[Part, Part]:
     """For each of the candidates that only repeats what other files hold, one of those."""
-    files = sorted(filter(None, map(_read, _of_several_writers(found))), key=lambda file: file.rank)
+    read = (peek(str(part.input), partial(_file, part)) for part in _of_several_writers(found))
+    files = sorted(filter(None, read), key=lambda file: file.rank)
     holders: defaultdict[Hashable, dict[Part, None]] = defaultdict(dict)
     for file in files:
         for key in (key for recording in file.recordings for key in recording.holds()):
@@ -77,17 +77,13 @@ def _of_several_writers(parts: list[Part]) -> list[Part]:
     by_name: defaultdict[str, list[Part]] = defaultdict(list)
     for part in parts:
         by_name[re.sub(r"[0-9]+", "", os.path.basename(str(part.name)))].append(part)
+    if len(by_name) < 2:
+        return []
     by_type: defaultdict[str | None, list[list[Part]]] = defaultdict(list)
-    for series in by_name.values() if len(by_name) > 1 else ():
-        by_type[_type_of(series[0])].append(series)
+    for series in by_name.values():
+        by_type[peek(str(series[0].input), _kind)].append(series)
     shared = (writers for name, writers in by_type.items() if name and len(writers) > 1)
     return [part for writers in shared for part in chain(*writers)]
-
-
-def _type_of(part: Part) -> str | None:
-    with suppress(Error, OSError), open_file(str(part.input)) as data:  # reading reports the error
-        return _kind(identify(data, ReadOptions([])))
-    return None
 
 
 def _kind(file: IdentifiedFile) -> str | None:
@@ -97,16 +93,10 @@ def _kind(file: IdentifiedFile) -> str | None:
     return "StepStats" if name in _NODES else name
 
 
-def _read(part: Part) -> _File | None:
-    with suppress(Error, OSError), open_file(str(part.input)) as data:
-        return _file(part, identify(data, ReadOptions([])))
-    return None
-
-
 def _file(part: Part, file: IdentifiedFile) -> _File | None:
     recordings, sizes, undated = set[_Recording](), list[int](), list[bytes]()
     for entry in file.entries:
-        data = entry.content if isinstance(entry.content, bytes) else encode(entry.content)
+        data = entry.encoded()
         sizes.append(len(data))
         if recording := _dated(entry, data):
             recordings.add(recording)

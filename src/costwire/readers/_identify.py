@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TypeVar
 
 from .. import protos
 from .._errors import DecodeError, Error
@@ -17,13 +18,15 @@ from ._delimited import delimited_frames
 from ._detect import detect, spans_by_format
 from ._diagnose import AdvisedError, CutOffFileError, diagnose_binary, problem_and_advice
 from ._events import FILE_VERSION, all_events, run_metadata_entries
-from ._file_bytes import FileBytes
+from ._file_bytes import FileBytes, open_file
 from ._frames import SoundFrames, frame_entries
 from ._programs import is_program
 from ._record import Entry, IdentifiedFile, ReadOptions
 from ._salvage import check_not_cut_off, salvage
 from ._tfrecord import HEADER, starts_with_record, tfrecord_frames
 from ._type_score import TypeScore
+
+T = TypeVar("T")
 
 FORMATS = ("binary", "delimited", "text", "json", "tfrecord", "log")
 
@@ -46,6 +49,13 @@ def identify(data: FileBytes, options: ReadOptions) -> IdentifiedFile:
     with _naming_the_first_cause(data):
         file = _identify_by_format(data, options)
     return file._replace(entries=_checked_entries(data, file, options))
+
+
+def peek(path: str, read: Callable[[IdentifiedFile], T]) -> T | None:
+    """Look into a file before its turn. None if that fails, which reading it later will report."""
+    with suppress(Error, OSError), open_file(path) as data:
+        return read(identify(data, ReadOptions([])))
+    return None
 
 
 def _checked_entries(

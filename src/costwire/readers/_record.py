@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from .._decode import decode
+from .._encode import encode
 from .._errors import DecodeError, Error, LimitError
 from .._message import Message
 from .._notes import Note, counted
@@ -89,6 +90,9 @@ class Entry(NamedTuple):
             return decode(self.cls, self.content, only=only)
         except DecodeError as error:
             raise self.corrupt(error) from None
+
+    def encoded(self) -> bytes:
+        return self.content if isinstance(self.content, bytes) else encode(self.content)
 
     def record(self) -> Record:
         return Record(self.message(), self.step, self.tag, self.time, self.file, self.is_whole)

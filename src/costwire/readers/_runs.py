@@ -23,9 +23,9 @@ from .._errors import Error
 from .._iterate import iter_decode
 from .._notes import Note, counted, listed
 from ._file_bytes import open_file
-from ._identify import identify
+from ._identify import peek
 from ._inputs import Part
-from ._record import Entry, ReadOptions
+from ._record import IdentifiedFile
 
 _ANY_HOST = ""  # of a profile whose name has no host
 _PROFILE = re.compile(r"(?:(.*)\.(?:xplane\.pb|trace\.json)|perfetto_trace\.json)(?:\.gz)?")
@@ -181,7 +181,8 @@ def newest_event_files(parts: list[Part]) -> list[Part]:
     older: set[Part] = set()
     for in_folder in (found for found in by_folder.values() if len(found) > 1):
         written: dict[object, float] = {}  # for each label, when the last file with it began
-        files = sorted(filter(None, map(_event_file, in_folder)), key=lambda file: file.first)
+        read = (peek(str(part.input), partial(_event_file, part)) for part in in_folder)
+        files = sorted(filter(None, read), key=lambda file: file.first)
         for file in files:
             written.update(dict.fromkeys(file.labels, file.first))
         older.update(f.part for f in files if any(written[label] > f.last for label in f.labels))
@@ -193,15 +194,9 @@ def newest_event_files(parts: list[Part]) -> list[Part]:
     return [part._replace(note=part.note or note) for part in parts if part not in older]
 
 
-def _event_file(part: Part) -> _EventFile | None:
-    if not (runs := _run_metadata(part)):
-        return None
-    times = [entry.time or 0 for entry in runs]
-    return _EventFile(min(times), max(times), {(entry.step, entry.tag) for entry in runs}, part)
-
-
-def _run_metadata(part: Part) -> list[Entry]:
-    """Without the messages themselves."""
-    with suppress(Error, OSError), open_file(str(part.input)) as data:  # reading reports the error
-        return [entry._replace(content=None) for entry in identify(data, ReadOptions([])).entries]
-    return []
+def _event_file(part: Part, file: IdentifiedFile) -> _EventFile | None:
+    times, labels = [], set()
+    for entry in file.entries:
+        times.append(entry.time or 0)
+        labels.add((entry.step, entry.tag))
+    return _EventFile(min(times), max(times), labels, part) if times else None

@@ -105,13 +105,15 @@ def _build(step: Sequence[Entry], requirements: Requirements) -> Trace:
         if requirements.tensors and not trace.shapes:
             cost_models.add_tensors(trace, cost_models.cost_graph_model(entry))
     if requirements.work and trace.shapes:
-        _add_work(trace, entry, memory)
+        _add_work(trace, entry, memory, requirements)
     if requirements.causes:
         trace.ops[:] = map(with_activity, trace.ops)
     return trace
 
 
-def _add_work(trace: Trace, entry: Entry, memory: MemoryBuilder) -> None:
+def _add_work(
+    trace: Trace, entry: Entry, memory: MemoryBuilder, requirements: Requirements
+) -> None:
     from ..work.tensorflow import ATTRIBUTE_FIELDS, attributes_of, work_of  # seldom needed
 
     nodes = graphs.partition_nodes(entry, ("name", *ATTRIBUTE_FIELDS))
@@ -125,7 +127,7 @@ def _add_work(trace: Trace, entry: Entry, memory: MemoryBuilder) -> None:
             shapes, settings = trace.shapes[op.name], attributes.get(op.name, {})
             if work := work_of(op.type, shapes, settings):
                 trace.ops[index] = op._replace(work=work)
-            else:
+            elif requirements.comparison:
                 text = f"{shapes} {sorted(settings.items())}"
                 trace.ops[index] = op._replace(signature=Signature(text, op.name in attributes))
 

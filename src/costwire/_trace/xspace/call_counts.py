@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from ..model import MARK_KIND, REPEATS, Calls
-from .functions import called_functions, heavy_functions
+from .functions import FunctionSizes, called_functions
 from .host_events import KNOWN_EVENT
 from .inferred_steps import Inferred, infer_steps, program_of
 from .marks import LAST_NUMBER, Mark
@@ -28,13 +28,13 @@ def count_calls(
         times[kind] += mark.end - mark.start
     calls = sorted((span, f.name) for f in called_functions(profile) for span in f.spans)
     sequences = [[name for _, name in calls]]
-    for modules in runs.modules.values():
-        in_order = sorted(filter(runs.has_ops, modules), key=runs.starts.__getitem__)
-        sequences.append([program_of(profile, runs, run) for run in in_order])
+    for device in runs.modules:
+        sequences.append([program_of(profile, runs, run) for run in runs.in_order(device)])
+    sizes = FunctionSizes(profile)
     counts, recurring, heavy = Counter(kinds), _recurring(kinds, set(kinds)), set(kinds)
     for sequence in filter(None, sequences):
         counts |= Counter(sequence)
-        heavy |= heavy_functions(profile, set(sequence))
+        heavy |= sizes.heavy(set(sequence))
         recurring |= _recurring(sequence, heavy)
     main, has_marks = max(times, key=times.__getitem__, default=""), bool(steps)
     # Without marks on the host, a TPU marks the run of every program as a step.
@@ -50,8 +50,8 @@ def count_calls(
 def _kinds(marks: Sequence[Mark]) -> list[str]:
     """The profiler can start or stop inside a mark. An event of the runtime then stands for it."""
     kinds = [MARK_KIND + LAST_NUMBER.sub("", mark.name).strip() for mark in marks]
-    for edge, neighbour in ((0, 1), (-1, -2)) if len(marks) > 1 else ():
-        if KNOWN_EVENT.match(marks[edge].name):
+    for edge, neighbour in (0, 1), (-1, -2):
+        if len(marks) > 1 and KNOWN_EVENT.match(marks[edge].name):
             kinds[edge] = kinds[neighbour]
     return kinds
 

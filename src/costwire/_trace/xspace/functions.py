@@ -15,7 +15,7 @@ from ..intervals import Interval, union
 from ..model import HOST_KINDS
 from .calls import outermost_calls
 from .event_types import EventType, Role
-from .profile import Profile
+from .profile import Profile, Recorded
 
 _LEAST_WORK = 0.05  # of all functions' work, for a main function
 _DWARFED = 10  # a function that repeats is no loop if another does this many times its work
@@ -55,13 +55,22 @@ def tell_training_from_evaluation(profile: Profile) -> None:
                 profile.training_functions.add(own.types[row].function)
             else:
                 others.append((own, row))
-    renamed: dict[EventType, EventType] = {}
-    for own, row in others:
-        if (call := own.types[row]).function in profile.training_functions:
-            if call not in renamed:
-                renamed[call] = copy(call)
-                renamed[call].function += ", without gradients"
-            own.types[row] = renamed[call]
+    rename_calls(
+        (calls, row, ", without gradients")
+        for calls, row in others
+        if calls.types[row].function in profile.training_functions
+    )
+
+
+def rename_calls(changes: Iterable[tuple[Recorded, int, str]]) -> None:
+    """Add a suffix to the name of the function in each of these rows."""
+    renamed: dict[tuple[EventType, str], EventType] = {}
+    for calls, row, suffix in changes:
+        key = calls.types[row], suffix
+        if key not in renamed:
+            renamed[key] = copy(calls.types[row])
+            renamed[key].function += suffix
+        calls.types[row] = renamed[key]
 
 
 def called_functions(profile: Profile) -> list[Function]:
@@ -76,12 +85,12 @@ def called_functions(profile: Profile) -> list[Function]:
             op_times[_function_of(profile.name_of(program))] += time
     training = set(map(_function_of, training_programs(profile))) if op_times else set()
 
-    def function(name: str, own: list[Interval]) -> Function:
-        in_calls = len(own) * median_low([end - start for start, end in own])
+    def function(name: str, calls: list[Interval]) -> Function:
+        in_calls = len(calls) * median_low([end - start for start, end in calls])
         trains = name in profile.training_functions or _letters(name) in training
-        return Function(name, separate_calls(own), op_times[_letters(name)] or in_calls, trains)
+        return Function(name, separate_calls(calls), op_times[_letters(name)] or in_calls, trains)
 
-    return [function(name, own) for name, own in sorted(spans.items())]
+    return [function(name, calls) for name, calls in sorted(spans.items())]
 
 
 def separate_calls(spans: Iterable[Interval]) -> list[Interval]:
@@ -107,21 +116,26 @@ def main_functions(profile: Profile) -> dict[str, set[str]]:
     return {f.name: programs[_letters(f.name)] for f in functions if f.trains or f.work >= least}
 
 
-def heavy_functions(profile: Profile, names: Collection[str]) -> set[str]:
-    """Those that train, or else that move much of the data. Their speed plays no part in this.
+class FunctionSizes:
+    """How much data each function moves, and which ones train. Speed plays no part in this."""
 
-    `names` can be of functions or of their programs.
-    """
-    sizes, counts = Counter[str](), Counter(profile.trace.events.ops)
-    for index, (op, program) in enumerate(zip(profile.trace.ops, profile.programs)):
-        if program and op.work:
-            sizes[_function_of(profile.name_of(program))] += counts[index] * (op.work.bytes or 0)
-    training = {*map(_function_of, training_programs(profile))}
-    training.update(map(_letters, profile.training_functions))
-    keys = {name: {_letters(name), _function_of(name)} for name in names}
-    size = {name: max(sizes[key] for key in keys[name]) for name in names}
-    trains = {name for name in names if keys[name] & training}
-    return trains or {name for name in names if size[name] >= _LEAST_WORK * sum(size.values())}
+    def __init__(self, profile: Profile) -> None:
+        self._bytes, counts = Counter[str](), Counter(profile.trace.events.ops)
+        for index, (op, program) in enumerate(zip(profile.trace.ops, profile.programs)):
+            if program and op.work:
+                function = _function_of(profile.name_of(program))
+                self._bytes[function] += counts[index] * (op.work.bytes or 0)
+        self._training = set(map(_function_of, training_programs(profile)))
+        self._training.update(map(_letters, profile.training_functions))
+
+    def heavy(self, names: Collection[str]) -> set[str]:
+        """Those that train, or else that move much of the data. A name can be a program's too."""
+        keys = {name: {_letters(name), _function_of(name)} for name in names}
+        if trains := {name for name in names if keys[name] & self._training}:
+            return trains
+        sizes = {name: max(self._bytes[key] for key in keys[name]) for name in names}
+        least = _LEAST_WORK * sum(sizes.values())
+        return {name for name in names if sizes[name] >= least}
 
 
 def main_loop(functions: Sequence[Function], preferred: str) -> Function | None:

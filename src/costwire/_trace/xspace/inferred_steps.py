@@ -53,13 +53,16 @@ def infer_steps(profile: Profile, runs: ProgramRuns, preferred: str) -> Inferred
 def chosen_steps(profile: Profile, runs: ProgramRuns, name: str) -> Inferred:
     """Go by the annotation of this name, or else the compiled function, or else the Python one.
 
-    Python's own frames of a compiled function show only when that is traced.
+    A compiled function has Python frames too, but only while it is traced.
     """
     annotations: list[Interval] = []
     frames: defaultdict[str, list[Interval]] = defaultdict(list)
     for _, events in profile.having(Role.CHOSEN):
         for event, span in zip(events.types, zip(events.starts, events.ends())):
-            (frames[event.name[1:]] if event.name.startswith("$") else annotations).append(span)
+            if event.name.startswith("$"):
+                frames[event.name[1:]].append(span)
+            else:
+                annotations.append(span)
     compiled: set[str] = set()
 
     def choose(functions: Sequence[Function]) -> Function | None:
@@ -112,8 +115,8 @@ def _from_modules(profile: Profile, runs: ProgramRuns, choose: _Choose) -> Infer
     """Step k is the k-th run of the main program on every device."""
     times: Counter[str] = Counter()
     by_device: defaultdict[str, dict[str, array[int]]] = defaultdict(dict)  # by program first
-    for device, own in runs.modules.items():
-        for run in sorted(filter(runs.has_ops, own), key=runs.starts.__getitem__):
+    for device in runs.modules:
+        for run in runs.in_order(device):
             name = program_of(profile, runs, run)
             times[name] += runs.ends[run] - runs.starts[run]
             if device not in by_device[name]:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from itertools import chain
 from operator import attrgetter
 
-from ... import DecodeError, encode, replace
+from ... import DecodeError, replace
 from ..._limits import current_limits
 from ..._notes import Note, detail, listed
 from ...readers._record import MARK, Entry, Meter
@@ -51,8 +51,7 @@ _IDLE_DEVICES = detail("No ops are recorded on {}.", "device plane")
 
 
 def load_profile(entry: Entry, requirements: Requirements) -> Profile:
-    if not isinstance(entry.content, bytes):
-        entry = entry._replace(content=encode(entry.content))
+    entry = entry._replace(content=entry.encoded())
     profile = _load_events(entry, requirements)
     trace = profile.trace
     host = next(items(entry, "hostnames"), "") or host_in_file_name(entry.file)

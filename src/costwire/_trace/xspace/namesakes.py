@@ -9,14 +9,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
-from copy import copy
-from functools import cache
 
 from ..intervals import Timetable
 from ..model import Op
 from .calls import outermost_calls
-from .event_types import EventType, Role
-from .functions import is_program_of
+from .event_types import Role
+from .functions import is_program_of, rename_calls
 from .marks import Mark
 from .plane import Program
 from .profile import Profile
@@ -37,7 +35,7 @@ def tell_namesakes_apart(profile: Profile) -> None:
             for program in sorted(function_of, key=lambda program: in_order.get(program, 0)):
                 number = numbers.setdefault(function_of[program], len(numbers) + 1)
                 profile.suffixes[program] = f"#{number}"
-        _rename_calls(profile)
+        _number_calls(profile)
         ops = profile.trace.ops
         for index, (op, program) in enumerate(zip(ops, profile.programs)):
             if program and op.program_and_name:
@@ -70,7 +68,7 @@ def _by_program(profile: Profile, column: Iterable[int]) -> Iterable[tuple[Progr
     return zip(map(profile.programs.__getitem__, profile.trace.events.ops), column)
 
 
-def _rename_calls(profile: Profile) -> None:
+def _number_calls(profile: Profile) -> None:
     """A call's program is found as a step's ops are, by taking each call for a step."""
     events = profile.trace.events
     calls = [
@@ -89,14 +87,7 @@ def _rename_calls(profile: Profile) -> None:
     }
     events.steps = column
 
-    @cache
-    def renamed(call: EventType, suffix: str) -> EventType:
-        call = copy(call)
-        call.function += suffix
-        return call
-
     for thread, recorded in profile.having(Role.CALL):
         at = Timetable((*calls[i].span, i) for i in suffixes if calls[i].thread == thread.index).at
-        for row, start in enumerate(recorded.starts):
-            if (index := at(start)) is not None:
-                recorded.types[row] = renamed(recorded.types[row], suffixes[index])
+        indexes = enumerate(map(at, recorded.starts))
+        rename_calls((recorded, row, suffixes[i]) for row, i in indexes if i is not None)

@@ -168,13 +168,13 @@ def _add_from_hlo(
     for index in lacking:
         op = ops[index]
         if found := compiled.instructions.get(op.name):
-            own, is_copy = found.op, op.kind is Kind.COPY
-            ops[index] = op.with_source(own.source_path)._replace(
-                type=op.type or own.type,
-                made_from=own.made_from or op.made_from,
-                work=op.work or (None if is_copy else own.work),
-                exchange=own.exchange or op.exchange,
-                signature=None if op.work or is_copy else own.signature,
+            in_hlo, is_copy = found.op, op.kind is Kind.COPY
+            ops[index] = op.with_source(in_hlo.source_path)._replace(
+                type=op.type or in_hlo.type,
+                made_from=in_hlo.made_from or op.made_from,
+                work=op.work or (None if is_copy else in_hlo.work),
+                exchange=in_hlo.exchange or op.exchange,
+                signature=None if op.work or is_copy else in_hlo.signature,
             )
             if found.shapes:
                 shapes.setdefault(index, found.shapes)

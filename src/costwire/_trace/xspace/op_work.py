@@ -63,20 +63,20 @@ def add_work_from_shapes(
 ) -> None:
     """`outputs` has the tensors that each op allocated for its results, by the op's name."""
     by_name: defaultdict[str, set[Arguments]] = defaultdict(set)
-    for op, own in zip(ops, arguments):
-        if own:
-            by_name[op.name].add(own)
-    for index, (op, own) in enumerate(zip(ops, arguments)):
+    for op, call in zip(ops, arguments):
+        if call:
+            by_name[op.name].add(call)
+    for index, (op, call) in enumerate(zip(ops, arguments)):
         calls = by_name.get(op.name, set())
         # Some profiles have the shapes only on the host's event, and not on its kernels.
-        own = own or (next(iter(calls)) if len(calls) == 1 else None)
-        if own and not op.work and op.kind is not Kind.COPY:
-            attributes = {"equation": own.equation}
-            work = work_of(op.type, Shapes(own.inputs), attributes)
+        call = call or (next(iter(calls)) if len(calls) == 1 else None)
+        if call and not op.work and op.kind is not Kind.COPY:
+            attributes = {"equation": call.equation}
+            work = work_of(op.type, Shapes(call.inputs), attributes)
             made = outputs.get(op.name, set())
             if (not work or work.bytes is None) and len(made) == len(calls) == 1:
-                work = work_of(op.type, Shapes(own.inputs, tuple(made)), attributes) or work
-            ops[index] = op._replace(work=work, signature=None if work else Signature(str(own)))
+                work = work_of(op.type, Shapes(call.inputs, tuple(made)), attributes) or work
+            ops[index] = op._replace(work=work, signature=None if work else Signature(str(call)))
 
 
 def drop_work_of_containers(trace: Trace) -> None:

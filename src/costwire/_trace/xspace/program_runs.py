@@ -83,6 +83,10 @@ class ProgramRuns:
     def has_ops(self, run: int) -> bool:
         return self.starts[run] != _NEVER
 
+    def in_order(self, device: str) -> list[int]:
+        """The runs of a device that have ops."""
+        return sorted(filter(self.has_ops, self.modules[device]), key=self.starts.__getitem__)
+
     def steps(
         self, marks_by_thread: Mapping[int, Timetable], all_marks: Timetable
     ) -> dict[int, int]:

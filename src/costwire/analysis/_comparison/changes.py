@@ -66,7 +66,7 @@ def range_of(
 ) -> tuple[float, float | None]:
     """The least and the most for `after`, if `before` stays as it is.
 
-    `others` are the figures of both sides by other readings, each pair on a scale of its own.
+    `others` has a (before, after) for each other reading. Only the ratio of each pair matters.
     """
     values = [after]
     for was, now in others:

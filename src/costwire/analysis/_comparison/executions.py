@@ -88,7 +88,7 @@ class Executions:
 
 
 def whole_occasions(count: int, share: Fraction) -> tuple[int, int]:
-    return (floor(count * share), ceil(count * share)) if count else (0, 0)
+    return floor(count * share), ceil(count * share)
 
 
 def _total(steps_by_count: Counter[int]) -> int:

@@ -15,7 +15,9 @@ _LEAST_PLANNED_PEAK = 0.1  # of the highest, for a program to be judged
 
 def allocator_peaks(old: MemoryTotals, new: MemoryTotals) -> Iterator[Change]:
     """The highest peak is the one that runs out of memory."""
-    for name in sorted({*old.peaks, *new.peaks}) if old.peaks and new.peaks else ():
+    if not old.peaks or not new.peaks:
+        return
+    for name in sorted({*old.peaks, *new.peaks}):
         peaks = old.peaks[name].items if name in old.peaks else []
         chance = max(peaks) - median(peaks) if peaks[1:] else None
         yield change_of(name, "bytes", old.highest_peak(name), new.highest_peak(name), chance)

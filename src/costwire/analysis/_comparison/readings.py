@@ -41,7 +41,8 @@ def readings_of(old: Sequence[Run], new: Sequence[Run]) -> list[Reading]:
     def scale(reading: Reading) -> Fraction:
         return Fraction(old[0].count(reading.before), new[0].count(reading.after))
 
-    readings += [] if has_marks else [Reading(WHOLE, WHOLE)]
+    if not has_marks:
+        readings.append(Reading(WHOLE, WHOLE))
     others = {scale(r): r for r in (min(readings, key=scale), max(readings, key=scale))}
     others.pop(scale(readings[0]), None)
     return [readings[0], *others.values()]

@@ -138,6 +138,10 @@ class Sides(NamedTuple):
         return len(self.readings) == 1
 
     @property
+    def _have_marks(self) -> bool:
+        return self.old.run.calls.has_marks and self.new.run.calls.has_marks
+
+    @property
     def doubt(self) -> str:
         """Why there are several readings, and what to do about that."""
         if self.knows_steps:
@@ -146,7 +150,7 @@ class Sides(NamedTuple):
         uneven = next(r for r in self.readings if old.count(r.before) != new.count(r.after))
         was, now = _steps_of(old, uneven.before), _steps_of(new, uneven.after)
         advice = "Name the mark of a step with"
-        if not (old.calls.has_marks and new.calls.has_marks):
+        if not self._have_marks:
             advice = "Mark the steps on both sides, or name their function with"
         return (
             f"BEFORE has {was} and AFTER has {now}, which may be another number of steps or "
@@ -154,9 +158,8 @@ class Sides(NamedTuple):
         )
 
     def notes(self) -> Iterator[Note]:
-        old, new = self.old.run, self.new.run
-        if not (old.calls.has_marks and new.calls.has_marks) and self.old.unit != WHOLE:
-            steps = _steps_of(old, self.old.unit)
+        if not self._have_marks and self.old.unit != WHOLE:
+            steps = _steps_of(self.old.run, self.old.unit)
             how = (
                 "The sides are equally long, so they are compared whole. The figures are divided by"
             )

@@ -11,13 +11,12 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping
-from contextlib import suppress
 from functools import cached_property
 from statistics import fmean, median_low
 from typing import NamedTuple
 
 from ..._trace.model import Activity, Kind, Op, Shapes
-from ..._trace.work.model import NOT_COUNTABLE, Signature, bytes_of
+from ..._trace.work.model import Signature, bytes_of, counted_or_none
 from .._totals import TimeTotals
 
 REAL_SHARE = 0.01  # of the op time. Ops that take less cannot hide much work
@@ -63,9 +62,7 @@ class UncountedOps:
 
     def tensor_bytes(self, op: Op) -> int:
         shapes = self._times.shapes.get(op.name, Shapes())
-        with suppress(*NOT_COUNTABLE):
-            return bytes_of([*(shapes.inputs or ()), *(shapes.outputs or ())])
-        return 0
+        return counted_or_none(bytes_of, [*(shapes.inputs or ()), *(shapes.outputs or ())]) or 0
 
     def unmatched(
         self, counts: Mapping[Op, float], other: UncountedOps, other_counts: Mapping[Op, float]

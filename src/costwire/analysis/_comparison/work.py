@@ -189,7 +189,8 @@ def compare_work(sides: Sides) -> WorkComparison:
         return WorkChange(name, before, after, tuple(islice(grown, _MOST_NAMED)), least, most)
 
     figures = [FLOPS, BYTES, EXECUTIONS, COMPILES]
-    figures += [COPIED] if old.amounts[COPIED] or new.amounts[COPIED] else []
+    if old.amounts[COPIED] or new.amounts[COPIED]:
+        figures.append(COPIED)
     return WorkComparison(
         changes=tuple(map(change, figures)),
         uncounted=change(UNCOUNTED),

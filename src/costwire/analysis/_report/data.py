@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..._notes import Importance, shareable
-from ..._trace.collect import AnalysisInputs, collect_side
+from ..._trace.collect import AnalysisInputs, collect, on_side
 from ..._trace.precedence import Collected
-from ..._trace.requirements import COMPARISON, TIMES_OR_MEMORY
+from ..._trace.requirements import COMPARISON, TIMES_OR_MEMORY, Requirements
 from ..._trace.work.model import Peaks
 from .._causes.table import CAUSES
 from .._causes.totals import CauseTotals
@@ -61,7 +61,7 @@ def report_data(
     if is_pair:
         sides = collect_sides(inputs[0], inputs[1], requirements, _COLLECTORS, step, tag, executor)
     else:
-        sides = [collect_side(True, inputs[0], requirements, _COLLECTORS, step, tag, executor)]
+        sides = [_collect_alone(inputs[0], requirements, step, tag, executor)]
     new_names = names_for_both(*sides) if is_pair else ({},)
     return {
         "causes": {
@@ -72,6 +72,17 @@ def report_data(
         if is_pair
         else None,
     }, sides
+
+
+def _collect_alone(
+    inputs: AnalysisInputs,
+    requirements: Requirements,
+    step: int | None,
+    tag: str | None,
+    executor: Executor | None,
+) -> Collected:
+    with on_side(is_before=True):
+        return collect(inputs, requirements, _COLLECTORS, step, tag, executor)
 
 
 def _recording(collected: Collected, given: Peaks, names_in_comparison: NewNames) -> dict[str, Any]:
