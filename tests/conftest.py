@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 import costwire as cw
 from costwire._cli.main import main
+from support.reference import installed, program
 
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", derandomize=True, max_examples=25, **_COMMON)
@@ -46,3 +47,13 @@ def ops(run, save):
         return json.loads(out)
 
     return ops_json
+
+
+@pytest.fixture(scope="module")
+def browser():
+    installed("playwright")
+    chromium = program("chromium", "chromium-browser", "google-chrome")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)

@@ -1,4 +1,4 @@
-"""`convert --to trace`. test_browser.py gives it to a real viewer."""
+"""`convert --to trace`. test_trace_viewer.py gives it to a real viewer."""
 
 import json
 from collections import Counter, defaultdict

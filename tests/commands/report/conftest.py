@@ -1,17 +1,6 @@
 import pytest
 
 from support.page import settle
-from support.reference import installed, program
-
-
-@pytest.fixture(scope="module")
-def browser():
-    installed("playwright")
-    chromium = program("chromium", "chromium-browser", "google-chrome")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture
