@@ -18,7 +18,7 @@ from costwire import analysis, protojson, protos, text
 from costwire._cli.main import main
 from costwire.analysis._op_measures import op_measures
 from costwire.analysis._report.data import report_data
-from costwire.analysis._timeline import write_timelines
+from costwire.analysis._timelines.timeline import write_timelines
 from costwire.export._chrome_trace import ChromeTraceWriter
 from costwire.export._pprof import pprof_profile
 from costwire.export._raw import raw_lines

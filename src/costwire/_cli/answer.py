@@ -16,8 +16,8 @@ from .. import Error
 from .._notes import Importance, Note
 from .._trace.collect import InputsWithOptions, SideError
 from .._trace.model import Kind
-from ..analysis._result import Result, plain
-from ..analysis._selection import pattern
+from ..analysis._common.selection import pattern
+from ..analysis._tables import Result, plain, row_type
 from ..readers._record import Meter
 from . import inputs, jobs
 from .progress import progress
@@ -184,7 +184,6 @@ def show(
 
 
 def show_csv(row_class: type, rows: Iterable[Iterable[object]], notes: Sequence[Note]) -> None:
-    from ..analysis._tables import row_type
     from ..export._csv import write_csv
 
     write_csv(sys.stdout, chain([row_type(row_class)._fields], rows))

@@ -68,7 +68,7 @@ def run(arguments: argparse.Namespace) -> None:
 def _to_trace(arguments: argparse.Namespace) -> list[Note]:
     from tempfile import SpooledTemporaryFile
 
-    from ..analysis._timeline import write_timelines
+    from ..analysis._timelines.timeline import write_timelines
     from ..export._chrome_trace import ChromeTraceWriter
 
     # The JSON cannot go straight out, as a later input may outrank what was written.

@@ -9,8 +9,7 @@ from functools import partial
 from typing import Any
 
 from .._notes import counted, printable
-from ..analysis._costs import COSTS_GROUPINGS, ORDERS, Costs, DevicePeaks, OpCost, costs
-from ..analysis._units import (
+from ..analysis._common.units import (
     format_bandwidth,
     format_bytes,
     format_count,
@@ -19,6 +18,7 @@ from ..analysis._units import (
     format_share,
     format_time,
 )
+from ..analysis._costs import COSTS_GROUPINGS, ORDERS, Costs, DevicePeaks, OpCost, costs
 from . import answer
 from .sections import BYTES_COLUMNS, TYPE_AND_NAME
 from .table import Column, table_lines, text_column

@@ -12,7 +12,9 @@ from typing import Any, NamedTuple, Union
 
 from .._notes import Importance, counted, printable, shareable
 from .._trace.model import UNKNOWN_TENSOR
-from ..analysis._comparison.changes import Change
+from ..analysis._common.selection import GROUPINGS
+from ..analysis._common.units import format_amount, format_bytes, format_time, signed
+from ..analysis._comparison.changes import CauseChange, Change, Diff, OpChange
 from ..analysis._comparison.gate import (
     FAILED,
     PASSED,
@@ -22,12 +24,10 @@ from ..analysis._comparison.gate import (
     percentage,
     title,
 )
-from ..analysis._comparison.op_rows import OpChange, shapes_differ
+from ..analysis._comparison.op_rows import shapes_differ
 from ..analysis._comparison.peaks import large_programs
-from ..analysis._comparison.wall import STEPS
-from ..analysis._diff import CauseChange, Diff, diff
-from ..analysis._selection import GROUPINGS
-from ..analysis._units import format_amount, format_bytes, format_time, signed
+from ..analysis._comparison.times import STEPS
+from ..analysis._diff import diff
 from . import answer, inputs, markdown
 from .table import Column, table_lines, text_column
 

@@ -10,8 +10,8 @@ from dataclasses import fields
 from itertools import islice
 from typing import Any
 
+from ..analysis._common.units import format_time
 from ..analysis._events import Event, stream_events
-from ..analysis._units import format_time
 from . import answer
 from .sections import TYPE_AND_NAME
 from .table import Column, table_lines, text_column

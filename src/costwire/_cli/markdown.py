@@ -8,7 +8,7 @@ from html import escape
 from typing import Any
 
 from .._notes import printable
-from ..analysis._units import MISSING
+from ..analysis._common.units import MISSING
 from .table import Column
 
 # An underscore inside a word means nothing.

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from .._notes import printable
+from ..analysis._common.units import format_bytes, format_time, signed
 from ..analysis._memory import Allocation, AllocatorPeak, Memory, StepGrowth, memory
-from ..analysis._units import format_bytes, format_time, signed
 from . import answer
 from .plans import plan_sections
 from .sections import BYTES_COLUMNS, coverage_line, peak_columns, tensor_text

@@ -8,9 +8,9 @@ from functools import partial
 from heapq import nlargest
 
 from .. import Error
+from ..analysis._common.selection import pattern
+from ..analysis._common.units import format_time
 from ..analysis._path import CriticalPath, checked_factor, path
-from ..analysis._selection import pattern
-from ..analysis._units import format_time
 from . import answer
 from .sections import TYPE_AND_NAME, node_lines, path_line
 from .table import Column, share_column, table_lines

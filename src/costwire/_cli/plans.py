@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from .._notes import printable
-from ..analysis._plans import LiveBuffer, LiveBytes, ProgramPeak
-from ..analysis._units import format_bytes
+from ..analysis._common.units import format_bytes
+from ..analysis._memory import LiveBuffer, LiveBytes, ProgramPeak
 from .sections import paragraph, tensor_text
 from .table import Column, share_column, table_lines, text_column
 

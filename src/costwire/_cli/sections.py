@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .._notes import counted, printable
-from ..analysis._units import format_bytes, format_share, format_time
+from ..analysis._common.units import format_bytes, format_share, format_time
 from .table import Column, share_column, table_lines, text_column
 from .terminal import terminal
 

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from .._notes import counted, printable
 from .._trace.model import Content
 from ..analysis._causes.findings import Finding
+from ..analysis._common.units import format_bytes
 from ..analysis._summary import Summary, summary
-from ..analysis._units import format_bytes
 from . import answer, limits
 from .sections import (
     coverage_line,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from unicodedata import combining, east_asian_width
 
 from .._notes import printable
-from ..analysis._units import MISSING, format_share
+from ..analysis._common.units import MISSING, format_share
 from .terminal import BAR_WIDTH, Terminal, terminal
 
 # In a pipe a longer cell runs over, so that one huge name does not pad every row to its length.

@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Iterator
 
 from .._notes import counted
-from ..analysis._units import format_share, format_time
+from ..analysis._common.units import format_share, format_time
 from ..analysis._why import Why, why
 from . import answer
 from .sections import finding_lines, slow_step_lines

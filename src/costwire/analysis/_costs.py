@@ -8,25 +8,36 @@ from math import isfinite
 from typing import TYPE_CHECKING, Any
 
 from .._errors import Error, quoted
-from .._notes import Note, listed
+from .._notes import Note, counted, detail, listed
 from .._trace.collect import AnalysisInputs, collect
 from .._trace.model import Cost, Footprint, Kind, Shapes, micros
 from .._trace.precedence import Collected
 from .._trace.requirements import COSTS, ESTIMATES
+from .._trace.vocabulary import asynchronous_part
 from .._trace.work.model import Chip, Launch, Peaks
-from ._collectives import Collective, CollectiveTimes
-from ._cost_notes import notes_on_coverage, notes_on_estimates, notes_on_peaks
-from ._cost_table import CostTable, ModelFigures, implied_peaks
-from ._result import Result, Row, frozen
-from ._roofline import PS_PER_S, TOLERANCE, Runs, figures_of, given_peaks, ratio, runs_of
-from ._selection import GROUPINGS, Selection
-from ._totals import TimeTotals
+from ._common.selection import GROUPINGS, Selection
+from ._common.totals import TimeTotals
+from ._common.units import format_bandwidth, format_flop_rate
+from ._roofline.collectives import Collective, CollectiveTimes
+from ._roofline.cost_models import CostTable, ModelFigures, implied_peaks
+from ._roofline.rates import PS_PER_S, TOLERANCE, OpRuns, figures_of, given_peaks, ratio, runs_of
+from ._tables import Result, Row, frozen
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 COSTS_GROUPINGS, ORDERS = tuple(by for by in GROUPINGS if by != "kernel"), ("time", "lost")
 COLLECTORS = TimeTotals, CostTable, CollectiveTimes
+
+_WELL_COVERED = 0.9
+_MOST_TYPES_NAMED = 3
+_LEAST_SHARE_OF_TIME = 0.05  # for ops that beat the peaks to put those in doubt
+
+_NOTHING_COVERED = Note(
+    "No op has both a formula and recorded shapes. Shapes are in step stats, in the .xplane.pb of "
+    "an XLA program, and in the profile of a tf.function that is recorded with "
+    "host_tracer_level=3. docs/recording.md shows how."
+)
 
 
 @frozen
@@ -180,12 +191,12 @@ def costs_result(
         by_name = {**_by_name(on_host), **_by_name(ranked)} if model else {}
         runs_of_costs = [by_name.get(cost.op.name, []) for cost, _ in model]
     elif planned:
-        ranked = [Runs(op, planned[op], 0, given) for op in ops if op.kind in kinds]
+        ranked = [OpRuns(op, planned[op], 0, given) for op in ops if op.kind in kinds]
         runs_of_costs = []
     else:
         model = [(cost, figures) for cost, figures in model if cost.op.kind in kinds]
         is_timed = not table.is_all_estimates
-        ranked = [Runs(cost.op, 1, max(cost.cost, 0) * is_timed, given) for cost, _ in model]
+        ranked = [OpRuns(cost.op, 1, max(cost.cost, 0) * is_timed, given) for cost, _ in model]
         runs_of_costs = [[runs] for runs in ranked]
 
     if model and selection.by == "op" and not (selection.kind and steps):
@@ -233,22 +244,22 @@ def _by_work(row: OpCost) -> tuple[float, float]:
     return -count * (row.flops or 0), -count * (row.bytes_accessed or 0)
 
 
-def _by_name(all_runs: Iterable[Runs]) -> dict[str, list[Runs]]:
-    found: defaultdict[str, list[Runs]] = defaultdict(list)
+def _by_name(all_runs: Iterable[OpRuns]) -> dict[str, list[OpRuns]]:
+    found: defaultdict[str, list[OpRuns]] = defaultdict(list)
     for runs in all_runs:
         found[runs.op.name].append(runs)
     return found
 
 
-def _model_row(cost: Cost, model: ModelFigures, runs: Sequence[Runs]) -> OpCost:
+def _model_row(cost: Cost, model: ModelFigures, runs: Sequence[OpRuns]) -> OpCost:
     return _row(cost.op.name, cost.op.device, runs, model, cost.footprint, cost.shapes)
 
 
 def _measured_rows(
-    ranked: Iterable[Runs], selection: Selection, totals: TimeTotals
+    ranked: Iterable[OpRuns], selection: Selection, totals: TimeTotals
 ) -> Iterator[OpCost]:
     shapes, is_planned = totals.shapes, bool(totals.planned_runs)
-    groups: defaultdict[tuple[str, str | None], list[Runs]] = defaultdict(list)
+    groups: defaultdict[tuple[str, str | None], list[OpRuns]] = defaultdict(list)
     for runs in ranked:
         groups[selection.group(runs.op)].append(runs)
     for (name, op_type), own in groups.items():
@@ -262,7 +273,7 @@ def _measured_rows(
 def _row(
     name: str,
     device: str,
-    runs: Sequence[Runs],
+    runs: Sequence[OpRuns],
     model: ModelFigures,
     footprint: Footprint,
     shapes: Shapes | None,
@@ -279,7 +290,7 @@ def _row(
 
 
 def _device_peaks(
-    ranked: Sequence[Runs], totals: TimeTotals, given: Peaks
+    ranked: Sequence[OpRuns], totals: TimeTotals, given: Peaks
 ) -> Iterator[DevicePeaks]:
     times: defaultdict[str, Counter[tuple[float, str | None]]] = defaultdict(Counter)
     for runs in ranked:
@@ -296,7 +307,7 @@ def _device_peaks(
             yield DevicePeaks(device, *peaks, " and ".join(sorted(origins, reverse=True)), dtype)
 
 
-def _step_cost(ranked: Sequence[Runs], totals: TimeTotals) -> StepCost | None:
+def _step_cost(ranked: Sequence[OpRuns], totals: TimeTotals) -> StepCost | None:
     known = [(r.executions - r.executions_outside_steps, r.op.work, r) for r in ranked if r.op.work]
     if not known:
         return None
@@ -313,3 +324,63 @@ def _step_cost(ranked: Sequence[Runs], totals: TimeTotals) -> StepCost | None:
     if share and share > TOLERANCE and any(runs.is_too_fast for runs in ranked):
         rate = share = None
     return StepCost(flops / steps, sum(moved) / steps if moved else None, rate, share)
+
+
+def notes_on_coverage(ranked: Sequence[OpRuns]) -> Iterator[Note]:
+    uncovered: Counter[str] = Counter()
+    for runs in ranked:
+        if not runs.op.work and not runs.op.exchange:
+            uncovered[runs.op.type or runs.op.name] += runs.time
+    time, missing = _time(ranked), sum(uncovered.values())
+    if uncovered and not time and any(runs.op.program_and_name for runs in ranked):
+        yield Note(f"The FLOPs of {listed(sorted(uncovered), 'and')} ops are not counted.")
+    elif missing == time > 0:
+        yield _NOTHING_COVERED
+    elif missing:
+        types = sorted(uncovered, key=lambda name: (-uncovered[name], name))[:_MOST_TYPES_NAMED]
+        text = f"{missing / time:.1%} of the op time has no formula or no shapes, led by "
+        text += f"{listed(types, 'and')}."
+        yield detail(text) if missing <= (1 - _WELL_COVERED) * time else Note(text)
+    if any(runs.op.kind is Kind.LAUNCH and runs.op.work for runs in ranked):
+        yield Note("Ops that only launch kernels have no rates, as their time is the host's.")
+
+
+def notes_on_peaks(ranked: Sequence[OpRuns], has_bandwidth: bool) -> Iterator[Note]:
+    timed = [runs for runs in ranked if runs.op.work and runs.work_time]
+    lacking = [runs for runs in timed if not all(runs.peaks)]
+    options = {
+        "--peak-flops": all(runs.peaks.flops_per_second for runs in lacking),
+        "--peak-bandwidth": has_bandwidth,
+    }
+    missing = [option for option, is_known in options.items() if not is_known]
+    if lacking and missing and _time(lacking) >= _LEAST_SHARE_OF_TIME * _time(timed):
+        text = f"To see what limits each op, give the device's {listed(missing, 'and')}."
+        yield Note(text)
+    above_given = [runs for runs in timed if (figures_of([runs]).peak_share or 0) > TOLERANCE]
+    impossible = [runs for runs in ranked if runs.is_too_fast and not asynchronous_part(runs.op)]
+    for too_fast, consequence in (
+        (above_given, "either data came from a cache, or a peak is too low"),
+        (impossible, "data came from a cache or a count is too high, so no rate is given"),
+    ):
+        if too_fast:
+            ops = counted(len({runs.op.name for runs in too_fast}), "op")
+            text, time = f"The peak is exceeded by {ops}: {consequence}.", _time(too_fast)
+            yield Note(text) if time >= _LEAST_SHARE_OF_TIME * _time(ranked) else detail(text)
+
+
+def _time(all_runs: Sequence[OpRuns]) -> int:
+    return sum(runs.time for runs in all_runs)
+
+
+def notes_on_estimates(implied: Peaks, ranked: Sequence[OpRuns]) -> Iterator[Note]:
+    assumed = implied.flops_per_second
+    if not assumed:
+        return
+    text = f"The estimates assume a device that does {format_flop_rate(assumed)}"
+    if implied.bytes_per_second:
+        text += f" and moves {format_bandwidth(implied.bytes_per_second)}"
+    largest = max(ranked, key=lambda runs: runs.op.work.flops if runs.op.work else 0, default=None)
+    reached = figures_of([largest]).flops_per_second if largest else None
+    if largest and reached and reached > TOLERANCE * assumed:
+        text += f", but {largest.op.name} reached {format_flop_rate(reached)}, so they are too high"
+    yield Note(f"{text}.")

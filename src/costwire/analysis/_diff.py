@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import median
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from .. import Error
 from .._notes import Note, counted, warnings_first
@@ -16,18 +16,16 @@ from .._trace.requirements import COMPARISON, Requirements
 from ._causes.slow_steps import TIMES_THE_MEDIAN
 from ._causes.totals import CauseTotals
 from ._causes.workers import Cause
-from ._comparison import times
-from ._comparison.changes import Change
+from ._common.selection import Selection
+from ._comparison.changes import CauseChange, Change, Diff, OpChange, PartChange, WorkChange
 from ._comparison.gate import Thresholds, judge, percentage
-from ._comparison.op_rows import OpChange, op_changes, slowed_alike, telling_grouping
+from ._comparison.op_rows import op_changes, slowed_alike, telling_grouping
 from ._comparison.peaks import allocator_peaks, planned_peaks
-from ._comparison.runs import Runs
+from ._comparison.runs import SideRuns
 from ._comparison.sides import Side, Sides, both_sides
-from ._comparison.wall import Wall, subject_that_grew, wall_of
-from ._comparison.work import FLOPS, WorkChange, WorkComparison, compare_work
+from ._comparison.times import Wall, op_time_change, subject_that_grew, wall_of, wall_time_change
+from ._comparison.work import FLOPS, WorkComparison, compare_work
 from ._memory_totals import MemoryTotals
-from ._result import Result, Row, frozen
-from ._selection import Selection
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -51,56 +49,6 @@ _WARM_UP = Note(
     "sides after a few steps."
 )
 _HINTS = _MACHINE, _MACHINE_OR_SIZES, _WARM_UP  # a failure repeats these
-
-
-@frozen
-class CauseChange(Row):
-    """The mean time of a cause in a step."""
-
-    cause: str  # as in the breakdown of `why`
-    before_us: float
-    after_us: float
-    change_us: float
-    subject: str = ""  # the functions, stages or op that grew, if the recordings show any
-
-
-@frozen
-class PartChange(Row):
-    """The time before the steps, of the steps or after them, divided by the number of steps."""
-
-    name: str
-    before_us: float
-    after_us: float
-    change_us: float
-
-
-@frozen
-class Diff(Result):
-    before_steps: int  # in all runs
-    after_steps: int
-    wall: Change | None  # None unless both sides have it
-    op_time: Change | None  # the sum of `ops`
-    allocators: tuple[Change, ...]  # their peaks
-    ops: tuple[OpChange, ...]  # largest change first
-    notes: tuple[Note, ...]
-    breakdown: tuple[CauseChange, ...] = ()  # adds up to `wall`; largest change first
-    parts: tuple[PartChange, ...] = ()  # so do these
-    work: tuple[WorkChange, ...] = ()
-    uncounted_work: WorkChange | None = None  # the bytes of the ops whose FLOPs are not known
-    shows_work: bool | None = None  # false if most op time is in ops of which nothing is known
-    steps: int | None = None  # those of one run of BEFORE, for which the sides are compared
-    before_runs: int | None = None
-    after_runs: int | None = None
-    machine_is_likely_cause: bool | None = None
-    obstacles: tuple[Note, ...] = ()  # why no threshold can be judged
-    programs: tuple[Change, ...] = ()  # their planned peaks, the highest first
-    grouping: str | None = None  # a value of `by` that tells more than single ops do
-    groups: tuple[OpChange, ...] = ()  # the rows of that grouping
-    gate: str | None = None  # "passed", "failed" or "undecided"; None without a threshold
-    reasons: tuple[Note, ...] = ()  # for the gate's outcome
-
-    def _table(self) -> tuple[Any, Iterable[Any]]:
-        return OpChange, self.ops
 
 
 def diff(
@@ -144,11 +92,11 @@ def collect_sides(
 ) -> tuple[Collected, Collected]:
     """If steps are inferred, the function that makes BEFORE's makes AFTER's too."""
     with on_side(is_before=True):
-        old = collect(before, requirements, (*makers, Runs), step, tag, executor)
-    runs, _ = old[Runs].finish()
+        old = collect(before, requirements, (*makers, SideRuns), step, tag, executor)
+    runs, _ = old[SideRuns].finish()
     requirements = requirements._replace(preferred_function=runs[0].calls.main if runs else "")
     with on_side(is_before=False):
-        return old, collect(after, requirements, (*makers, Runs), step, tag, executor)
+        return old, collect(after, requirements, (*makers, SideRuns), step, tag, executor)
 
 
 def compare(
@@ -166,12 +114,12 @@ def compare(
     ops = op_changes(sides) if has_times else ()
     grouping = telling_grouping(sides) if ops else None
     groups = op_changes(sides.regrouped(grouping)) if grouping else ()
-    op_time = times.op_time(sides) if ops else None
+    op_time = op_time_change(sides) if ops else None
     work = compare_work(sides) if has_work else WorkComparison()
     wall, breakdown, parts = None, tuple[CauseChange, ...](), tuple[PartChange, ...]()
     if old.run.causes.steps and new.run.causes.steps:
         walls = wall_of(old, old.run), wall_of(new, new.run)
-        wall, parts = times.wall_time(sides), tuple(_parts(*walls, steps))
+        wall, parts = wall_time_change(sides), tuple(_parts(*walls, steps))
         if old.run.causes.lacks_work == new.run.causes.lacks_work:
             breakdown = _breakdown(sides, *walls, groups, ops)
     machine = list(_machine_notes(op_time, ops, work.changes, breakdown))

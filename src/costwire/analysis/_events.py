@@ -14,8 +14,8 @@ from .._notes import Note, with_counts
 from .._trace.collect import AnalysisInputs, collect
 from .._trace.model import Kind, Op, Trace, micros
 from .._trace.requirements import START_TIMES
-from ._result import Result, Row, frozen
-from ._selection import Selection, default_kinds
+from ._common.selection import Selection, default_kinds
+from ._tables import Result, Row, frozen
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor

@@ -7,8 +7,8 @@ from collections.abc import Hashable
 
 from .._notes import Note, listed, with_counts
 from .._trace.model import Allocator, Footprint, LogAccount, MemoryPlan, Outcome, StepLevel, Trace
-from ._result import Row, frozen
-from ._sample import Reservoir
+from ._common.totals import Reservoir
+from ._tables import Row, frozen
 
 
 @frozen

@@ -12,9 +12,9 @@ from .._trace.collect import AnalysisInputs, collect
 from .._trace.grouping import scopes
 from .._trace.model import PS_PER_NS, Kind
 from .._trace.requirements import TIMES_OR_MEMORY
+from ._common.selection import Selection
+from ._common.totals import TimeTotals
 from ._memory_totals import MemoryTotals
-from ._selection import Selection
-from ._totals import TimeTotals
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor

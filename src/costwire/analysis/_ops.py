@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from functools import partial
+from itertools import compress
+from operator import add
 from typing import TYPE_CHECKING, Any
 
 from .._notes import Note
 from .._trace.collect import AnalysisInputs, collect
-from .._trace.events import OUTSIDE_STEPS
+from .._trace.events import OUTSIDE_STEPS, equal_stretches
+from .._trace.intervals import Spans, length, union
 from .._trace.model import OP_KINDS, Kind, Op, Trace, micros
 from .._trace.precedence import Collected
 from .._trace.requirements import OP_TIMES
-from ._busy import BusyTimes
-from ._result import Result, Row, frozen
-from ._sample import Sample
-from ._selection import GROUPINGS, Selection
-from ._totals import StepSums, TimeTotals
+from ._common.selection import GROUPINGS, Selection
+from ._common.totals import Distribution, StepSums, TimeTotals
+from ._tables import Result, Row, frozen
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -161,7 +163,10 @@ def _rows(
     largest = sorted(largest, key=lambda group: (-times[group], group[0], group[1] or ""))[:top]
     shown = set(largest)
     shown_groups = {op: group for op, group in zip(ops, groups) if group in shown}
-    samples, never = totals.samples(shown_groups.get, with_zeros=True), Sample((), totals.steps)
+    samples, never = (
+        totals.samples(shown_groups.get, with_zeros=True),
+        Distribution((), totals.steps),
+    )
     return tuple(
         _row(*group, counts[group], times[group], ranked, samples.get(group, never))
         for group in largest
@@ -169,7 +174,7 @@ def _rows(
 
 
 def _row(
-    name: str, op_type: str | None, count: int, time: int, whole: int, steps: Sample
+    name: str, op_type: str | None, count: int, time: int, whole: int, steps: Distribution
 ) -> OpTime:
     share = time / whole if whole else 0.0
     return OpTime(name, op_type, count, micros(time), share, micros(steps.median), _spread(steps))
@@ -225,7 +230,9 @@ def _step_rows(sums: _SumsByStep, kinds: Collection[Kind], by_wall: bool) -> tup
     whole = sum(map(sum, times.values()))
 
     def row(name: str) -> StepTime:
-        own = _row(name, None, sum(ranked(name, 0)), sum(times[name]), whole, Sample(times[name]))
+        own = _row(
+            name, None, sum(ranked(name, 0)), sum(times[name]), whole, Distribution(times[name])
+        )
         return StepTime(**vars(own), wall_us=micros(walls[name]) if name in walls else None)
 
     in_order = sorted(times, key=lambda name: (-walls.get(name, 0) * by_wall, -sum(times[name])))
@@ -241,5 +248,51 @@ def _devices(totals: TimeTotals, times: BusyTimes) -> Iterable[DeviceTime]:
         yield DeviceTime(name, kinds, micros(busy), micros(available - busy), share)
 
 
-def _spread(sample: Sample | None) -> float | None:
+def _spread(sample: Distribution | None) -> float | None:
     return micros(sample.spread) if sample and sample.size > 1 else None
+
+
+class BusyTimes:
+    """A collector. For each device: the time that it was in a step, and that it ran an op then."""
+
+    def __init__(self) -> None:
+        self.available: Counter[str] = Counter()
+        self.busy: Counter[str] = Counter()
+
+    def add(self, trace: Trace) -> None:
+        if not trace.has_start_times or trace.lacks_events:
+            return
+        events, shared = trace.events, union(w for step in trace.steps for w in step.windows)
+        have_own = {device for step in trace.steps for device in step.device_windows}
+        by_device = {device: Spans() for device in trace.devices}
+        targets = [by_device[op.device] if op.kind in OP_KINDS else None for op in trace.ops]
+        # A thread's events are next to each other, and mostly all those of one device.
+        column = list(map([by_device.get(op.device) for op in trace.ops].__getitem__, events.ops))
+        for rows in equal_stretches(column):
+            if spans := column[rows.start]:
+                starts, durations = events.starts[rows], events.durations[rows]
+                if min(events.steps[rows]) < 0 or not all(
+                    map(targets.__getitem__, set(events.ops[rows]))
+                ):
+                    pairs = zip(events.ops[rows], events.steps[rows])
+                    flags = [targets[op] and step >= 0 for op, step in pairs]
+                    starts, durations = (
+                        array("q", compress(c, flags)) for c in (starts, durations)
+                    )
+                spans.starts += starts
+                spans.ends.extend(map(add, starts, durations))
+        for event, inside in events.pauses.items():
+            if (spans := targets[events.ops[event]]) and events.steps[event] >= 0:
+                paused = events.spans(inside)
+                spans.ends += paused.starts  # work ends where a pause starts
+                spans.starts += paused.ends
+        for device, spans in by_device.items():
+            windows = shared
+            if device in have_own:
+                windows = union(w for step in trace.steps for w in step.windows_of(device))
+            self.available[device] += length(windows)
+            self.busy[device] += spans.length_within(windows)
+
+    def merge(self, other: BusyTimes) -> None:
+        self.available.update(other.available)
+        self.busy.update(other.busy)

@@ -11,11 +11,10 @@ from .._notes import Note, counted, with_counts
 from .._trace.collect import AnalysisInputs, collect
 from .._trace.model import micros
 from .._trace.requirements import GRAPH
-from ._result import Result, Row, frozen
-from ._schedule import PathNode, Schedule
-from ._selection import pattern
-from ._typical_step import TypicalStep
-from ._units import format_time
+from ._common.selection import pattern
+from ._common.units import format_time
+from ._schedule import PathNode, Schedule, TypicalStep
+from ._tables import Result, Row, frozen
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from array import array
+from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
-from .._notes import Note, with_counts
+from .._notes import Note, counted, with_counts
 from .._trace.model import HOST_KINDS, Graph, Kind, Node, NodeRole, Trace, micros
-from ._executions import Executions
-from ._result import Row, frozen
+from ._tables import Row, frozen
+from ._timelines.executions import UnrolledGraph
 
 _OVERLAPS = Note(
     "Ops overlap those that they depend on, so the path counts only the time after those."
@@ -18,6 +20,8 @@ _FREE_ITERATIONS = Note(
 )
 _ONE_ITERATION = Note("A cost graph has no iterations, so a loop counts once.")
 _CYCLES = Note("Cut {} that closed a cycle other than a loop's.", "edge")
+
+_MOST_CANDIDATES = 15
 
 
 @frozen
@@ -37,7 +41,7 @@ class Schedule:
 
     def __init__(self, graph: Graph, trace: Trace) -> None:
         self._graph, self._trace, self._wall = graph, trace, trace.steps[0].wall
-        self._executions = executions = Executions(graph, trace, self._wall is not None)
+        self._executions = executions = UnrolledGraph(graph, trace, self._wall is not None)
         self._notes: list[Note] = []
         self._times = [run.time for run in executions.runs]
         roles = {node.role for node in graph.nodes}
@@ -188,3 +192,64 @@ class Schedule:
                     row[2] += times[execution]
         for execution, count, time, slack in by_node.values():
             yield *self._identity(execution), count, micros(time), micros(slack)
+
+
+class TypicalStep:
+    """A collector that keeps a few steps: most near the median so far, some in case it moves."""
+
+    def __init__(self) -> None:
+        self._walls = array("d")
+        self._candidates: list[Trace] = []
+        self._has_several_files = False
+
+    def add(self, trace: Trace) -> None:
+        if trace.steps and trace.read_graph:
+            insort(self._walls, _wall(trace))
+            self._consider(trace)
+
+    def merge(self, other: TypicalStep) -> None:
+        for wall in other._walls:
+            insort(self._walls, wall)
+        for trace in other._candidates:
+            self._consider(trace)
+        self._has_several_files |= bool(other._walls) and len(self._walls) > len(other._walls)
+
+    def __bool__(self) -> bool:
+        return bool(self._candidates)
+
+    def trace(self) -> Trace:
+        # On a tie take the last, since a cost graph grows more complete with every run.
+        return min(reversed(self._candidates), key=self._distance)
+
+    def notes(self) -> list[Note]:
+        if len(self._walls) < 2:
+            return []
+        trace, steps = self.trace(), counted(len(self._walls), "step")
+        number = trace.steps[0].number
+        which = "one step" if number is None else f"step {number}"
+        where = f" in {trace.files[0]}" if self._has_several_files and trace.files else ""
+        start, end = f"The path is of {which}", f", which is typical of the {steps}."
+        return [Note(start + where + end, shareable=start + end)]
+
+    def _consider(self, trace: Trace) -> None:
+        self._candidates.append(trace)
+        if len(self._candidates) > _MOST_CANDIDATES:
+            self._candidates.remove(self._least_missed())
+
+    def _least_missed(self) -> Trace:
+        """The candidate to drop: one that is close to its neighbours and far from the median."""
+        ranked = sorted(self._candidates, key=_wall)
+        ranks = [0, *(bisect_left(self._walls, _wall(trace)) for trace in ranked), len(self._walls)]
+        middle = (len(self._walls) - 1) // 2
+        losses = [
+            (after - before) / (abs(rank - middle) + 0.1)
+            for before, rank, after in zip(ranks, ranks[1:], ranks[2:])
+        ]
+        return ranked[losses.index(min(losses))]
+
+    def _distance(self, trace: Trace) -> float:
+        return abs(_wall(trace) - self._walls[(len(self._walls) - 1) // 2])
+
+
+def _wall(trace: Trace) -> float:
+    return float(trace.steps[0].wall or 0)

@@ -10,18 +10,16 @@ from .._trace.collect import AnalysisInputs, collect
 from .._trace.model import micros
 from .._trace.precedence import Collected
 from .._trace.requirements import TIMES_OR_PEAKS
-from ._busy import BusyTimes
 from ._causes.findings import Finding, findings_of, verdict_of
 from ._causes.slow_steps import SlowStep
 from ._causes.totals import CauseTotals
-from ._executions import TooManyLinksError
+from ._common.selection import Selection
+from ._common.totals import TimeTotals
 from ._memory_totals import LogCoverage, MemoryTotals
-from ._ops import DeviceTime, OpTime, TimeByKind, rank
-from ._result import Result, Row, frozen
-from ._schedule import PathNode, Schedule
-from ._selection import Selection
-from ._totals import TimeTotals
-from ._typical_step import TypicalStep
+from ._ops import BusyTimes, DeviceTime, OpTime, TimeByKind, rank
+from ._schedule import PathNode, Schedule, TypicalStep
+from ._tables import Result, Row, frozen
+from ._timelines.executions import TooManyLinksError
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor

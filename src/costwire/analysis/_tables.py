@@ -1,4 +1,4 @@
-"""Results as flat rows for a data frame or CSV, and as a table in a notebook."""
+"""What all results have in common."""
 
 from __future__ import annotations
 
@@ -6,17 +6,98 @@ import re
 import sys
 from collections import namedtuple
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from functools import cache
-from typing import Any
+from importlib import import_module
+from typing import Any, TypeVar, cast
 
 from .._errors import Error, quoted
-from .._notes import printable
-from . import unpickle
+from .._message import dataclass_transform
+from .._notes import Note, printable
+
+T = TypeVar("T")
+
+_PACKAGE = __name__.rpartition(".")[0]
+_CLASSES: dict[str, type] = {}  # the results and rows that are imported so far, by name
 
 _COLUMN_TYPES = {"str": str, "int": int, "float": float, "bool": bool}
 _SEQUENCES = ("tuple[str, ...]", "tuple[int, ...]")  # these become text
 _NOTEBOOK_ROWS = 20
+
+
+def unpickle(name: str, row: tuple[Any, ...] | None = None, parent: str | None = None) -> Any:
+    """`pickle` calls this to rebuild a result or a row, so that private modules can move."""
+    package = import_module(_PACKAGE)
+    for public_name in package.__all__:
+        if name not in _CLASSES:
+            getattr(package, public_name)  # loads one more analysis, which registers its classes
+    if name not in _CLASSES:
+        raise Error(f"this pickle holds a {name!r}, which is from a later version of costwire")
+    return object.__new__(_CLASSES[name]) if row is None else flat_row(_CLASSES[name], parent, *row)
+
+
+unpickle.__module__ = _PACKAGE  # so that pickles refer to it by its public name
+
+
+class Row:
+    """A result or one of its rows. Users keep these as pickles."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A pickle names neither a private module nor the class of a note.
+        state = vars(self).copy()
+        for name in state.keys() & {"notes", "obstacles", "reasons"}:
+            state[name] = tuple(map(str, state[name]))
+        return unpickle, (type(self).__name__,), state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # An older pickle lacks the fields that were added since. They get their defaults.
+        for field in fields(cast(Any, self)):
+            vars(self)[field.name] = state.get(field.name, field.default)
+
+
+@dataclass_transform(frozen_default=True)
+def frozen(cls: type[T]) -> type[T]:
+    cls.__doc__ = cls.__doc__ or cls.__name__  # `dataclass` is slow to generate a missing one
+    _CLASSES[cls.__name__] = cls
+    return dataclass(frozen=True)(cls)
+
+
+class Result(Row):
+    """A frozen answer. Its fields are the keys of the command's JSON."""
+
+    notes: tuple[Note, ...]
+
+    def rows(self, table: str | None = None) -> list[Any]:
+        """Flat named tuples for a data frame.
+
+        By default they are the rows of the command's CSV. `table` names another field, or one
+        inside it, such as "allocators.live".
+        """
+
+        return flat_rows(self._table()[1]) if table is None else rows_of_table(self, table)
+
+    def _repr_html_(self) -> str:
+
+        return as_html(self._parts(), self.notes)
+
+    def _parts(self) -> Mapping[str, Any]:
+        """What a notebook shows."""
+        return {name: value for name, value in vars(self).items() if name != "notes"}
+
+    def _table(self) -> tuple[Any, Iterable[Any]]:
+        """The class of the rows, and the rows."""
+        raise NotImplementedError
+
+
+def plain(value: Any) -> Any:
+    """Turn a result into what JSON can hold."""
+    if isinstance(value, tuple):
+        return [plain(item) for item in value]
+    if is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    return value
 
 
 @cache

@@ -18,10 +18,9 @@ from ._causes.findings import Finding, findings_of, verdict_of
 from ._causes.slow_steps import SlowStep
 from ._causes.totals import CauseTotals
 from ._causes.workers import Cause
-from ._result import Result, Row, frozen
-from ._roofline import given_peaks, runs_of
-from ._sample import MOST_SAMPLED
-from ._totals import TimeTotals
+from ._common.totals import MOST_SAMPLED, TimeTotals
+from ._roofline.rates import given_peaks, runs_of
+from ._tables import Result, Row, frozen
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor

@@ -13,7 +13,7 @@ from .._trace.model import DAY_PS, PS_PER_NS, PS_PER_US, Kind, Op, Shapes
 from ._trace_events import TraceEvents, members
 
 if TYPE_CHECKING:
-    from ..analysis._timeline import Timeline
+    from ..analysis._timelines.timeline import Timeline
 
 _FARTHEST_PS = 30 * DAY_PS
 _LATEST_PS = 2**52 * PS_PER_US  # viewers hold microseconds in doubles

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 import costwire as cw
 from costwire import protos
 from costwire._cli.main import _COMMANDS
-from costwire.analysis._units import format_time
+from costwire.analysis._common.units import format_time
 from costwire.testing import mutated_encodings
 from support.reference import ROOT
 from support.traces import CPU, HOSTILE, op, step

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import costwire as cw
 from costwire import analysis, testing
-from costwire.analysis._sample import MOST_SAMPLED, Reservoir
+from costwire.analysis._common.totals import MOST_SAMPLED, Reservoir
 from costwire.readers import write_delimited
 from support.odd_traces import runs
 from support.profiles import host, profile, span

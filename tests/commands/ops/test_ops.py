@@ -6,7 +6,7 @@ import pytest
 
 import costwire as cw
 from costwire import analysis
-from costwire.analysis import _sample
+from costwire.analysis._common import totals as _totals
 from costwire.protos import GraphDef, NodeDef, NodeExecStats, RunMetadata
 from costwire.readers import write_delimited
 from support.reference import expected, google_class, shared
@@ -353,7 +353,7 @@ def test_median_and_spread():
 
 
 def test_many_steps_are_sampled_from_all(monkeypatch):
-    monkeypatch.setattr(_sample, "MOST_SAMPLED", 200)
+    monkeypatch.setattr(_totals, "MOST_SAMPLED", 200)
     result = analysis.ops(written(write_delimited, [run_of(n, 1) for n in range(1, 801)]))
     assert (result.steps, result.ops[0].total_us) == (800, 320_400)
     assert 325 < result.ops[0].median_us < 475  # three standard errors around 400

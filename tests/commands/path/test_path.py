@@ -3,7 +3,8 @@
 import pytest
 
 import costwire as cw
-from costwire.analysis import _executions, path, summary
+from costwire.analysis import path, summary
+from costwire.analysis._timelines import executions
 from costwire.protos import AttrValue, GraphDef, NodeDef, RunMetadata
 from costwire.readers import write_delimited
 from support.reference import DATA, EXAMPLE, corpus, expected
@@ -292,7 +293,7 @@ def test_what_the_graph_cannot_tell_gets_a_note():
 
 
 def test_too_many_edges(monkeypatch):
-    monkeypatch.setattr(_executions, "MOST_LINKS", 10)
+    monkeypatch.setattr(executions, "MOST_LINKS", 10)
     with pytest.raises(cw.Error, match="too many for a path"):
         path(loop(5))
     assert noted(summary(loop(5)), "No path")

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import costwire as cw
-from costwire.analysis._units import format_bytes, format_time
+from costwire.analysis._common.units import format_bytes, format_time
 from support.page import (
     click_op,
     heights_of,

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from statistics import median_high
 
 from ..._trace.grouping import BACKWARD, pass_of
-from .._collectives import Collective
-from .._units import format_bandwidth, format_bytes
-from .._units import format_picoseconds as _time
+from .._common.units import format_bandwidth, format_bytes
+from .._common.units import format_picoseconds as _time
+from .._roofline.collectives import Collective
 from . import advice
 from .compute import OpEvidence
 from .explanation import Explanation

@@ -9,11 +9,10 @@ from ..._notes import listed
 from ..._trace.grouping import RECOMPUTE, pass_of, says_nothing
 from ..._trace.model import Kind, Op
 from ..._trace.vocabulary import float_bits, overhead_of
-from .._leading import Leaders, leaders, row_name
-from .._roofline import MEMORY, Runs, figures_of
-from .._selection import Selection
-from .._totals import TimeTotals
-from .._units import format_figure, format_flop_rate, format_picoseconds
+from .._common.selection import Leaders, Selection, leaders, row_name
+from .._common.totals import TimeTotals
+from .._common.units import format_figure, format_flop_rate, format_picoseconds
+from .._roofline.rates import MEMORY, OpRuns, figures_of
 from . import advice
 from .explanation import Explanation
 from .totals import CauseTotals
@@ -28,7 +27,7 @@ _LEAST_INTENSITY = 50  # FLOPs for each byte, of a product that tensor cores wou
 class OpEvidence:
     """The ops that compute on the workers, as means. An op without a type goes by its name."""
 
-    def __init__(self, causes: CauseTotals, times: TimeTotals, work: Sequence[Runs]) -> None:
+    def __init__(self, causes: CauseTotals, times: TimeTotals, work: Sequence[OpRuns]) -> None:
         self.totals, self.shapes = times, times.shapes
         self.work = work  # it has the ops whose FLOPs are known
         self.times: dict[Op, float] = {}
@@ -53,7 +52,7 @@ class OpEvidence:
         inputs, outputs = self.shapes.get(op.name) or ((), ())
         return {float_bits(tensor.dtype) for tensor in inputs or outputs or ()} - {0}
 
-    def share_of(self, all_runs: Sequence[Runs]) -> float:
+    def share_of(self, all_runs: Sequence[OpRuns]) -> float:
         return sum(runs.time for runs in all_runs) / self._workers / self.whole
 
 
@@ -137,7 +136,7 @@ def _casts_16_bits(ops: OpEvidence) -> bool:
     return any(float_bits(tensor.dtype) == 16 for tensor in tensors)
 
 
-def _gains_from_16_bits(runs: Runs, ops: OpEvidence) -> bool:
+def _gains_from_16_bits(runs: OpRuns, ops: OpEvidence) -> bool:
     """An accelerator then moves half the bytes, and a GPU's tensor cores do more.
 
     A TPU multiplies float32 numbers in 16 bits anyway.

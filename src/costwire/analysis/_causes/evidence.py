@@ -7,7 +7,7 @@ from ..._trace.grouping import family_of, layer_of
 from ..._trace.intervals import Timetable
 from ..._trace.model import Activity, Kind, Op, Trace
 from ..._trace.vocabulary import stage_name, stage_path
-from .._lanes import extent
+from .._timelines.lanes import extent
 from .findings import LEAK, Finding
 from .runtime import UNNAMED
 from .table import CAUSES

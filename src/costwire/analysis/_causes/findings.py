@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from .._result import Row, frozen
-from .._roofline import Runs
-from .._totals import TimeTotals
-from .._units import format_bytes
+from .._common.totals import TimeTotals
+from .._common.units import format_bytes
+from .._roofline.rates import OpRuns
+from .._tables import Row, frozen
 from . import advice
 from .compute import OpEvidence
 from .table import CAUSES
@@ -31,7 +31,7 @@ class Finding(Row):
 
 
 def findings_of(
-    totals: CauseTotals, times: TimeTotals, work: Sequence[Runs] = ()
+    totals: CauseTotals, times: TimeTotals, work: Sequence[OpRuns] = ()
 ) -> tuple[Finding, ...]:
     """The costliest comes first. With the ops' `work`, compute says what limits them."""
     ops = OpEvidence(totals, times, work)

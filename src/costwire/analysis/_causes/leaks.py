@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..._trace.model import Block, Trace
 from ..._trace.vocabulary import is_folded_constant
-from .._sample import MOST_SAMPLED
+from .._common.totals import MOST_SAMPLED
 
 _FEWEST_STEPS = 4
 _LEAST_GROWTH = 64 * 1024  # bytes in a step. Keeping each step's loss is no cause for alarm

@@ -14,7 +14,7 @@ from ..._trace.vocabulary import (
     starts_an_iterator,
     waits_on_a_queue,
 )
-from .._units import format_picoseconds as _time
+from .._common.units import format_picoseconds as _time
 from . import advice
 from .compute import OpEvidence
 from .explanation import LEAST_SHARE_OF_CAUSE, MOST_FINDINGS, Explanation, read_backs

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ..._notes import counted, listed
 from ..._trace.model import Activity
 from ..._trace.vocabulary import copies_to_a_device, is_inside_a_program
-from .._units import format_picoseconds as _time
+from .._common.units import format_picoseconds as _time
 from . import advice
 from .compute import OpEvidence, largest_first
 from .explanation import MOST_FINDINGS, Explanation, read_backs

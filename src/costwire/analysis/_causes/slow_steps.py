@@ -8,7 +8,7 @@ from statistics import median
 from typing import NamedTuple
 
 from ..._trace.model import PS_PER_US, Step, micros
-from .._result import Row, frozen
+from .._tables import Row, frozen
 from .workers import Cause
 
 MOST_SLOW_STEPS = 10

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from ..._trace.intervals import NO_TIME, Interval, Spans, TimeSet, Timetable
 from ..._trace.model import Activity, Kind, Step, Trace
-from .._sample import MOST_SAMPLED
+from .._common.totals import MOST_SAMPLED
 from .phases import phases_of
 from .slow_steps import MOST_SLOW_STEPS, TIMES_THE_MEDIAN, LongStep, longest
 from .stages import Pipeline

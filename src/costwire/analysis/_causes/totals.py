@@ -9,8 +9,8 @@ from typing import NamedTuple
 from ..._notes import Note
 from ..._trace.model import Step, Trace
 from ..._trace.vocabulary import StagePath, stage_path
-from .._collectives import CollectiveTimes
-from .._sample import MOST_SAMPLED
+from .._common.totals import MOST_SAMPLED
+from .._roofline.collectives import CollectiveTimes
 from .frames import Culprit
 from .leaks import Leaks
 from .slow_steps import LongStep, SlowStep, longest, slow_steps

@@ -10,19 +10,16 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from math import inf
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ..._errors import Error, quoted
 from ..._notes import Note, counted, listed, shareable
-from .._units import format_amount, format_bytes, format_count, format_time, signed
-from .changes import Change, growth
+from .._common.units import format_amount, format_bytes, format_count, format_time, signed
+from .changes import Change, Diff, WorkChange, growth
 from .peaks import large_programs
 from .sides import Sides
-from .wall import STEPS
-from .work import BYTES, COMPILES, COPIED, EXECUTIONS, FLOPS, WorkChange, WorkComparison
-
-if TYPE_CHECKING:
-    from .._diff import Diff
+from .times import STEPS
+from .work import BYTES, COMPILES, COPIED, EXECUTIONS, FLOPS, WorkComparison
 
 PASSED, UNDECIDED, FAILED = "passed", "undecided", "failed"
 

@@ -8,41 +8,13 @@ from functools import cached_property
 from itertools import accumulate
 
 from ..._trace.model import UNKNOWN_TENSOR, Shapes, micros
-from .._leading import leaders
-from .._result import Row, frozen
-from . import noise
+from .._common.selection import leaders
+from .changes import OpChange, noise_of_row
 from .sides import OpFigures, Side, Sides
 
 _LEAST_CHANGE_IN_CALLS = 0.05  # a few calls can be cut off where a recording starts or stops
 _FEWEST_GROUPED = 20  # ops. Fewer fit on a screen
 _LARGE_OPS_SHARE, _FEWEST_LARGE_OPS = 0.9, 3
-
-
-@frozen
-class OpChange(Row):
-    """An op's mean time in a step, None where it is absent."""
-
-    name: str
-    before_us: float | None
-    after_us: float | None
-    change_us: float
-    noise_us: float | None
-    verdict: str
-    before_type: str | None
-    after_type: str | None
-    before_output_bytes: int | None
-    after_output_bytes: int | None
-    shapes_changed: bool
-    before_inputs: tuple[str, ...] | None
-    after_inputs: tuple[str, ...] | None
-    before_outputs: tuple[str, ...] | None
-    after_outputs: tuple[str, ...] | None
-    before_calls: float | None = None  # in as many steps as BEFORE has
-    after_calls: float | None = None
-    before_call_us: float | None = None  # the mean of one call
-    after_call_us: float | None = None
-    change_from_calls_us: float | None = None  # these two add up to `change_us`
-    change_from_speed_us: float | None = None
 
 
 class _Rows:
@@ -74,7 +46,7 @@ class _Rows:
         steps, own = self.by_step.get(name, ()), self.side.run
         resolution = max(own.times.resolution, other.run.times.resolution)
         other_steps = max(len(steps) * other.run.steps // own.steps, 1)
-        chance = noise.of_row(steps, other_steps, resolution)
+        chance = noise_of_row(steps, other_steps, resolution)
         return chance and chance * len(steps)
 
 

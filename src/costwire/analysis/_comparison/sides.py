@@ -2,23 +2,79 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from fractions import Fraction
+from itertools import product
 from typing import NamedTuple
 
 from ..._errors import quoted
 from ..._notes import Note, counted, with_counts
-from ..._trace.model import MARK_KIND, Activity, Kind, Op, Shapes
+from ..._trace.model import MARK_KIND, REPEATS, Activity, Kind, Op, Shapes
 from ..._trace.precedence import Collected
 from ..._trace.vocabulary import copies_to_a_device
+from .._common.selection import Selection
 from .._memory_totals import MemoryTotals
-from .._selection import Selection
-from .readings import Reading, readings_of, units_of
-from .runs import EACH_STEP, WHOLE, Run, Runs
+from .runs import EACH_STEP, WHOLE, RunTotals, SideRuns
 from .shared_names import NewNames, shared_names
 
 _MOST_VARIATION = 2  # in the executions of a step, among the runs of one program
+
+
+class StepReading(NamedTuple):
+    """What counts as one step on each side, as `RunTotals.count` takes it."""
+
+    before: str
+    after: str
+
+
+def readings_of(old: Sequence[RunTotals], new: Sequence[RunTotals]) -> list[StepReading]:
+    """The first is the one to show. The others give the shortest and the longest AFTER."""
+    if old[0].lacks_steps:  # then extra calls are extra work
+        return [StepReading(WHOLE, WHOLE)]
+    runs = [*old, *new]
+    has_marks = all(run.calls.has_marks for run in runs)
+    before, after = units_of(old, has_marks), units_of(new, has_marks)
+    if shared := [unit for unit in before if unit in after]:
+        readings = [StepReading(unit, unit) for unit in shared]
+    else:  # they were renamed
+        readings = list(
+            map(StepReading._make, product(before or [EACH_STEP], after or [EACH_STEP]))
+        )
+    for reading in readings:
+        if _shows_equal_lengths(reading, old, new):
+            return [reading]
+
+    def scale(reading: StepReading) -> Fraction:
+        return Fraction(old[0].count(reading.before), new[0].count(reading.after))
+
+    if not has_marks:
+        readings.append(StepReading(WHOLE, WHOLE))
+    others = {scale(r): r for r in (min(readings, key=scale), max(readings, key=scale))}
+    others.pop(scale(readings[0]), None)
+    return [readings[0], *others.values()]
+
+
+def units_of(runs: Sequence[RunTotals], are_marks: bool) -> list[str]:
+    """The kinds of mark, or else the functions, that all the runs repeat, the likeliest first."""
+    calls = runs[0].calls
+    candidates = frozenset[str]().union(*(run.calls.candidates for run in runs))
+    names = [name for name in candidates if name.startswith(MARK_KIND) == are_marks]
+    least = {name: min(run.calls.counts.get(name, 0) for run in runs) for name in names}
+    units = [n for n in names if least[n] >= REPEATS or (least[n] and n == calls.main)]
+    return sorted(units, key=lambda name: (name != calls.main, -least[name], name))
+
+
+def _shows_equal_lengths(
+    reading: StepReading, old: Sequence[RunTotals], new: Sequence[RunTotals]
+) -> bool:
+    units = [*((run, reading.before) for run in old), *((run, reading.after) for run in new)]
+    if not all(unit in run.calls.recurring for run, unit in units):
+        return False
+    # What comes every fifth step comes three times in 15 steps, and in 19. Only the ends differ.
+    between, outside = map(set, zip(*(run.calls.recurring[unit] for run, unit in units)))
+    only_ends_differ = len(between) == 1 and len(outside) > 1
+    return len({run.count(unit) for run, unit in units}) == 1 and not only_ends_differ
 
 
 class OpFigures(NamedTuple):
@@ -32,9 +88,12 @@ class Side:
     def __init__(self, collected: Collected, selection: Selection, new_names: NewNames) -> None:
         self.content, self.memory = collected.content, collected[MemoryTotals]
         self.selection, self.new_names = selection, new_names
-        self.runs, self.run_count = collected[Runs].finish()
-        self.steps, self.planned = collected[Runs].steps, collected[Runs].planned
-        self.programs, self.open_loops = collected[Runs].programs, collected[Runs].open_loops
+        self.runs, self.run_count = collected[SideRuns].finish()
+        self.steps, self.planned = collected[SideRuns].steps, collected[SideRuns].planned
+        self.programs, self.open_loops = (
+            collected[SideRuns].programs,
+            collected[SideRuns].open_loops,
+        )
         self.unit, self.wanted_steps = WHOLE, 1  # `both_sides` sets them
 
         # A filter goes by the names that the comparison shows.
@@ -49,7 +108,7 @@ class Side:
         }
         self.notes = [
             *collected.notes,
-            *with_counts(collected[Runs].notes),
+            *with_counts(collected[SideRuns].notes),
             *(note for note in self.memory.notes() if note.is_loss),
             *filter_notes,
             *kind_notes,
@@ -72,7 +131,7 @@ class Side:
 
     def count_by(self, unit: str) -> None:
         """Make each `unit` one step, and put the runs in order by that."""
-        time = self.whole().op_time if self.selection.has_filters else Run.time
+        time = self.whole().op_time if self.selection.has_filters else RunTotals.time
         self.unit = unit
         if len(self.runs) == self.run_count and unit != WHOLE and not self.run.calls.has_marks:
             self.steps = sum(run.count(unit) for run in self.runs)
@@ -85,15 +144,15 @@ class Side:
         return other
 
     @property
-    def run(self) -> Run:
+    def run(self) -> RunTotals:
         """The fastest, which a busy machine disturbed the least."""
-        return self.runs[0] if self.runs else Run()
+        return self.runs[0] if self.runs else RunTotals()
 
-    def scale(self, run: Run) -> Fraction:
+    def scale(self, run: RunTotals) -> Fraction:
         """What to multiply the work of a run's steps by, to get that of `wanted_steps`."""
         return Fraction(self.wanted_steps, run.count(self.unit))
 
-    def figures_by_op(self, run: Run) -> Iterator[tuple[Op, OpFigures]]:
+    def figures_by_op(self, run: RunTotals) -> Iterator[tuple[Op, OpFigures]]:
         scale = float(self.scale(run))
         for op, sums in run.times.ops.items():
             if op in self.rows:
@@ -103,7 +162,7 @@ class Side:
                 time = sums.time_outside + (sums.time - sums.time_outside) * scale
                 yield op, OpFigures(time, outside + (count - outside) * scale)
 
-    def op_figures(self, run: Run) -> dict[str, OpFigures]:
+    def op_figures(self, run: RunTotals) -> dict[str, OpFigures]:
         """By row."""
         figures: dict[str, OpFigures] = {}
         for op, own in self.figures_by_op(run):
@@ -111,7 +170,7 @@ class Side:
             figures[self.rows[op]] = OpFigures(known.time + own.time, known.calls + own.calls)
         return figures
 
-    def op_time(self, run: Run) -> float:
+    def op_time(self, run: RunTotals) -> float:
         return sum(figures.time for figures in self.op_figures(run).values())
 
     def shapes(self) -> dict[str, Shapes]:
@@ -130,7 +189,7 @@ class Sides(NamedTuple):
     old: Side
     new: Side
     steps: int  # every figure is for this many steps, and is then divided by it
-    readings: list[Reading]  # the figures are by the first
+    readings: list[StepReading]  # the figures are by the first
 
     @property
     def knows_steps(self) -> bool:
@@ -197,7 +256,9 @@ class Sides(NamedTuple):
 def both_sides(before: Collected, after: Collected, selection: Selection) -> Sides:
     new_names = names_for_both(before, after)
     old, new = (Side(side, selection, names) for side, names in zip((before, after), new_names))
-    readings = readings_of(old.runs, new.runs) if old.runs and new.runs else [Reading(WHOLE, WHOLE)]
+    readings = (
+        readings_of(old.runs, new.runs) if old.runs and new.runs else [StepReading(WHOLE, WHOLE)]
+    )
     old.count_by(readings[0].before)
     new.count_by(readings[0].after)
     old.wanted_steps = new.wanted_steps = old.run.count(old.unit)
@@ -209,8 +270,8 @@ def names_for_both(before: Collected, after: Collected) -> tuple[NewNames, NewNa
 
 
 def _ops(side: Collected) -> Iterator[Op]:
-    yield from (*side[Runs].planned.planned_runs, *side[Runs].open_loops)
-    yield from (op for run in side[Runs].finish()[0] for op in run.times.ops)
+    yield from (*side[SideRuns].planned.planned_runs, *side[SideRuns].open_loops)
+    yield from (op for run in side[SideRuns].finish()[0] for op in run.times.ops)
 
 
 def _is_copy_to_a_device(op: Op) -> bool:
@@ -222,13 +283,13 @@ def _which(is_before: bool) -> str:
     return "before" if is_before else "after"
 
 
-def _step_of(run: Run) -> str:
+def _step_of(run: RunTotals) -> str:
     if run.lacks_steps:
         return "the whole recording"
     return "what a mark covers" if run.calls.has_marks else f"a call of {quoted(run.calls.main)}"
 
 
-def _steps_of(run: Run, unit: str) -> str:
+def _steps_of(run: RunTotals, unit: str) -> str:
     noun, name = "mark" if unit.startswith(MARK_KIND) else "call", unit.removeprefix(MARK_KIND)
     if unit == EACH_STEP:
         return counted(run.steps, "step")

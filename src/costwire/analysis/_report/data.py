@@ -2,37 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from ..._notes import Importance, shareable
 from ..._trace.collect import AnalysisInputs, collect, on_side
+from ..._trace.model import PS_PER_US, Allocator, MemoryPlan, Op, Step, micros
 from ..._trace.precedence import Collected
 from ..._trace.requirements import COMPARISON, TIMES_OR_MEMORY, Requirements
 from ..._trace.work.model import Peaks
 from .._causes.table import CAUSES
 from .._causes.totals import CauseTotals
-from .._collectives import CollectiveTimes
+from .._causes.workers import Cause
+from .._common.selection import Selection
+from .._common.totals import TimeTotals
 from .._comparison.gate import Thresholds
 from .._comparison.shared_names import NewNames
 from .._comparison.sides import names_for_both
-from .._cost_table import CostTable
 from .._costs import costs_result
 from .._diff import collect_sides, compare
+from .._memory import memory_result, notes_on_columns, notes_on_peaks
 from .._memory_totals import MemoryTotals
-from .._result import plain
-from .._roofline import given_peaks
-from .._selection import Selection
+from .._roofline.collectives import CollectiveTimes
+from .._roofline.cost_models import CostTable
+from .._roofline.rates import given_peaks
+from .._schedule import TypicalStep
 from .._summary import COLLECTORS, summarize, typical_path
-from .._totals import TimeTotals
-from .._typical_step import TypicalStep
-from .._why import why_result
-from .memory import memory_data
-from .nesting import Nesting
-from .ops import OpFacts, path_data, rankings, roofline_data
-from .timeline import timelines_data
-from .traces import CausesAndTraces, Drawn
-from .why import why_data
+from .._tables import plain
+from .._why import Why, why_result
+from .ops import Nesting, OpFacts, path_data, rankings, roofline_data
+from .timeline import CausesAndTraces, Drawn, timelines_data
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -42,6 +43,10 @@ _COLLECTORS = (
     *(CausesAndTraces if maker is CauseTotals else maker for maker in COLLECTORS),
     *(CostTable, CollectiveTimes, Nesting),
 )
+
+_MOST_GROWTH_ROWS = 1000
+_CURVE_BUCKETS = 1000
+_ENOUGH_TIMES = 20  # for a time axis, even if many records share each time
 
 
 def report_data(
@@ -115,3 +120,98 @@ def _recording(collected: Collected, given: Peaks, names_in_comparison: NewNames
         "ops": facts.listing(times.ops, times.shapes),
         "kernels": list(facts.kernels),
     }
+
+
+def why_data(why: Why, causes: CausesAndTraces, drawn: Drawn) -> dict[str, Any]:
+    def located(step: Step, gap: int, files: Sequence[str]) -> dict[str, Any]:
+        return {
+            "step": None if step.number is None else str(step.number),  # too large for JavaScript
+            "file": drawn.label(files),
+            "timeline": drawn.place_of(step),
+            "span": (micros(step.windows[0][0] - gap), micros(step.windows[-1][1])),
+        }
+
+    data: dict[str, Any] = plain(why)
+    for row, own, files in zip(data["by_step"], causes.first_steps, causes.files_of_steps):
+        gap = {cause: both - time for cause, time, both in zip(Cause, own.times, own.with_gap)}
+        row.update(located(own.step, sum(gap.values()), files), is_slow=drawn.is_slow(own.step))
+        row["gap"] = {cause.value: micros(time) for cause, time in gap.items() if time}
+    for row, long in zip(data["slow_steps"], causes.long_steps):
+        place = drawn.place_of(long.step)
+        files = () if place is None else drawn.traces[place].files
+        row.update(located(long.step, long.time - (long.step.wall or 0), files))
+    parts = {
+        "before the steps": causes.before_steps,
+        "in the steps": causes.in_steps,
+        "between the steps": causes.outside_steps - causes.before_steps - causes.after_steps,
+        "after the steps": causes.after_steps,
+    }
+    data["parts"] = [
+        {"name": name, "times": {cause.value: micros(times[cause]) for cause in Cause}}
+        for name, times in parts.items()
+        if +times
+    ]
+    data["workers"] = causes.workers
+    return data
+
+
+def memory_data(totals: MemoryTotals, ran: Iterable[Op], facts: OpFacts) -> dict[str, Any]:
+    result = memory_result(totals)
+    for row in result.ops:
+        facts.add(row.name, **{k: v for k, v in vars(row).items() if k.endswith("_bytes")})
+    allocators = plain(result.allocators)
+    for row, allocator in zip(allocators, totals.allocators()):
+        # A step's id can be too large for JavaScript's numbers.
+        row["peak_step"] = None if allocator.peak_step is None else str(allocator.peak_step)
+        row["has_times"] = _times_tell_records_apart(allocator)
+        row["curve"] = _curve(allocator, row["has_times"])
+        for block in (*row["live"], *(row["never_freed"] or ())):
+            block["op"] = None if block["op"] is None else facts.id(block["op"])
+    growth = [{**vars(row), "step": str(row.step)} for row in result.growth[-_MOST_GROWTH_ROWS:]]
+    notes = [*notes_on_peaks(totals), *notes_on_columns(totals)]  # the summary has the others
+    programs = plain(result.programs)
+    _link_to_ops(programs, totals.plans(), ran, facts)
+    return {"allocators": allocators, "programs": programs, "growth": growth, "notes": notes}
+
+
+def _link_to_ops(
+    programs: list[dict[str, Any]], plans: list[MemoryPlan], ran: Iterable[Op], facts: OpFacts
+) -> None:
+    """A buffer gets the id of the op that made it, if the names leave no doubt which that is."""
+    names: defaultdict[tuple[str, str | None] | None, set[str]] = defaultdict(set)
+    for op in ran:
+        names[op.program_and_name].add(op.name)
+    namesakes = Counter((plan.program, plan.space) for plan in plans)
+    for program, plan in zip(programs, plans):
+        for buffer in program["live"] if namesakes[plan.program, plan.space] == 1 else ():
+            if len(own := names[plan.program, buffer["op"]]) == 1:
+                buffer["made_by"] = facts.id(min(own))
+
+
+def _times_tell_records_apart(allocator: Allocator) -> bool:
+    """A log may have no times, or a clock that counts whole seconds."""
+    records, times = len(allocator.levels), len(set(allocator.times))
+    return len(allocator.times) == records and times > max(min(records // 4, _ENOUGH_TIMES), 1)
+
+
+def _curve(allocator: Allocator, has_times: bool) -> list[tuple[float, float, float]]:
+    """Each point has its time or its number, its level, and the reserved part of that."""
+    levels, reserved = allocator.levels, allocator.reserved
+
+    def point(place: float, record: int) -> tuple[float, float, float]:
+        return place, levels[record], reserved[record] if reserved else 0
+
+    if has_times:
+        return [point(allocator.times[record] / PS_PER_US, record) for record in _thinned(levels)]
+    changes = [next(equal) for _, equal in groupby(range(len(levels)), key=levels.__getitem__)]
+    return [point(place + 1, changes[place]) for place in _thinned([levels[c] for c in changes])]
+
+
+def _thinned(levels: Sequence[float]) -> list[int]:
+    """The places of a few thousand levels, which include the first and every high and low."""
+    size, level = len(levels) // _CURVE_BUCKETS + 1, levels.__getitem__
+    kept = {0} if levels else set()
+    for start in range(0, len(levels), size):
+        bucket = range(start, min(start + size, len(levels)))
+        kept |= {min(bucket, key=level), max(bucket, key=level), bucket[-1]}
+    return sorted(kept)

@@ -10,15 +10,15 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from .._trace.events import UNCOUNTED
-from .._trace.intervals import Spans, TimeSet
-from .._trace.model import Activity, Kind, Op, Shapes, Trace, micros
-from .._trace.vocabulary import activity_of, asynchronous_part
-from .._trace.work.collectives import exchange_of
-from .._trace.work.model import Exchange
-from ._result import Row, frozen
-from ._roofline import PS_PER_S, ratio
-from ._totals import TimeTotals
+from ..._trace.events import UNCOUNTED
+from ..._trace.intervals import Spans, TimeSet
+from ..._trace.model import Activity, Kind, Op, Shapes, Trace, micros
+from ..._trace.vocabulary import activity_of, asynchronous_part
+from ..._trace.work.collectives import exchange_of
+from ..._trace.work.model import Exchange
+from .._common.totals import TimeTotals
+from .._tables import Row, frozen
+from .rates import PS_PER_S, ratio
 
 
 @frozen

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from .._notes import Note, counted, detail
-from .._trace.model import (
+from ..._notes import Note, counted, detail
+from ..._trace.model import (
     PS_PER_US,
     Cost,
     Footprint,
@@ -18,10 +18,9 @@ from .._trace.model import (
     micros,
     types_by_name,
 )
-from .._trace.work.model import Peaks
-from ._roofline import COMPUTE, MEMORY, PS_PER_S, Runs
-from ._sample import MOST_SAMPLED
-from ._totals import TimeTotals
+from ..._trace.work.model import Peaks
+from .._common.totals import MOST_SAMPLED, TimeTotals
+from .rates import COMPUTE, MEMORY, PS_PER_S, OpRuns
 
 _NO_ESTIMATES = detail(
     "No analytical estimates are recorded; Grappler makes them on a virtual cluster, and "
@@ -82,7 +81,7 @@ class CostTable:
         return len(estimated) > 1 and all(map(_is_own_estimate, estimated))
 
     def rows(
-        self, totals: TimeTotals, estimates: CostTable | None, runs: Iterable[Runs]
+        self, totals: TimeTotals, estimates: CostTable | None, runs: Iterable[OpRuns]
     ) -> tuple[list[tuple[Cost, ModelFigures]], list[Note]]:
         """`estimates` is a second model. It is joined by op name to this one, or else to `runs`."""
         notes, own = [], list(self._costs.values())

@@ -7,18 +7,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from math import inf
 from typing import Any, NamedTuple
 
-from .._errors import Error, quoted
-from .._trace.model import Kind, Op, micros
-from .._trace.vocabulary import asynchronous_part
-from .._trace.work.model import Chip, Peaks, Work
-from ._totals import OpSums, TimeTotals
+from ..._errors import Error, quoted
+from ..._trace.model import Kind, Op, micros
+from ..._trace.vocabulary import asynchronous_part
+from ..._trace.work.model import Chip, Peaks, Work
+from .._common.totals import OpSums, TimeTotals
 
 PS_PER_S = 10**12
 COMPUTE, MEMORY = "compute", "memory"
 TOLERANCE = 1.1  # of a peak, for rounded times and nominal counts
 
 
-class Runs(NamedTuple):
+class OpRuns(NamedTuple):
     """The executions of one op on one device that all do the same work."""
 
     op: Op  # on a GPU, with the kernel that took the longest
@@ -39,7 +39,7 @@ class Runs(NamedTuple):
         return 0 if self.op.kind is Kind.LAUNCH or is_apart or self.is_too_fast else self.time
 
 
-class Figures(NamedTuple):
+class WorkFigures(NamedTuple):
     """The fields of `OpCost` that come from an op's work."""
 
     count: int  # type: ignore[assignment]
@@ -58,7 +58,7 @@ class Figures(NamedTuple):
     peak_flops_per_second: float | None
 
 
-def runs_of(totals: TimeTotals, ops: Iterable[Op], given: Peaks) -> Iterator[Runs]:
+def runs_of(totals: TimeTotals, ops: Iterable[Op], given: Peaks) -> Iterator[OpRuns]:
     """Join the kernels of each of these ops. `given` overrides the recorded peaks."""
     alike: defaultdict[tuple[Any, ...], list[Op]] = defaultdict(list)
     for op in ops:
@@ -75,7 +75,7 @@ def runs_of(totals: TimeTotals, ops: Iterable[Op], given: Peaks) -> Iterator[Run
         limits = _least_times(op.work, judged).values() if op.work else ()
         is_too_fast = sums.executions * max(limits, default=0) > TOLERANCE * sums.time
         peaks = own.overridden_by(given)
-        yield Runs(op, sums.executions, sums.time, peaks, sums.executions_outside, is_too_fast)
+        yield OpRuns(op, sums.executions, sums.time, peaks, sums.executions_outside, is_too_fast)
 
 
 def given_peaks(flops: float | None, bandwidth: float | None) -> Peaks:
@@ -85,13 +85,13 @@ def given_peaks(flops: float | None, bandwidth: float | None) -> Peaks:
     return Peaks(flops, bandwidth)
 
 
-def figures_of(all_runs: Sequence[Runs], is_one_op: bool = False) -> Figures:
+def figures_of(all_runs: Sequence[OpRuns], is_one_op: bool = False) -> WorkFigures:
     """FLOPs and bytes are means. In a group of several ops, those without them count as 0."""
     count, time = sum(runs.executions for runs in all_runs), sum(runs.time for runs in all_runs)
     with_flops = [(runs, runs.op.work) for runs in all_runs if runs.op.work]
     with_bytes = [(runs, work) for runs, work in with_flops if work.bytes is not None]
 
-    def mean_and_rate(known: list[tuple[Runs, Work]], field: str) -> tuple[Any, float | None]:
+    def mean_and_rate(known: list[tuple[OpRuns, Work]], field: str) -> tuple[Any, float | None]:
         if not known:
             return None, None
         amounts = [(runs, runs.executions * getattr(work, field)) for runs, work in known]
@@ -114,7 +114,7 @@ def figures_of(all_runs: Sequence[Runs], is_one_op: bool = False) -> Figures:
             if len(limits) == 2:
                 time_by_bound[max(limits, key=limits.__getitem__)] += runs.time
     longest = max(with_flops, key=lambda own: (own[0].time, own[1].flops), default=None)
-    return Figures(
+    return WorkFigures(
         count=count,
         total_us=micros(time) if time else None,
         flops=flops,

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from .._trace.intervals import Interval
-from .._trace.model import Kind, Trace
+from ..._trace.intervals import Interval
+from ..._trace.model import Kind, Trace
 
 
 class Placed(NamedTuple):

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from copy import copy
+from heapq import nsmallest
+from typing import NamedTuple
 
-from .._errors import Error, quoted
-from .._notes import Note, counted, detail, listed
-from .._trace.grouping import family_of, layer_of, pass_of, scope_of
-from .._trace.model import OP_KINDS, Kind, Op
-from .._trace.requirements import Requirements
+from ..._errors import Error, quoted
+from ..._notes import Note, counted, detail, listed
+from ..._trace.grouping import family_of, layer_of, pass_of, says_nothing, scope_of
+from ..._trace.model import OP_KINDS, Kind, Op
+from ..._trace.requirements import Requirements
 
 # `ops` can also group by step.
 GROUPINGS = ("op", "type", "family", "layer", "pass", "source", "scope", "device", "kernel")
 NOT_RECORDED, NO_SCOPE = "(not recorded)", "(no scope)"
+
+_MOST_ROWS = 3
+_WEIGHTS = {"source": 0.9}  # a name says a little more than a line
+_NEARLY_ALL, _WEIGHT_OF_ONE_PLACE = 0.9, 0.25
 
 
 class Selection:
@@ -142,3 +149,42 @@ def pattern(text: str) -> re.Pattern[str]:
         return re.compile(text, re.IGNORECASE)
     except (re.error, OverflowError, RecursionError) as error:
         raise Error(f"{quoted(text)} is no regular expression: {error}") from None
+
+
+class Leaders(NamedTuple):
+    """The few largest rows of a grouping. An op that it cannot name has a row of its own."""
+
+    by: str
+    rows: list[tuple[str, float]]
+    named: list[tuple[str, float]]  # those of the rows that the grouping names
+    is_one_place: bool = False  # such as the whole model, which narrows little down
+
+
+def leaders(amounts: Collection[tuple[Op, float]], groupings: Sequence[str]) -> list[Leaders]:
+    """The grouping whose named leaders hold the most comes first. An amount can be negative."""
+
+    def rank(own: Leaders) -> float:
+        weight = _WEIGHT_OF_ONE_PLACE if own.is_one_place else _WEIGHTS.get(own.by, 1)
+        return -round(weight * sum(abs(amount) for _, amount in own.named), 3)
+
+    found = (_leaders(amounts, by) for by in groupings)
+    return sorted((own for own in found if own.named), key=rank)
+
+
+def row_name(op: Op, selection: Selection) -> str | None:
+    name = selection.group(op)[0]
+    return None if name in (NOT_RECORDED, NO_SCOPE) or says_nothing(name) else name
+
+
+def _leaders(amounts: Collection[tuple[Op, float]], by: str) -> Leaders:
+    selection = Selection(by)
+    sums, sizes = defaultdict[str, float](float), defaultdict[str, float](float)
+    for op, amount in amounts:
+        name = row_name(op, selection)
+        sums[name or op.name] += amount
+        if name:
+            sizes[name] += abs(amount)
+    rows = nsmallest(_MOST_ROWS, sums.items(), key=lambda row: (-round(abs(row[1]), 3), row[0]))
+    is_one = max(sizes.values(), default=0) >= _NEARLY_ALL * sum(sizes.values())
+    named = [row for row in rows if row[0] in sizes]
+    return Leaders(by, rows, named, is_one and by in ("layer", "source"))

@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Set
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from .._notes import Note
-from .._trace.collect import AnalysisInputs, collect_in_order
-from .._trace.intervals import Interval
-from .._trace.model import DAY_PS, Kind, Op, Shapes, Trace
-from .._trace.requirements import START_TIMES
-from ._executions import TooManyLinksError
-from ._lanes import Lanes, by_thread, extent, in_lanes, numbered_steps
-from ._schedule import Schedule
+from ..._notes import Note
+from ..._trace.collect import AnalysisInputs, collect_in_order
+from ..._trace.intervals import Interval
+from ..._trace.model import DAY_PS, Kind, Op, Shapes, Trace
+from ..._trace.requirements import START_TIMES
+from .._schedule import Schedule
+from .executions import TooManyLinksError
+from .lanes import Lanes, by_thread, extent, in_lanes, numbered_steps
 
 _REQUIREMENTS = START_TIMES._replace(peaks=True, tensors=True, runtime_events=True)
 

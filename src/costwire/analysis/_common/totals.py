@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from itertools import chain
-from typing import NamedTuple, TypeVar
+from random import Random
+from typing import Generic, NamedTuple, TypeVar
 
-from .._notes import Note, counted, detail, with_counts
-from .._trace.events import OUTSIDE_STEPS, UNCOUNTED, Sums
-from .._trace.model import OP_KINDS, Kind, Op, Shapes, Trace
-from .._trace.work.model import Chip
-from ._sample import MOST_SAMPLED, Reservoir, Sample
+from ..._notes import Note, counted, detail, with_counts
+from ..._trace.events import OUTSIDE_STEPS, UNCOUNTED, Sums
+from ..._trace.model import OP_KINDS, Kind, Op, Shapes, Trace
+from ..._trace.work.model import Chip
+
+T = TypeVar("T")
+
+MOST_SAMPLED = 1000
 
 K = TypeVar("K", bound=Hashable)
 
@@ -24,6 +28,68 @@ _WAITS = detail(
     "--kind wait ranks it.",
     shareable="",  # the report has a menu for the kinds
 )
+
+
+class Reservoir(Generic[T]):
+    """Keeps all items up to a limit. Past that it keeps a random sample, the same on every run."""
+
+    def __init__(self) -> None:
+        self.items: list[T] = []
+        self.seen = 0
+        self._random = Random(0)
+
+    def add(self, item: T) -> None:
+        self.add_some(1, lambda _: item)
+
+    def add_some(self, count: int, make: Callable[[int], T]) -> None:
+        """Add `count` items. Only those that are kept are made, from their positions."""
+        places: dict[int, int] = {}
+        for position in range(count):
+            self.seen += 1
+            place = (
+                self.seen - 1 if self.seen <= MOST_SAMPLED else self._random.randrange(self.seen)
+            )
+            if place < MOST_SAMPLED:
+                places[place] = position
+        for place in sorted(places):
+            self.items[place : place + 1] = [make(places[place])]
+
+    def merge(self, items: list[T], seen: int) -> None:
+        """Take in the `items` that another reservoir kept of the `seen` that it was given."""
+        if seen == len(items):
+            for item in items:
+                self.add(item)
+            return
+        own, self.seen = self.seen, self.seen + seen
+        draw = self._random.sample
+        kept = sum(place < own for place in draw(range(self.seen), MOST_SAMPLED))
+        self.items = draw(self.items, kept) + draw(items, MOST_SAMPLED - kept)
+
+
+class Distribution:
+    """Values that are not negative. If there are fewer than `size`, the rest are 0."""
+
+    def __init__(self, values: Iterable[float], size: int = 0) -> None:
+        self.values = sorted(values)
+        self.size = max(size, len(self.values))
+
+    @property
+    def median(self) -> float:
+        return self.quantile(0.5)
+
+    @property
+    def spread(self) -> float:
+        """The interquartile range."""
+        return self.quantile(0.75) - self.quantile(0.25)
+
+    def quantile(self, share: float) -> float:
+        rank, beyond = divmod(share * (self.size - 1), 1)
+        below = self._at(int(rank))
+        return below + beyond * (self._at(int(rank) + 1) - below) if beyond else below
+
+    def _at(self, rank: int) -> float:
+        index = rank - (self.size - len(self.values))
+        return self.values[index] if index >= 0 else 0
 
 
 class OpSums:
@@ -53,7 +119,7 @@ class OpSums:
         self.time_outside += other.time_outside
 
 
-class _StepTimes(NamedTuple):
+class _SampledStep(NamedTuple):
     wall: float | None
     op_indexes: array[int]
     times: array[float]
@@ -70,7 +136,7 @@ class TimeTotals:
         self.chips: dict[str, Chip] = {}  # by device
         self.planned_runs: Counter[Op] = Counter()  # of programs that are only compiled
         self.trace_notes: Counter[Note] = Counter()
-        self._steps: Reservoir[_StepTimes] = Reservoir()
+        self._steps: Reservoir[_SampledStep] = Reservoir()
 
     @property
     def steps(self) -> int:
@@ -100,10 +166,10 @@ class TimeTotals:
             known[op].time_outside += time
         indexes = {op: own.index for op, own in known.items()}
 
-        def step_times(step: int) -> _StepTimes:
+        def step_times(step: int) -> _SampledStep:
             times = step_sums.times(step)
             ops = array("I", map(indexes.__getitem__, times))
-            return _StepTimes(trace.steps[step].wall, ops, array("d", times.values()))
+            return _SampledStep(trace.steps[step].wall, ops, array("d", times.values()))
 
         self._steps.add_some(len(trace.steps), step_times)
 
@@ -124,13 +190,13 @@ class TimeTotals:
         self.planned_runs |= other.planned_runs
         self.trace_notes.update(other.trace_notes)
 
-    def wall_sample(self) -> Sample | None:
+    def wall_sample(self) -> Distribution | None:
         walls = [step.wall for step in self._steps.items if step.wall is not None]
-        return Sample(walls) if walls else None
+        return Distribution(walls) if walls else None
 
     def samples(
         self, group_of: Callable[[Op], K | None], with_zeros: bool = False
-    ) -> dict[K, Sample]:
+    ) -> dict[K, Distribution]:
         """Each group's time in each step. Ops whose group is None are left out.
 
         A step in which the group did not run counts as 0 if `with_zeros`, and else not at all.
@@ -145,7 +211,7 @@ class TimeTotals:
             for group, time in in_step.items():
                 values[group].append(time)
         size = len(self._steps.items) if with_zeros else 0
-        return {group: Sample(times, size) for group, times in values.items()}
+        return {group: Distribution(times, size) for group, times in values.items()}
 
     def notes_on_traces(self) -> list[Note]:
         own = [sums for op, sums in self.ops.items() if op.kind in OP_KINDS]

@@ -13,9 +13,9 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from .. import Error
-from .._trace.intervals import length, union
-from .._trace.model import HOST_KINDS, Graph, Kind, Node, NodeRole, Trace
+from ... import Error
+from ..._trace.intervals import length, union
+from ..._trace.model import HOST_KINDS, Graph, Kind, Node, NodeRole, Trace
 
 MOST_LINKS = 20_000_000
 _SEVERAL = -1
@@ -27,7 +27,7 @@ class TooManyLinksError(Error):
     """The unrolled graph would be too large, as some nodes run often and have many inputs."""
 
 
-class Run(NamedTuple):
+class NodeExecution(NamedTuple):
     """One execution of a node. On a GPU, the work comes after the host's part."""
 
     issued: int  # when the host began it
@@ -40,14 +40,14 @@ class Run(NamedTuple):
     launch: int | None = None  # the host's event, where the others are on a GPU
 
 
-class Executions:
+class UnrolledGraph:
     """An execution is an index into `runs` and `nodes`.
 
     In `order`, each execution comes after those that it waited for.
     """
 
     def __init__(self, graph: Graph, trace: Trace, is_measured: bool) -> None:
-        self.runs: list[Run] = []
+        self.runs: list[NodeExecution] = []
         self.nodes: list[Node] = []
         self._graph = graph
         self._of_node = [range(0)] * len(graph.nodes)
@@ -63,7 +63,7 @@ class Executions:
             if is_measured:
                 runs = _recorded_runs(node, trace) or self._unrecorded_runs(index)
             else:
-                runs = [Run(0, 0, 0, 0, node.cost, None, ())]
+                runs = [NodeExecution(0, 0, 0, 0, node.cost, None, ())]
             links += len(runs) * len(self._inputs[index])
             if links > MOST_LINKS:
                 raise TooManyLinksError(
@@ -87,18 +87,18 @@ class Executions:
             return self._cut[execution]
         return self._links[self._link_starts[execution] : self._link_starts[execution + 1]]
 
-    def _unrecorded_runs(self, index: int) -> list[Run]:
+    def _unrecorded_runs(self, index: int) -> list[NodeExecution]:
         """A node such as a Send passes on each run of its input, and takes no time."""
         nodes = self._graph.nodes
         inputs = [self._of_node[i] for i in self._inputs[index] if self._of_node[i]]
         if not inputs or nodes[index].role is NodeRole.BOOKKEEPING:
-            return [Run(0, 0, 0, 0, 0, None, ())]
+            return [NodeExecution(0, 0, 0, 0, 0, None, ())]
         busiest = inputs[0] if len(inputs[0]) > 1 else max(inputs, key=len)
         ready = max([self.runs[runs[0]].released for runs in inputs if len(runs) == 1], default=0)
         times = sorted(max(self.runs[execution].released, ready) for execution in busiest)
         if nodes[index].role is NodeRole.LEAVES_LOOP:
             times = times[-1:]
-        return [Run(time, time, time, time, 0, None, ()) for time in times]
+        return [NodeExecution(time, time, time, time, 0, None, ()) for time in times]
 
     def _link(self, node_order: list[int], only_runs: list[int]) -> None:
         links, link_starts = self._links, self._link_starts
@@ -218,7 +218,7 @@ def _nodes_on_cycles(
                 trail[producer] = iter(inputs[producer])
 
 
-def _recorded_runs(node: Node, trace: Trace) -> list[Run]:
+def _recorded_runs(node: Node, trace: Trace) -> list[NodeExecution]:
     """The runs of a node. Their time is that of its kernels and copies, or else of the host."""
     starts, durations, ops, op_indexes = (
         trace.events.starts,
@@ -229,7 +229,11 @@ def _recorded_runs(node: Node, trace: Trace) -> list[Run]:
     if len(node.events) == 1:
         (event,) = node.events
         start, end = starts[event], starts[event] + durations[event]
-        return [Run(start, end, start, end, end - start, ops[op_indexes[event]].kind, node.events)]
+        return [
+            NodeExecution(
+                start, end, start, end, end - start, ops[op_indexes[event]].kind, node.events
+            )
+        ]
     on_host: list[_Record] = []
     on_device: list[_Record] = []
     for event in node.events:
@@ -239,7 +243,7 @@ def _recorded_runs(node: Node, trace: Trace) -> list[Run]:
     on_host.sort()
     if not on_device:
         return [
-            Run(start, end, start, end, end - start, kind, (event,))
+            NodeExecution(start, end, start, end, end - start, kind, (event,))
             for start, end, kind, event in on_host
         ]
     on_device.sort()
@@ -257,6 +261,8 @@ def _recorded_runs(node: Node, trace: Trace) -> list[Run]:
         kind = Kind.KERNEL if any(record[2] is Kind.KERNEL for record in work) else work[0][2]
         launch = on_host[position][3] if on_host and share else None
         runs.append(
-            Run(issued, released, start, end, length(covered), kind, [r[3] for r in work], launch)
+            NodeExecution(
+                issued, released, start, end, length(covered), kind, [r[3] for r in work], launch
+            )
         )
     return runs

@@ -1,0 +1,1 @@
+"""What most analyses use: the choice of ops, their time totals, and units."""
