@@ -21,7 +21,7 @@ from costwire.readers import (
     write_delimited,
     write_tfrecords,
 )
-from costwire.readers._tfrecord import _header
+from costwire.readers._formats.frames import _header
 from support.demo import Node, nested, record, varint
 from support.traces import event_file, run_of, tagged, written
 

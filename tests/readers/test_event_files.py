@@ -19,7 +19,8 @@ from costwire.protos import (
     TensorShapeProto,
     XSpace,
 )
-from costwire.readers import Record, _tfrecord, iter_load, write_events
+from costwire.readers import Record, iter_load, write_events
+from costwire.readers._formats import frames
 from support.reference import installed, shared
 from support.traces import event_file, run_of, tagged, written
 
@@ -151,8 +152,8 @@ def test_images_are_not_checksummed(monkeypatch):
         summary(0, "y", "images", b"1", b"1", bytes(5000)),
         tagged(0, RUNS[0]),
     )
-    sizes, crc32c = [], _tfrecord.crc32c
-    monkeypatch.setattr(_tfrecord, "crc32c", lambda data: sizes.append(len(data)) or crc32c(data))
+    sizes, crc32c = [], frames.crc32c
+    monkeypatch.setattr(frames, "crc32c", lambda data: sizes.append(len(data)) or crc32c(data))
     assert cw.load(data).message == RUNS[0]
     assert max(sizes) == cw.size(tagged(0, RUNS[0]))
 

@@ -7,7 +7,7 @@ import pytest
 
 import costwire as cw
 from costwire.readers import read_tfrecords, write_tfrecords
-from costwire.readers._crc32c import crc32c
+from costwire.readers._formats.crc32c import crc32c
 from support.reference import shared
 from support.traces import written
 

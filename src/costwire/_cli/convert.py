@@ -15,10 +15,10 @@ from .._trace.file_labels import FileLabels
 from .._trace.sources import has_own_steps
 from ..export._textual import write_textual
 from ..readers import write_delimited, write_events
-from ..readers._marks import with_loss_marked
+from ..readers._formats.frames import Writable
+from ..readers._provenance import with_loss_marked
 from ..readers._reader import Reader
 from ..readers._record import Entry
-from ..readers._streams import Writable
 from . import answer, inputs, output
 from .progress import progress
 

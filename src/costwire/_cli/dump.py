@@ -14,9 +14,9 @@ from .._notes import Note
 from ..export._raw import raw_lines
 from ..export._textual import write_textual
 from ..readers._file_bytes import FileBytes, open_file
+from ..readers._formats.frames import Writable
 from ..readers._reader import Reader
 from ..readers._record import Entry
-from ..readers._streams import Writable
 from . import inputs
 from .progress import progress
 

@@ -10,7 +10,7 @@ from typing import Any, TextIO, TypeVar
 from .. import Error, Message
 from .._notes import printable
 from ..protos import by_name
-from ..readers._identify import FORMATS
+from ..readers._detect.identify import FORMATS
 from ..readers._inputs import RawInput
 from ..readers._reader import Reader
 from ..readers._record import Entry, Meter

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from .. import Error
 from ..export._output import check_writable, descriptor_named_by, whole_file
 from ..export._overwriting import is_lost_by_replacing, recording_format
-from ..readers._streams import Writable
+from ..readers._formats.frames import Writable
 
 
 def add_argument(parser: argparse.ArgumentParser) -> None:

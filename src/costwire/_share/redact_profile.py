@@ -28,8 +28,8 @@ from .._trace.xspace.op_work import known_accesses
 from .._trace.xspace.plane import KEPT_STEP, MODULE, WHOLE_NUMBER, WORK_DETAILS, Plane, stat_names
 from .._wire import LEN, VARINT, append_varint
 from ..protos import XEvent, XEventMetadata, XLine, XPlane, XSpace, XStat, XStatMetadata
-from ..readers._marks import KeptStep, Marks, Window, marks_in, with_marks
-from ..readers._record import MARK, Entry
+from ..readers._provenance import KeptStep, Provenance, StepWindow, provenance_in, with_provenance
+from ..readers._record import PROVENANCE_NAME, Entry
 from .known_words import is_op_type
 from .profile_texts import Texts
 from .redact_hlo import redacted_hlo
@@ -88,7 +88,7 @@ def redacted_profile(entry: Entry, names: StandIns) -> bytes:
     remarks = chain(items(entry, "errors"), items(entry, "warnings"))
     losses = {LOSS_REMARK for remark in remarks if remark.startswith(LOSS_REMARK)}
     rest = XSpace(hostnames=tuple(map(names.word, hosts)), warnings=tuple(losses))
-    out.write(encode(with_marks(rest, _marks(marks_in(planes), names))))
+    out.write(encode(with_provenance(rest, _marks(provenance_in(planes), names))))
     return out.getvalue()
 
 
@@ -109,7 +109,7 @@ def _plane_copies(planes: list[XPlane], data: bytes, names: StandIns) -> list[_P
     copies = [
         _PlaneCopy(plane, data, lines, texts, numbers)
         for plane, lines in zip(planes, lines_by_plane(data))
-        if plane.name != MARK
+        if plane.name != PROVENANCE_NAME
     ]
     # A step has a range of correlation ids, so these must keep their order.
     for id in sorted(set[int]().union(*(copy.correlation_ids() for copy in copies))):
@@ -151,15 +151,15 @@ def _encoded_events(events: Columns[_Template]) -> bytes:
     return bytes(out)
 
 
-def _marks(marks: Marks, names: StandIns) -> Marks:
-    def window(own: Window) -> Window:
-        return Window(start_ps=own.start_ps, end_ps=own.end_ps, device=names.device(own.device))
+def _marks(marks: Provenance, names: StandIns) -> Provenance:
+    def window(own: StepWindow) -> StepWindow:
+        return StepWindow(start_ps=own.start_ps, end_ps=own.end_ps, device=names.device(own.device))
 
     def step(own: KeptStep) -> KeptStep:
         windows = tuple(map(window, own.windows))
         return KeptStep(number=names.count(own.number), wall_ps=own.wall_ps, windows=windows)
 
-    return Marks(
+    return Provenance(
         is_redacted=True,
         whole_until_ns=marks.whole_until_ns,
         steps=tuple(map(step, marks.steps)),

@@ -28,7 +28,7 @@ from .._trace.xspace.memory import memory_times_for
 from .._trace.xspace.plane import KEPT_STEP, MODULE
 from .._trace.xspace.profile import HOST_START, Profile, Thread
 from ..protos import XEvent, XPlane, XSpace, XStat, XStatMetadata
-from ..readers._marks import KeptStep, Marks, Window, with_marks
+from ..readers._provenance import KeptStep, Provenance, StepWindow, with_provenance
 from ..readers._record import Entry
 from ..wire import iter_fields
 
@@ -48,7 +48,7 @@ def trimmed_profile(
     if not any(step.number == number for step in trace.steps):
         return None, others
     trimmer = _Trimmer(profile, entry.content, number)
-    marks = Marks(
+    marks = Provenance(
         is_redacted=bool(profile.marks and profile.marks.is_redacted),
         whole_until_ns=0 if trace.lacks_events else None,
         steps=tuple(map(trimmer.kept_step, trimmer.steps)),
@@ -57,7 +57,7 @@ def trimmed_profile(
     )
     planes = _trimmed_planes(entry, trimmer)
     texts: Any = {name: tuple(items(entry, name)) for name in ("errors", "warnings", "hostnames")}
-    return with_marks(XSpace(planes=planes, **texts), marks), others
+    return with_provenance(XSpace(planes=planes, **texts), marks), others
 
 
 def _trimmed_planes(entry: Entry, trimmer: _Trimmer) -> tuple[XPlane, ...]:
@@ -164,7 +164,7 @@ class _Trimmer:
     def kept_step(self, step: Step) -> KeptStep:
         origin = self._profile.origin
         windows = [
-            Window(start_ps=start + origin, end_ps=end + origin, device=device)
+            StepWindow(start_ps=start + origin, end_ps=end + origin, device=device)
             for device, own in {**step.device_windows, "": step.windows}.items()
             for start, end in own
         ]

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Union
 
 from .. import Error, Message
 from .._limits import changed_limits, current_limits
-from ..readers._inputs import PATHS, Inputs, Part
+from ..readers._inputs import PATHS, InputFile, Inputs
 from ..readers._reader import Reader, ReadLog
 from ..readers._record import CHROME_FORMAT, Entry, IdentifiedFile, Meter
 from .model import Content
@@ -116,7 +116,7 @@ class _Job:
             step = redactor.step(step)
         return reader, BestContent(requirements, step, self.makers)
 
-    def read_separately(self, round: _Round, part: Part) -> _Outcome:
+    def read_separately(self, round: _Round, part: InputFile) -> _Outcome:
         reader, found = self.start()
         return _read_part(self, reader, found, round, part), reader.log, found
 
@@ -133,7 +133,7 @@ def collect(
     job = _Job(inputs, requirements, makers, step, tag)
     reader, found = job.start()
 
-    def read_round(round: _Round, parts: list[Part]) -> Iterator[_Postponed]:
+    def read_round(round: _Round, parts: list[InputFile]) -> Iterator[_Postponed]:
         if executor and not job.how.redactor:
             outcomes = _on_executor(job, round, parts, executor)
         else:
@@ -157,7 +157,7 @@ def collect_in_order(
     job = _Job(inputs, requirements, makers, step, tag)
     reader, found = job.start()
 
-    def read_round(round: _Round, parts: list[Part]) -> Iterator[_Postponed]:
+    def read_round(round: _Round, parts: list[InputFile]) -> Iterator[_Postponed]:
         return (_read_part(job, reader, found, round, part) for part in parts)
 
     return _read_rounds(job, reader, found, read_round)
@@ -176,9 +176,9 @@ def _read_rounds(
     job: _Job,
     reader: Reader,
     found: BestContent,
-    read_round: Callable[[_Round, list[Part]], Iterator[_Postponed]],
+    read_round: Callable[[_Round, list[InputFile]], Iterator[_Postponed]],
 ) -> Collected:
-    waiting = {_ROUNDS[0]: reader.parts(job.how.inputs)}
+    waiting = {_ROUNDS[0]: reader.input_files(job.how.inputs)}
     has_original = False
     for round in _ROUNDS:
         is_needless = found.outranks(round.content) or (round.is_for_chrome_traces and has_original)
@@ -203,7 +203,7 @@ def _read_rounds(
 
 
 def _read_part(
-    job: _Job, reader: Reader, found: BestContent, round: _Round, part: Part
+    job: _Job, reader: Reader, found: BestContent, round: _Round, part: InputFile
 ) -> _Postponed:
     postponed: _Postponed = None
 
@@ -224,7 +224,7 @@ def _read_part(
 
 
 def _on_executor(
-    job: _Job, round: _Round, parts: list[Part], executor: Executor
+    job: _Job, round: _Round, parts: list[InputFile], executor: Executor
 ) -> Iterator[_Outcome]:
     remote = job.without_inputs()
     futures: deque[Future[_Outcome] | None] = deque()
@@ -239,14 +239,16 @@ def _on_executor(
             future.cancel()
 
 
-def _submitted(job: _Job, round: _Round, part: Part, executor: Executor) -> Future[_Outcome] | None:
+def _submitted(
+    job: _Job, round: _Round, part: InputFile, executor: Executor
+) -> Future[_Outcome] | None:
     if (portable := _portable(part)) is None:
         return None
     unique = os.urandom(8)  # Dask gives equal calls one result, and merging changes a result
     return executor.submit(partial(_run, job, round, portable, current_limits()._asdict(), unique))
 
 
-def _portable(part: Part) -> Part | None:
+def _portable(part: InputFile) -> InputFile | None:
     """The part as another process can read it, or None if it must be read here.
 
     A stream cannot be sent, and a decoded message takes longer to send than to read.
@@ -258,6 +260,6 @@ def _portable(part: Part) -> Part | None:
     return part if isinstance(part.input, (bytes, bytearray)) else None
 
 
-def _run(job: _Job, round: _Round, part: Part, in_force: dict[str, Any], _: bytes) -> _Outcome:
+def _run(job: _Job, round: _Round, part: InputFile, in_force: dict[str, Any], _: bytes) -> _Outcome:
     with changed_limits(**in_force):
         return job.read_separately(round, part)

@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
 from .. import Message, protos
-from ..readers._candidates import MEMORY_LOG_NAMES, PROGRAM
+from ..readers._message_types import MEMORY_LOG_NAMES, PROGRAM
 from ..readers._record import Entry, TypeFilter
 from .model import Content, Trace
 from .requirements import Data, Requirements

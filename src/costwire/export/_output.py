@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from errno import EACCES, EISDIR, ENOENT, EROFS
 from typing import BinaryIO
 
-from ..readers._streams import Writable
+from ..readers._formats.frames import Writable
 
 _DESCRIPTOR_FOLDERS = ("/dev/fd", "/proc/self/fd", "/proc/thread-self/fd")
 _MOST_LINKS = 40

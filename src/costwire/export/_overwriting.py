@@ -8,10 +8,10 @@ from itertools import zip_longest
 
 from .. import DecodeError, Error, ParseError, iter_decode, protos
 from ..readers import read_tfrecords
-from ..readers._chrome_trace import is_chrome_trace
+from ..readers._detect.identify import identify
 from ..readers._file_bytes import FileBytes, open_file
-from ..readers._identify import identify
-from ..readers._record import CHROME_FORMAT, MARK, Entry, ReadOptions
+from ..readers._formats.chrome import is_chrome_trace
+from ..readers._record import CHROME_FORMAT, PROVENANCE_NAME, Entry, ReadOptions
 from ._trace_events import EXPORT_STARTS
 
 _DAMAGED = "damaged"
@@ -80,4 +80,4 @@ def _is_marked_profile(entry: Entry) -> bool:
     """A trimmed or redacted profile has a mark."""
     if entry.cls is not protos.XSpace:
         return False
-    return MARK in iter_decode(protos.XSpace, entry.encoded(), "planes.name")
+    return PROVENANCE_NAME in iter_decode(protos.XSpace, entry.encoded(), "planes.name")

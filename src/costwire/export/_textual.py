@@ -10,9 +10,9 @@ from math import isfinite
 from .. import Message, unknown_fields
 from .._notes import Note, counted
 from ..protojson._write import as_json, json_pieces
-from ..readers._listing import LABELS, TYPE_COMMENT
+from ..readers._formats.frames import Writable
+from ..readers._formats.listing import LABELS, TYPE_COMMENT
 from ..readers._record import Record
-from ..readers._streams import Writable
 from ..text._write import text_pieces
 from ..wire import iter_fields
 

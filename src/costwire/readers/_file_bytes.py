@@ -12,7 +12,7 @@ from typing import Any
 from .._buffers import Readable, read_some, read_up_to
 from .._limits import current_limits, raised_by
 from ._diagnose import DamageError, TooLargeError
-from ._tfrecord import HEADER, starts_with_record
+from ._formats.frames import HEADER, starts_with_record
 
 HEAD_SIZE = 1 << 16
 _GZIP_MAGIC = b"\x1f\x8b\x08"

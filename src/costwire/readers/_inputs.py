@@ -1,30 +1,55 @@
-"""Turning what the user named into a flat list of parts, such as the files in a directory."""
+"""The inputs that a user can give, and the notes about the files in a directory that are skipped.
+
+A skipped file can hold anything, even passwords. So the terminal shows its name but none of its
+content, and a written file says only how many were skipped.
+"""
 
 from __future__ import annotations
 
 import errno
 import io
 import os
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, Union
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple, Protocol, Union
 
+from .. import protos
 from .._buffers import Readable, checked_view
-from .._errors import Error, clipped, type_name
-from .._message import Message
-from .._notes import Note, counted, listed
-from ._foreign import ForeignMessage, is_foreign
-from ._record import Loaded
-from ._skipped import Skipped
+from .._errors import DecodeError, Error, ParseError, clipped, quoted, type_name
+from .._message import Message, full_name
+from .._notes import Importance, Note, counted, listed
+from ._diagnose import AdvisedError, TooLargeError, WrongTypeError
+from ._file_bytes import open_file
+from ._message_types import PROGRAM, PROGRAM_REFUSAL
+from ._record import Entry, IdentifiedFile, Loaded
 
 PATHS = (str, os.PathLike)
 BUFFERS = (bytes, bytearray, memoryview)
+
+
+class ForeignMessage(Protocol):
+    @property
+    def DESCRIPTOR(self) -> Any: ...
+
+    def SerializeToString(self) -> bytes: ...
+
 
 RawInput = Union[str, "os.PathLike[str]", bytes, bytearray, memoryview, Readable, ForeignMessage]
 Input = Union[RawInput, Message, Loaded]
 Inputs = Union[Input, Iterable[Input]]
 
+_MOST_NOTES = 10
+_TRACE_NAME = re.compile(
+    r"tfevents|\.trace\.json|^(?!saved_model|keras_metadata|fingerprint).*\.pb(?:\.gz)?$"
+)
+_TRACE_WORDS = re.compile(
+    rb"(?i)(?:step|dev|node)_?stats|node_?name|cost_?graph|compute_?cost|op_?performance"
+    rb"|planes\W*[\[{]|traceEvents|proto-message|LOG_MEMORY"
+)
 
-class Part(NamedTuple):
+
+class InputFile(NamedTuple):
     """One input that can be read by itself."""
 
     input: Input
@@ -41,51 +66,7 @@ class Part(NamedTuple):
         return isinstance(self.input, (*BUFFERS, Message, Loaded)) or is_foreign(self.input)
 
 
-def list_parts(
-    inputs: Inputs, skipped: list[Skipped], notes: list[Note]
-) -> tuple[list[Part], str | None]:
-    """Return the parts, and "directory", "several" or None for how they were named."""
-    given = _as_list(inputs)
-    if len(given) == 1 and not (isinstance(given[0], PATHS) and os.path.isdir(given[0])):
-        return [Part(given[0])], None
-    # These are imported here, as one file needs neither and the start must be quick.
-    from ._copies import without_copies, without_side_files
-    from ._dumps import dump_notes
-    from ._runs import newest_event_files, newest_runs
-
-    parts: list[Part] = []
-    for number, item in enumerate(given, 1):
-        if not isinstance(item, PATHS):
-            name = getattr(item, "name", None) if hasattr(item, "read") else None
-            parts.append(Part(item, name if isinstance(name, str) else f"input {number}"))
-        elif os.path.isdir(path := os.fspath(item)):
-            found = list(_files_below(path, path if len(given) > 1 else "", skipped))
-            found = without_side_files(found, skipped)
-            parts += newest_event_files(without_copies(newest_runs(found), found, skipped))
-        else:
-            os.stat(path)  # report a mistyped name before reading the other files
-            parts.append(Part(path, path))
-    parts = without_side_files(parts, skipped)
-    notes += dump_notes(part.input for part in parts if isinstance(part.input, str))
-    if len(given) == 1:
-        return parts, "directory"
-    notes += _repeated_file_notes(parts)
-    return parts, "several"
-
-
-def _repeated_file_notes(parts: list[Part]) -> list[Note]:
-    names: dict[str, list[str]] = {}
-    for path in (part.input for part in parts if isinstance(part.input, str)):
-        names.setdefault(os.path.realpath(path), []).append(path)
-    repeated = [first for first, *others in names.values() if others]
-    if not repeated:
-        return []
-    text = "Named more than once, and counted each time: {}."
-    count = counted(len(repeated), "file")
-    return [Note(text.format(listed(repeated, "and")), shareable=text.format(count))]
-
-
-def _as_list(inputs: Any) -> list[Input]:
+def as_list(inputs: Any) -> list[Input]:
     is_several = isinstance(inputs, Iterable) and not _is_one_input(inputs)
     given = [_checked(each) for each in (inputs if is_several else [inputs])]
     if not given:
@@ -119,22 +100,83 @@ def _checked(value: Any) -> Any:
     return value
 
 
-def _files_below(root: str, prefix: str, skipped: list[Skipped]) -> Iterator[Part]:
-    def name(path: str) -> str:
-        return os.path.join(prefix, os.path.relpath(path, root))
+def is_foreign(value: object) -> bool:
+    is_like_one = hasattr(value, "SerializeToString") and hasattr(value, "DESCRIPTOR")
+    return is_like_one and not isinstance(value, type)
 
-    def skip(path: str, reason: str) -> None:
-        skipped.append(Skipped(name(path), reason))
 
-    paths = []
-    for folder, folders, names in os.walk(
-        root, onerror=lambda e: skip(e.filename, str(e.strerror))
+def identify_foreign(message: ForeignMessage, cls: type[Message] | None) -> IdentifiedFile:
+    """`cls` is the type that the user named, if any."""
+    given: str = message.DESCRIPTOR.full_name
+    name = given.replace("tensorboard.", "tensorflow.", 1)  # TensorBoard has a copy of the schema
+    if cls is None and name == f"xla.{PROGRAM}":
+        from ..protos._hlo import HloProto
+
+        cls = HloProto
+    elif cls is None:
+        try:
+            cls = protos.by_name(name)
+        except Error:
+            advice = "declare it, and pass the class as type="
+            raise Error(f"costwire has no message {quoted(given)}; {advice}") from None
+    elif full_name(cls) not in (given, name):
+        raise Error(f"this is {quoted(given)}, not {quoted(full_name(cls))}")
+    return IdentifiedFile((cls,), iter([Entry(cls, message.SerializeToString())]), is_stream=False)
+
+
+class Skipped(NamedTuple):
+    name: str
+    reason: str
+    importance: Importance = Importance.DETAIL  # KEY if the file could have changed the answer
+
+
+def unreadable_file(name: str, path: str, error: Error | OSError) -> Skipped:
+    if isinstance(error, WrongTypeError) and error.problem == PROGRAM_REFUSAL[0]:
+        return Skipped(name, str(error), Importance.EXPECTED)
+    is_named_like_a_trace = bool(_TRACE_NAME.search(os.path.basename(name)))
+    is_unusable = is_named_like_a_trace and not isinstance(error, WrongTypeError)
+    is_damaged = isinstance(error, (DecodeError, OSError)) and not isinstance(error, TooLargeError)
+    if isinstance(error, ParseError):  # settings can open with the name of a field too
+        is_damaged = _has_words_of_a_trace(path)
+    may_be_a_trace = is_unusable or is_damaged
+    return Skipped(name, reason_for(error), Importance.KEY if may_be_a_trace else Importance.DETAIL)
+
+
+def _has_words_of_a_trace(path: str) -> bool:
+    with suppress(Error, OSError), open_file(path) as data:
+        return bool(_TRACE_WORDS.search(data.head.replace(b"\0", b"")))  # UTF-16 has those
+    return True
+
+
+def reason_for(error: Error | OSError) -> str:
+    """Only the problem of an `AdvisedError` is sure to quote nothing."""
+    if isinstance(error, OSError):
+        return error.strerror or "it cannot be opened"
+    if isinstance(error, AdvisedError):
+        return error.problem
+    if isinstance(error, DecodeError):
+        what = "malformed text" if isinstance(error, ParseError) else "damaged"
+        return f"it is {what}, or another kind of file; name it by itself to see more"
+    return "it is no trace, event file or log that costwire knows"
+
+
+def skipped_notes(skipped: list[Skipped]) -> list[Note]:
+    """The first note that is shown carries the count for them all."""
+    skipped = sorted(skipped, key=lambda file: file.importance.value)
+    shown = [file for file in skipped if file.importance is not Importance.EXPECTED]
+    count = f"Skipped {counted(len(shown), 'file')}" if shown else ""
+    if doubtful := sum(file.importance is Importance.KEY for file in shown):
+        count += f", of which {doubtful:,} may hold a trace that cannot be read"
+    # A dump has hundreds of files that are skipped for one reason.
+    expected = {f.reason: f for f in reversed(skipped) if f.importance is Importance.EXPECTED}
+    notes = []
+    for position, (name, reason, importance) in enumerate(
+        [*shown, *expected.values()][:_MOST_NOTES]
     ):
-        for path in (os.path.join(folder, name) for name in (*folders, *names)):
-            if os.path.isfile(path):
-                paths.append(path)
-            elif not os.path.isdir(path):  # reading a pipe could block for ever
-                skip(path, "not a regular file")
-            elif os.path.islink(path):
-                skip(path, "a link to a directory")
-    return (Part(path, name(path), root) for path in sorted(paths))
+        shareable = f"{count}." if count and not position else ""
+        is_loss = importance is Importance.KEY
+        notes.append(Note(f"Skipped {name}: {reason}.", None, importance, shareable, is_loss))
+    if others := shown[_MOST_NOTES:]:
+        names = listed([file.name for file in others], "and")
+        notes.append(Note(f"Also skipped {names}.", importance=others[0].importance, shareable=""))
+    return notes

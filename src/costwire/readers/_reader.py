@@ -1,32 +1,141 @@
-"""Reading files, streams and directories as one sequence of entries."""
+"""Reading files, streams and directories as one sequence of messages.
+
+`load` and `iter_load` are for users. The analyses use the `Reader` behind them, whose entries are
+not yet decoded.
+"""
 
 from __future__ import annotations
 
 import io
 import os
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from itertools import islice
-from typing import Any
+from typing import Any, overload
 
 from .. import protos
 from .._errors import Error, quoted
-from .._message import Message, class_schema
+from .._kept_limits import keeps_limits
+from .._message import M, Message, class_schema
 from .._notes import Importance, Note, listed
-from ._arrival import ShowsStream
-from ._candidates import PROGRAM, PROGRAM_REFUSAL, memory_log_types, trace_types
-from ._diagnose import AdvisedError, WrongTypeError, damage_like, problem_and_advice
+from ._detect.identify import FORMATS, ShowsStream, identify
+from ._diagnose import (
+    AdvisedError,
+    WrongTypeError,
+    damage_like,
+    problem_and_advice,
+    refusal_by_name,
+)
 from ._file_bytes import FileBytes, open_file
-from ._foreign import identify_foreign, is_foreign
-from ._identify import FORMATS, identify
-from ._inputs import BUFFERS, PATHS, Inputs, Part, list_parts
-from ._other_files import refusal_by_name
+from ._inputs import (
+    BUFFERS,
+    PATHS,
+    InputFile,
+    Inputs,
+    RawInput,
+    Skipped,
+    as_list,
+    identify_foreign,
+    is_foreign,
+    reason_for,
+    skipped_notes,
+    unreadable_file,
+)
+from ._message_types import PROGRAM, PROGRAM_REFUSAL, memory_log_types, trace_types
 from ._record import Entry, IdentifiedFile, Loaded, Meter, ReadOptions, Record, TypeFilter
-from ._skipped import Skipped, reason_for, skipped_notes, unreadable_file
 
 _MOST_LABELS = 1000
 
 ShouldRead = Callable[[IdentifiedFile], bool]
+
+
+@overload
+def load(
+    path: RawInput | Iterable[RawInput],
+    type: type[M],
+    *,
+    format: str | None = ...,
+    step: int | None = ...,
+    tag: str | None = ...,
+    salvage: bool = ...,
+) -> Loaded[M]: ...
+@overload
+def load(
+    path: RawInput | Iterable[RawInput],
+    type: type[Message] | str | None = ...,
+    *,
+    format: str | None = ...,
+    step: int | None = ...,
+    tag: str | None = ...,
+    salvage: bool = ...,
+) -> Loaded[Message]: ...
+def load(
+    path: RawInput | Iterable[RawInput],
+    type: type[Message] | str | None = None,
+    *,
+    format: str | None = None,
+    step: int | None = None,
+    tag: str | None = None,
+    salvage: bool = False,
+) -> Loaded:
+    """Read a file, a directory, a binary stream, bytes, a message of Google's runtime, or a list
+    of those, in any format.
+
+    Give `type` or `format` if they cannot be told from the content. `step` and `tag` pick from
+    an event file. With `salvage`, damage gives a note instead of an `Error`.
+    """
+    reader = Reader(type=type, format=format, step=step, tag=tag, salvage=salvage)
+    records = tuple(map(Entry.record, reader.entries(path)))
+    return Loaded(records, tuple(map(str, reader.notes)))
+
+
+@overload
+def iter_load(
+    path: RawInput | Iterable[RawInput],
+    type: type[M],
+    *,
+    format: str | None = ...,
+    step: int | None = ...,
+    tag: str | None = ...,
+    salvage: bool = ...,
+    on_note: Callable[[str], object] = ...,
+) -> Iterator[Record[M]]: ...
+@overload
+def iter_load(
+    path: RawInput | Iterable[RawInput],
+    type: type[Message] | str | None = ...,
+    *,
+    format: str | None = ...,
+    step: int | None = ...,
+    tag: str | None = ...,
+    salvage: bool = ...,
+    on_note: Callable[[str], object] = ...,
+) -> Iterator[Record[Message]]: ...
+@keeps_limits
+def iter_load(
+    path: RawInput | Iterable[RawInput],
+    type: type[Message] | str | None = None,
+    *,
+    format: str | None = None,
+    step: int | None = None,
+    tag: str | None = None,
+    salvage: bool = False,
+    on_note: Callable[[str], object] = warnings.warn,
+) -> Iterator[Record]:
+    """As `load`, one record at a time. Each note goes to `on_note`, by the end at the latest.
+
+    From a pipe, each record is yielded as soon as it has come and its type can be told.
+    """
+    reader = Reader(type=type, format=format, step=step, tag=tag, salvage=salvage, is_live=True)
+    told = 0
+    for entry in reader.entries(path):
+        for note in reader.notes[told:]:
+            on_note(str(note))
+        told = len(reader.notes)
+        yield entry.record()
+    for note in reader.notes[told:]:
+        on_note(str(note))
 
 
 class ReadLog:
@@ -96,15 +205,20 @@ class Reader:
         self._type_filter, self._has_own_steps = type_filter, has_own_steps
 
     def entries(self, inputs: Inputs) -> Iterator[Entry]:
-        for part in self.parts(inputs):
+        for part in self.input_files(inputs):
             yield from self.read(part)
         self.finish()
 
-    def parts(self, inputs: Inputs) -> list[Part]:
-        parts, self.log.format = list_parts(inputs, self.log.skipped, self.notes)
-        return parts
+    def input_files(self, inputs: Inputs) -> list[InputFile]:
+        given = as_list(inputs)
+        if len(given) == 1 and not (isinstance(given[0], PATHS) and os.path.isdir(given[0])):
+            return [InputFile(given[0])]
+        from ._directories import list_files  # imported here, so that one file starts quickly
 
-    def read(self, part: Part, should_read: ShouldRead | None = None) -> Iterator[Entry]:
+        self.log.format = "directory" if len(given) == 1 else "several"
+        return list_files(given, self.log.skipped, self.notes)
+
+    def read(self, part: InputFile, should_read: ShouldRead | None = None) -> Iterator[Entry]:
         """If there are several parts, `should_read` can leave one unread once it is identified."""
         entries = self._one_of_several(part, should_read) if part.name else self._only_part(part)
         for entry in self._meter.counting(entries) if self._meter else entries:
@@ -149,14 +263,14 @@ class Reader:
         steps = f"the steps are {listed(there, 'and')}" if there else "only event files have those"
         return f"nothing has {' and '.join(asked)}; {steps}"
 
-    def _only_part(self, part: Part) -> Iterator[Entry]:
+    def _only_part(self, part: InputFile) -> Iterator[Entry]:
         with ExitStack() as stack:
             file = _opened(stack, part, self._options, self._type_filter)
             self.log.is_stream, self.log.format = file.is_stream, file.format or None
             self.log.format_notes.update(dict.fromkeys(file.format_notes))
             yield from file.entries
 
-    def _one_of_several(self, part: Part, should_read: ShouldRead | None) -> Iterator[Entry]:
+    def _one_of_several(self, part: InputFile, should_read: ShouldRead | None) -> Iterator[Entry]:
         """Skip a file in a directory that cannot be identified. Other errors name the file."""
         options, type_filter = self._options._replace(notes=[]), self._type_filter
         if part.directory:  # here the user's type selects files, and is not forced on them
@@ -166,7 +280,11 @@ class Reader:
                 yield from self._named_entries(part, file, options.notes, should_read)
 
     def _opened_or_skipped(
-        self, stack: ExitStack, part: Part, options: ReadOptions, type_filter: TypeFilter | None
+        self,
+        stack: ExitStack,
+        part: InputFile,
+        options: ReadOptions,
+        type_filter: TypeFilter | None,
     ) -> IdentifiedFile | None:
         try:
             return _opened(stack, part, options, type_filter)
@@ -177,7 +295,11 @@ class Reader:
         return None
 
     def _named_entries(
-        self, part: Part, file: IdentifiedFile, notes: list[Note], should_read: ShouldRead | None
+        self,
+        part: InputFile,
+        file: IdentifiedFile,
+        notes: list[Note],
+        should_read: ShouldRead | None,
     ) -> Iterator[Entry]:
         if should_read and not should_read(file):
             return
@@ -196,7 +318,7 @@ class Reader:
         )
 
 
-def _with_file_name(entries: Iterator[Entry], part: Part) -> Iterator[Entry]:
+def _with_file_name(entries: Iterator[Entry], part: InputFile) -> Iterator[Entry]:
     try:
         for entry in entries:
             yield entry._replace(file=entry.file or part.name)
@@ -204,7 +326,7 @@ def _with_file_name(entries: Iterator[Entry], part: Part) -> Iterator[Entry]:
         raise _naming_file(error, part) from None
 
 
-def _naming_file(error: Error | OSError, part: Part) -> Exception:
+def _naming_file(error: Error | OSError, part: InputFile) -> Exception:
     if isinstance(error, OSError):  # it has the name already
         return error
     problem, advice = problem_and_advice(error)
@@ -212,7 +334,7 @@ def _naming_file(error: Error | OSError, part: Part) -> Exception:
 
 
 def _opened(
-    stack: ExitStack, part: Part, options: ReadOptions, type_filter: TypeFilter | None
+    stack: ExitStack, part: InputFile, options: ReadOptions, type_filter: TypeFilter | None
 ) -> IdentifiedFile:
     file = _identified_part(part, options, stack)
     if not type_filter and any(cls.__qualname__ == PROGRAM for cls in file.types):
@@ -223,7 +345,7 @@ def _opened(
     return file
 
 
-def _identified_part(part: Part, options: ReadOptions, stack: ExitStack) -> IdentifiedFile:
+def _identified_part(part: InputFile, options: ReadOptions, stack: ExitStack) -> IdentifiedFile:
     try:
         return _identified(part.input, options, stack)
     except (Error, OSError) as error:
@@ -249,7 +371,7 @@ def _identified(input: Any, options: ReadOptions, stack: ExitStack) -> Identifie
     return identify(FileBytes(input, 0, is_enough), options)
 
 
-def _unreadable_run(part: Part, error: Error | OSError) -> Iterator[Entry]:
+def _unreadable_run(part: InputFile, error: Error | OSError) -> Iterator[Entry]:
     reason = reason_for(error) if part.input else "its folder has no profile"
     raise AdvisedError(
         f"the newest run cannot be read: {reason}", "to read an older run, name its folder"

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from .._decode import decode
 from .._encode import encode
-from .._errors import DecodeError, Error, LimitError
+from .._errors import DecodeError, Error
 from .._message import Message
 from .._notes import Note, counted
-from ._candidates import PROGRAM, PROGRAM_REFUSAL
-from ._diagnose import DamageError, FileLimitError, WrongTypeError
+from ._diagnose import DamageError, WrongTypeError
+from ._message_types import PROGRAM, PROGRAM_REFUSAL
+from ._salvage import corrupt_message, salvage
 
 T = TypeVar("T")
 if TYPE_CHECKING:  # with a default, a bare `Loaded` is still a complete type
@@ -23,7 +24,7 @@ else:
     M_co = TypeVar("M_co", bound=Message, covariant=True)
 
 CHROME_FORMAT = "chrome"
-MARK = "costwire"  # the name of the plane or lane that `_marks` adds
+PROVENANCE_NAME = "costwire"  # the name of the plane or lane that `_marks` adds
 
 
 @dataclass(frozen=True)
@@ -98,18 +99,17 @@ class Entry(NamedTuple):
         return Record(self.message(), self.step, self.tag, self.time, self.file, self.is_whole)
 
     def corrupt(self, error: DecodeError) -> DamageError:
-        """Turn an error from decoding this entry into one that names it and gives advice."""
-        problem, advice = f"{self.describe()}: {error}", ""
-        if not isinstance(error, LimitError):
-            from ._salvage import salvage_advice  # which imports this module
+        """Turn an error from decoding this entry into one that names the entry and gives advice."""
+        return corrupt_message(self.cls, self.content, error, self._description(), self.file)
 
-            before = self.content[: error.offset + 1]
-            advice = salvage_advice(self.cls, before, "--salvage reads what comes before")
-            problem = f"corrupt {problem}"
-        kind = FileLimitError if isinstance(error, LimitError) else DamageError
-        return kind(problem, advice, offset=error.offset, path=error.path, file=self.file)
+    def salvaged(self, notes: list[Note]) -> Entry | None:
+        """Decode as much as comes before any damage. Return None if nothing can be kept."""
+        message, is_whole = salvage(self.cls, self.content, self._description(), notes)
+        if message is None:
+            return None
+        return self._replace(content=message, is_whole=is_whole)
 
-    def describe(self) -> str:
+    def _description(self) -> str:
         place = "" if self.offset is None else f" in the record at byte {self.offset}"
         return self.cls.__qualname__ + place
 

@@ -22,9 +22,9 @@ from .. import protos
 from .._errors import Error
 from .._iterate import iter_decode
 from .._notes import Note, counted, listed
+from ._detect.identify import peek
 from ._file_bytes import open_file
-from ._identify import peek
-from ._inputs import Part
+from ._inputs import InputFile
 from ._record import IdentifiedFile
 
 _ANY_HOST = ""  # of a profile whose name has no host
@@ -32,17 +32,17 @@ _PROFILE = re.compile(r"(?:(.*)\.(?:xplane\.pb|trace\.json)|perfetto_trace\.json
 _DATE = re.compile(r"[0-9]{4}(?:[-_][0-9]{2}){5}")
 YEAR_2001_NS = 10**18
 
-_Runs = dict[Path, list[Part]]  # by the run's folder
+_Runs = dict[Path, list[InputFile]]  # by the run's folder
 
 
-def newest_runs(parts: list[Part]) -> list[Part]:
+def newest_runs(parts: list[InputFile]) -> list[InputFile]:
     """`parts` were found in one directory. Those that are in no run stay."""
     by_folder: defaultdict[Path, _Runs] = defaultdict(dict)
     for part in parts:
         if run := run_of(part):
             by_folder[run.parent].setdefault(run, []).append(part)
-    newest: dict[Part, Path] = {}
-    older: dict[Part, Path] = {}
+    newest: dict[InputFile, Path] = {}
+    older: dict[InputFile, Path] = {}
     for folder, runs in by_folder.items():
         for part, run, is_newest in _profiles(folder, runs):
             (newest if is_newest else older)[part] = run
@@ -55,7 +55,7 @@ def newest_runs(parts: list[Part]) -> list[Part]:
     ]
 
 
-def run_of(part: Part) -> Path | None:
+def run_of(part: InputFile) -> Path | None:
     """None also if the user named the run's own folder."""
     if not isinstance(part.input, str):
         return None
@@ -63,14 +63,14 @@ def run_of(part: Part) -> Path | None:
     return run if run.parts[-3:-1] == ("plugins", "profile") and run != searched else None
 
 
-def _profiles(folder: Path, runs: _Runs) -> list[tuple[Part, Path, bool]]:
+def _profiles(folder: Path, runs: _Runs) -> list[tuple[InputFile, Path, bool]]:
     """Each profile and its run, and whether that is the newest run of its host."""
     hosts = {run: _hosts(run, parts) for run, parts in runs.items()}
     in_order = _newest_first({run: list(own) for run, own in hosts.items() if own})
     if in_order and (failed := _newer_empty_run(folder, in_order[0])):
         sample = runs[in_order[0]][0]
         name = os.path.join(os.path.dirname(os.path.dirname(str(sample.name))), failed.name, "")
-        hosts[failed] = {Part(b"", name, sample.directory): _ANY_HOST}
+        hosts[failed] = {InputFile(b"", name, sample.directory): _ANY_HOST}
         in_order.insert(0, failed)
     found, seen, together = [], set[str](), _recorded_together(in_order, hosts)
     for run in in_order:
@@ -81,7 +81,7 @@ def _profiles(folder: Path, runs: _Runs) -> list[tuple[Part, Path, bool]]:
     return found
 
 
-def _recorded_together(in_order: list[Path], hosts: dict[Path, dict[Part, str]]) -> list[Path]:
+def _recorded_together(in_order: list[Path], hosts: dict[Path, dict[InputFile, str]]) -> list[Path]:
     """The newest run, and those that overlap it. A process names its folder by when it stops."""
     if len(in_order) < 2:
         return in_order
@@ -95,7 +95,7 @@ def _recorded_together(in_order: list[Path], hosts: dict[Path, dict[Part, str]])
     return [newest, *takewhile(overlaps, older)]
 
 
-def _hosts(run: Path, parts: list[Part]) -> dict[Part, str]:
+def _hosts(run: Path, parts: list[InputFile]) -> dict[InputFile, str]:
     """The host of each profile. If a dated run has no file with a usual name, any may be one."""
     names = {part: _PROFILE.fullmatch(os.path.basename(str(part.name))) for part in parts}
     hosts = {part: found[1] or _ANY_HOST for part, found in names.items() if found}
@@ -120,13 +120,13 @@ def _date(run: Path) -> str:
     return found[0].replace("-", "_") if found else ""
 
 
-def _recorded_ns(part: Part) -> int:
+def _recorded_ns(part: InputFile) -> int:
     """When a profile began, by the dates inside it, or else when its file was written."""
     dates = _dates(part, lambda data: [*dates_in(data), *line_dates_in(data)])
     return min(dates, default=os.stat(str(part.input)).st_mtime_ns)
 
 
-def _dates(part: Part, read: Callable[[bytes], list[int]]) -> list[int]:
+def _dates(part: InputFile, read: Callable[[bytes], list[int]]) -> list[int]:
     with suppress(Error, OSError), open_file(str(part.input)) as data:
         return read(data.read_one_message())
     return []
@@ -166,19 +166,19 @@ class _EventFile(NamedTuple):
     first: float  # the times of its run metadata
     last: float
     labels: set[tuple[int | None, str | None]]  # their steps and tags
-    part: Part
+    part: InputFile
 
 
-def newest_event_files(parts: list[Part]) -> list[Part]:
+def newest_event_files(parts: list[InputFile]) -> list[InputFile]:
     """An event file is of an older run if a later one in its folder has any of its steps again.
 
     Workers write the same steps too, but at the same time.
     """
-    by_folder: defaultdict[str, list[Part]] = defaultdict(list)
+    by_folder: defaultdict[str, list[InputFile]] = defaultdict(list)
     for part in parts:
         if "tfevents" in os.path.basename(str(part.name)):
             by_folder[os.path.dirname(str(part.name))].append(part)
-    older: set[Part] = set()
+    older: set[InputFile] = set()
     for in_folder in (found for found in by_folder.values() if len(found) > 1):
         written: dict[object, float] = {}  # for each label, when the last file with it began
         read = (peek(str(part.input), partial(_event_file, part)) for part in in_folder)
@@ -194,7 +194,7 @@ def newest_event_files(parts: list[Part]) -> list[Part]:
     return [part._replace(note=part.note or note) for part in parts if part not in older]
 
 
-def _event_file(part: Part, file: IdentifiedFile) -> _EventFile | None:
+def _event_file(part: InputFile, file: IdentifiedFile) -> _EventFile | None:
     times, labels = [], set()
     for entry in file.entries:
         times.append(entry.time or 0)

@@ -6,14 +6,13 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from .._decode import decode, tag_at
-from .._errors import CutOffError, DecodeError
+from .._errors import CutOffError, DecodeError, LimitError
 from .._message import Message
 from .._notes import Note, listed, loss
 from .._wire import scan_field
 from ..wire import length_header_at
-from ._candidates import PROGRAM
-from ._diagnose import damage_like
-from ._record import Entry
+from ._diagnose import DamageError, FileLimitError, damage_like
+from ._message_types import PROGRAM
 
 # These messages are lists, so their first items are useful alone. Half of a node would mislead.
 _LISTS = {
@@ -47,7 +46,7 @@ def check_not_cut_off(cls: type[Message], data: bytes) -> None:
     if error is None:
         return
     if not isinstance(error, CutOffError) and data[pos:] != b"\r\n":
-        raise Entry(cls, data).corrupt(error)
+        raise corrupt_message(cls, data, error, cls.__qualname__)
     path = ".".join(_cut(cls, data, 0).path)
     if data[pos:] in _LINE_BREAKS:
         cause = f"is cut off, or had a line break added, at byte {pos}"
@@ -56,6 +55,18 @@ def check_not_cut_off(cls: type[Message], data: bytes) -> None:
     advice = salvage_advice(cls, data, "--salvage reads the complete nodes before that")
     problem = f"the {cls.__qualname__} {cause}"
     raise damage_like(error)(problem, advice, offset=len(data), path=path)
+
+
+def corrupt_message(
+    cls: type[Message], data: bytes, error: DecodeError, description: str, file: str | None = None
+) -> DamageError:
+    """Turn an error from decoding `data` into one that names the message and gives advice."""
+    problem = f"{description}: {error}"
+    if isinstance(error, LimitError):
+        return FileLimitError(problem, offset=error.offset, path=error.path, file=file)
+    advice = salvage_advice(cls, data[: error.offset + 1], "--salvage reads what comes before")
+    problem = f"corrupt {problem}"
+    return DamageError(problem, advice, offset=error.offset, path=error.path, file=file)
 
 
 def _whole_fields(data: bytes, pos: int) -> tuple[int, dict[int, int], DecodeError | None]:
@@ -86,16 +97,20 @@ def salvage_advice(cls: type[Message], before_damage: bytes, advice: str) -> str
     return "the names of its events are lost with the rest, so copy or record it again"
 
 
-def salvage(entry: Entry, notes: list[Note]) -> Entry | None:
-    """Decode the entry, or what comes before its damage. None if nothing can be kept."""
-    cls, data = entry.cls, entry.content
+def salvage(
+    cls: type[Message], data: bytes, description: str, notes: list[Note]
+) -> tuple[Message | None, bool]:
+    """Decode as much of `data` as comes before any damage.
+
+    Return the message, or None if nothing can be kept, and whether all its times were kept.
+    """
     message = _decoded(cls, data)
     if not isinstance(message, DecodeError):
-        return entry._replace(content=message)
+        return message, True
     if cls.__qualname__ not in _LISTS:
-        text = f"Skipped a corrupt {entry.describe()}"
+        text = f"Skipped a corrupt {description}"
         notes.append(loss(f"{text}: {message}.", shareable=f"{text}."))
-        return None
+        return None, False
     cut, cause = _cut(cls, data, 0), f"is cut off at byte {len(data)}"
     message = _decoded(cls, cut.kept)
     if isinstance(message, DecodeError):
@@ -106,10 +121,10 @@ def salvage(entry: Entry, notes: list[Note]) -> Entry | None:
     kept = (
         f"Kept what is complete before byte {cut.offset}; lost {lost} and whatever followed{later}."
     )
-    what = f"The {entry.describe()}"
+    what = f"The {description}"
     notes.append(loss(f"{what} {cause}. {kept}", shareable=f"{what} is damaged. {kept}"))
     is_whole = data[cut.offset :] in _LINE_BREAKS or not lost.startswith(_WITH_TIMES)
-    return entry._replace(content=message, is_whole=is_whole)
+    return message, is_whole
 
 
 def _decoded(cls: type[Message], data: bytes) -> Message | DecodeError:

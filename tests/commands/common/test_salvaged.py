@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import costwire as cw
 from costwire import analysis
-from costwire.readers._marks import Marks, Window, with_marks
+from costwire.readers._provenance import Provenance, StepWindow, with_provenance
 from costwire.testing import messages
 from support.odd_traces import busy_profiles
 from support.reference import DATA, EXAMPLE
@@ -82,8 +82,8 @@ def test_salvage_is_advised_only_where_it_works(run, save):
     assert (advised[0], any(advised)) == (False, True)
 
 
-@given(busy_profiles(), messages(Marks), st.integers(0, 10**8))
+@given(busy_profiles(), messages(Provenance), st.integers(0, 10**8))
 def test_any_marks_give_sound_times(space, marks, end):
-    steps = [cw.replace(own, windows=[*own.windows, Window(end_ps=end)]) for own in marks.steps]
-    result = analysis.why(with_marks(space, cw.replace(marks, steps=steps)))
+    steps = [cw.replace(own, windows=[*own.windows, StepWindow(end_ps=end)]) for own in marks.steps]
+    result = analysis.why(with_provenance(space, cw.replace(marks, steps=steps)))
     assert min(vars(result.breakdown).values()) >= 0

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..._notes import Note
 from ...protos import DeviceStepStats, NodeExecStats
-from ...readers._record import MARK, Entry
+from ...readers._record import PROVENANCE_NAME, Entry
 from .. import cost_models, graphs
 from ..fields import groups, items
 from ..model import Content, Graph, Kind, Trace
@@ -95,7 +95,7 @@ def _build(step: Sequence[Entry], requirements: Requirements) -> Trace:
     trace.notes[_REPEATED_LANE] = len(with_ops) - len(set(with_ops))
     if not times.records:
         return trace
-    if not entry.is_whole or any(header.device == MARK for _, header, _ in lanes):
+    if not entry.is_whole or any(header.device == PROVENANCE_NAME for _, header, _ in lanes):
         trace.note_lost_events()
     origin = times.finish(entry.step, graphs.partition_nodes(entry, ("name", "op")))
     memory.finish(entry.step, origin)

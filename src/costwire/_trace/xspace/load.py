@@ -12,7 +12,7 @@ from operator import attrgetter
 from ... import DecodeError, replace
 from ..._limits import current_limits
 from ..._notes import Note, detail, listed
-from ...readers._record import MARK, Entry, Meter
+from ...readers._record import PROVENANCE_NAME, Entry, Meter
 from ..fields import items
 from ..model import Process
 from ..requirements import Requirements
@@ -118,10 +118,10 @@ def _load_planes(entry: Entry, all_lines: list[list[Line]], requirements: Requir
     wanted = stat_names(requirements, with_links=has_several_planes or has_xla)
     start_ns = profile_start_ns(_timestamps(all_lines), (Plane(own, wanted) for own in outlines))
     marks = None
-    if not entry.is_whole or any(outline.name == MARK for outline in outlines):
-        from ...readers._marks import marks_in  # few profiles have any
+    if not entry.is_whole or any(outline.name == PROVENANCE_NAME for outline in outlines):
+        from ...readers._provenance import provenance_in  # few profiles have any
 
-        marks = marks_in(outlines)
+        marks = provenance_in(outlines)
         if not entry.is_whole:
             marks = replace(marks, whole_until_ns=marks.whole_until_ns or 0)
         start_ns = marks.start_ns if marks.steps else start_ns

@@ -6,7 +6,7 @@ from array import array
 from collections import defaultdict
 
 from ..._notes import detail, warning
-from ...readers._marks import KeptStep, Marks
+from ...readers._provenance import KeptStep, Provenance
 from ..clock import LONGEST_US
 from ..events import OUTSIDE_STEPS, UNCOUNTED
 from ..intervals import Interval, union
@@ -22,7 +22,7 @@ _LOST_STEPS = warning(
 )
 
 
-def set_kept_steps(profile: Profile, marks: Marks) -> None:
+def set_kept_steps(profile: Profile, marks: Provenance) -> None:
     """A trimmed profile lists its steps, as finding them again would need the other steps."""
     trace, column = profile.trace, profile.trace.events.steps
     for _, own in [*profile.having(Role.OP), *profile.having(Role.RUNTIME)]:
@@ -45,7 +45,7 @@ def _step(kept: KeptStep, origin: int) -> Step:
     return Step(kept.number, wall, windows.pop("", ()), windows)
 
 
-def drop_lost_steps(profile: Profile, marks: Marks) -> None:
+def drop_lost_steps(profile: Profile, marks: Provenance) -> None:
     """Move the events of the steps that may have lost some out of the steps.
 
     Work can end after its step's mark, so a step is whole only if a later one's work has begun.

@@ -15,7 +15,7 @@ from .event_types import EventType, Role
 from .plane import KEPT_STEP, Program
 
 if TYPE_CHECKING:
-    from ...readers._marks import Marks
+    from ...readers._provenance import Provenance
 
 HOST_START = "host start"  # a column for events whose start is by a device's own clock
 
@@ -107,7 +107,7 @@ class Thread:
 
 
 class Profile:
-    def __init__(self, start_ns: int, marks: Marks | None) -> None:
+    def __init__(self, start_ns: int, marks: Provenance | None) -> None:
         self.trace = Trace(Content.PROFILE, resolution=1)
         self.threads: list[Thread] = []
         self.start_ns, self.marks = start_ns, marks

@@ -10,7 +10,7 @@ from .._message import Message
 from .._notes import listed
 from ._diagnose import AdvisedError
 
-LABEL = "__LOG_MEMORY__"  # on each line of a memory log
+LOG_LABEL = "__LOG_MEMORY__"  # on each line of a memory log
 PROGRAM = "HloProto"  # only the analyses read it, as only a part of it is declared
 PROGRAM_REFUSAL = (
     "this is a program that XLA compiled (HloProto), which has no times",

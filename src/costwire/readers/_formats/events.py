@@ -11,16 +11,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .. import protos
-from .._decode import decode
-from .._encode import encode
-from .._errors import DecodeError, Error
-from .._notes import Importance, Note, counted, listed
-from ._frames import SoundFrames
-from ._record import Entry, ReadOptions, Record
-from ._salvage import salvage
-from ._streams import Frame, Writable
-from ._tfrecord import write_tfrecords
+from ... import protos
+from ..._decode import decode
+from ..._encode import encode
+from ..._errors import DecodeError, Error
+from ..._notes import Importance, Note, counted, listed
+from .._record import Entry, ReadOptions, Record
+from .frames import CheckedFrames, Frame, Writable, write_tfrecords
 
 FILE_VERSION = "brain.Event:"
 
@@ -81,7 +78,7 @@ def _event(record: Record, position: int) -> protos.Event:
     )
 
 
-def all_events(frames: SoundFrames) -> Iterator[Entry]:
+def all_events(frames: CheckedFrames) -> Iterator[Entry]:
     for frame in frames:
         if frames.check(frame):
             entry = Entry(protos.Event, frame.body, offset=frame.offset)
@@ -97,7 +94,7 @@ def _outline(frame: Frame, only: tuple[str, ...]) -> Any:
         return None
 
 
-def run_metadata_entries(frames: SoundFrames, options: ReadOptions) -> Iterator[Entry]:
+def run_metadata_entries(frames: CheckedFrames, options: ReadOptions) -> Iterator[Entry]:
     only = _OUTLINE_TO_CONVERT if options.is_converting else _OUTLINE
     tags: set[str] = set()  # only the first summary of a tag has to name its plugin
     left_out: Counter[str] = Counter()
@@ -113,7 +110,7 @@ def run_metadata_entries(frames: SoundFrames, options: ReadOptions) -> Iterator[
     options.notes.extend(_closing_notes(left_out, has_runs, frames.count))
 
 
-def _may_have_runs(outline: Any, frame: Frame, frames: SoundFrames, tags: set[str]) -> bool:
+def _may_have_runs(outline: Any, frame: Frame, frames: CheckedFrames, tags: set[str]) -> bool:
     """This also checks the checksum of any event that is, or could have been, a run."""
     values = outline.summary.value if outline and outline.summary else ()
     if not outline or outline.tagged_run_metadata or any(_is_run(v, tags) for v in values):
@@ -143,7 +140,7 @@ def _closing_notes(left_out: Counter[str], has_runs: bool, event_count: int) -> 
 
 def _runs_in(frame: Frame, tags: set[str], options: ReadOptions) -> list[Entry]:
     entry = Entry(protos.Event, frame.body, offset=frame.offset)
-    sound = salvage(entry, options.notes) if options.salvage else entry
+    sound = entry.salvaged(options.notes) if options.salvage else entry
     if sound is None:
         return []
     event: Any = sound.message()

@@ -10,14 +10,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from .. import protos
-from .._errors import Error, ParseError
-from .._message import Message
-from ..protojson._parse import from_tree, read_tree
-from ..protojson._scalars import Number, expected
-from ..text._common import located
-from ..text._parse import first_field_name, parse
-from ._record import Entry, IdentifiedFile
+from ... import protos
+from ..._errors import Error, ParseError
+from ..._message import Message
+from ...protojson._parse import from_tree, read_tree
+from ...protojson._scalars import Number, expected
+from ...text._common import located
+from ...text._parse import first_field_name, parse
+from .._record import Entry, IdentifiedFile
 
 # The header that the text format's specification defines.
 TYPE_COMMENT = "# proto-message: "

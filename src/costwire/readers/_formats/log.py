@@ -6,20 +6,20 @@ import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timezone
 
-from .._errors import ParseError, quoted
-from .._message import Message
-from .._notes import Note, counted, detail, loss, unknown_name_notes
-from ..text._parse import parse_block
-from ._candidates import LABEL, MEMORY_LOG_NAMES, memory_log_types
-from ._diagnose import damage_like
-from ._record import Entry, ReadOptions
+from ..._errors import ParseError, quoted
+from ..._message import Message
+from ..._notes import Note, counted, detail, loss, unknown_name_notes
+from ...text._parse import parse_block
+from .._diagnose import damage_like
+from .._message_types import LOG_LABEL, MEMORY_LOG_NAMES, memory_log_types
+from .._record import Entry, ReadOptions
 
 # C++ puts this before debug output so that no program will parse it.
 DEBUG_MARKER = r"goo\.gle/[a-z]+"
 
 # The label alone is not enough: a log may hold the grep command that searches for it.
-_RECORD = re.compile(rf"{LABEL}(?:(?<=\] {LABEL})|(?=\s+MemoryLog))")
-_OPENING = re.compile(rf"{LABEL}\s*(\w*)\s*(\{{?)\s*(?:{DEBUG_MARKER})?")
+_RECORD = re.compile(rf"{LOG_LABEL}(?:(?<=\] {LOG_LABEL})|(?=\s+MemoryLog))")
+_OPENING = re.compile(rf"{LOG_LABEL}\s*(\w*)\s*(\{{?)\s*(?:{DEBUG_MARKER})?")
 _TIME = re.compile(
     r"[IWEF]0000 00:00:(?P<epoch>\d{9,11}\.\d{1,9})"
     r"|(?:(?P<year>\d{4})-|\b[IWEF](?P<glog_year>\d{4})?)(?P<month>\d\d)-?(?P<day>\d\d)[ T]"
@@ -34,7 +34,7 @@ _UNRECORDED_YEAR = 1972  # the first with a 29 February
 def has_record(text: str) -> bool:
     """Tell whether any line is a record. The label inside a quoted string does not count."""
     end = 0
-    while (label := text.find(LABEL, end)) >= 0:
+    while (label := text.find(LOG_LABEL, end)) >= 0:
         start, end = text.rfind("\n", 0, label) + 1, text.find("\n", label) + 1 or len(text)
         quotes = re.sub(r"\\.", "", text[start:label]).count('"')
         if _RECORD.match(text, label) and quotes % 2 == 0:
@@ -130,7 +130,7 @@ class _LogReader:
 
     def malformed(self, error: ParseError) -> None:
         if not self.options.salvage:
-            problem = f"malformed {LABEL} line: {error}"
+            problem = f"malformed {LOG_LABEL} line: {error}"
             raise damage_like(error)(problem, "--salvage skips such lines")
         self.first_error = self.first_error or error
         self.errors += 1
@@ -149,7 +149,7 @@ class _LogReader:
             what = f"a trace printed from line {self.printed_trace}"
             notes.append(Note(f"Left out {what}; --from text or json reads it."))
         if not self.has_records and not self.errors and not self.unfinished:
-            notes.append(Note(f"The file has no {LABEL} lines."))
+            notes.append(Note(f"The file has no {LOG_LABEL} lines."))
         notes.extend(unknown_name_notes(self.skipped))
         if self.lacks_year:
             notes.append(
@@ -158,7 +158,7 @@ class _LogReader:
 
     def ends_inside_a_prefix(self) -> bool:
         last, usual = (
-            re.sub(r"[\d ]+", "0", text) for text in (self.last_line, self.last_prefix + LABEL)
+            re.sub(r"[\d ]+", "0", text) for text in (self.last_line, self.last_prefix + LOG_LABEL)
         )
         return bool(self.last_line.strip()) and usual.startswith(last)
 

@@ -10,14 +10,14 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import IO, NoReturn
 
-from .. import protojson  # noqa: F401 - before its modules, or two threads can deadlock
-from .._limits import current_limits, raised_by
-from ._candidates import LABEL, memory_log_types
-from ._diagnose import TooLargeError
-from ._documents import identify_document, may_be_document, opens_as_message, refuse_text
-from ._file_bytes import HEAD_SIZE, FileBytes, check_fits_one_message
-from ._memory_log import has_record, memory_log_entries
-from ._record import IdentifiedFile, ReadOptions
+from ... import protojson  # noqa: F401 - before its modules, or two threads can deadlock
+from ..._limits import current_limits, raised_by
+from .._diagnose import TooLargeError
+from .._file_bytes import HEAD_SIZE, FileBytes, check_fits_one_message
+from .._formats.log import has_record, memory_log_entries
+from .._formats.text import identify_document, may_be_document, opens_as_message, refuse_text
+from .._message_types import LOG_LABEL, memory_log_types
+from .._record import IdentifiedFile, ReadOptions
 
 _LINE = re.compile(r".*\n|.+")
 
@@ -36,7 +36,7 @@ def identify_text(data: FileBytes, options: ReadOptions) -> IdentifiedFile:
     size = lines_dropped = 0
     # A log can run on for long before its first record, so the search goes to the end.
     for block in _blocks(text, may_be_one_line=is_message, is_live=data.is_live and not is_message):
-        if not (is_document or kept or LABEL in block):
+        if not (is_document or kept or LOG_LABEL in block):
             lines_dropped += block.count("\n")
             continue
         kept.append(block)

@@ -1,7 +1,8 @@
-"""Marks inside a message, which say that it is only a part of a recording, or a redacted one.
+"""A message's provenance: whether it was trimmed, redacted or salvaged, stored in the message.
 
-A profile gets an extra plane, and step stats get an extra lane. Both have the name `MARK` and no
-events, so other tools pass over them. Users store these files, so the fields here never change.
+A profile stores it in an extra plane. Step stats get an extra lane, which means that they were
+salvaged. The plane and the lane are called `PROVENANCE_NAME` and have no events, so other tools
+ignore them. Users keep these files, so the fields here must never change.
 """
 
 from __future__ import annotations
@@ -12,12 +13,12 @@ from typing import Any
 
 from .. import BOOL, INT64, STRING, DecodeError, Message, decode, encode, protos, replace
 from .._declare import field, message, repeated
-from ._record import MARK, Entry
+from ._record import PROVENANCE_NAME, Entry
 
 
-@message("costwire.Window")
-class Window(Message):
-    """When a step ran, counted from `Marks.start_ns`."""
+@message("costwire.StepWindow")
+class StepWindow(Message):
+    """When a step ran, counted from `Provenance.start_ns`."""
 
     start_ps: int = field(1, INT64)
     end_ps: int = field(2, INT64)
@@ -28,11 +29,11 @@ class Window(Message):
 class KeptStep(Message):
     number: int = field(1, INT64)
     wall_ps: int = field(2, INT64)
-    windows: tuple[Window, ...] = repeated(3, Window)
+    windows: tuple[StepWindow, ...] = repeated(3, StepWindow)
 
 
-@message("costwire.Marks")
-class Marks(Message):
+@message("costwire.Provenance")
+class Provenance(Message):
     """The value of the plane's only stat."""
 
     is_redacted: bool = field(1, BOOL)
@@ -44,21 +45,21 @@ class Marks(Message):
     had_other_steps: bool = field(5, BOOL)
 
 
-def marks_in(planes: Iterable[protos.XPlane]) -> Marks:
+def provenance_in(planes: Iterable[protos.XPlane]) -> Provenance:
     for plane in planes:
-        if plane.name == MARK and plane.stats:
+        if plane.name == PROVENANCE_NAME and plane.stats:
             with suppress(DecodeError):
-                return decode(Marks, plane.stats[0].bytes_value or b"")
-    return Marks()
+                return decode(Provenance, plane.stats[0].bytes_value or b"")
+    return Provenance()
 
 
-def with_marks(space: protos.XSpace, marks: Marks) -> protos.XSpace:
+def with_provenance(space: protos.XSpace, marks: Provenance) -> protos.XSpace:
     plane = protos.XPlane(
-        name=MARK,
+        name=PROVENANCE_NAME,
         stats=(protos.XStat(metadata_id=1, bytes_value=encode(marks)),),
         stat_metadata={1: protos.XStatMetadata(id=1, name="marks")},
     )
-    recorded_planes = (other for other in space.planes if other.name != MARK)
+    recorded_planes = (other for other in space.planes if other.name != PROVENANCE_NAME)
     return replace(space, planes=(*recorded_planes, plane))
 
 
@@ -68,8 +69,8 @@ def with_loss_marked(entry: Entry) -> Entry:
         return entry
     content: Any = entry.message()
     if entry.cls is protos.XSpace:
-        marks = marks_in(content.planes)
-        content = with_marks(content, replace(marks, whole_until_ns=marks.whole_until_ns or 0))
+        marks = provenance_in(content.planes)
+        content = with_provenance(content, replace(marks, whole_until_ns=marks.whole_until_ns or 0))
     elif entry.cls is protos.StepStats:
         content = _with_lane(content)
     elif entry.cls is protos.RunMetadata and content.step_stats:
@@ -78,4 +79,6 @@ def with_loss_marked(entry: Entry) -> Entry:
 
 
 def _with_lane(stats: protos.StepStats) -> protos.StepStats:
-    return replace(stats, dev_stats=(*stats.dev_stats, protos.DeviceStepStats(device=MARK)))
+    return replace(
+        stats, dev_stats=(*stats.dev_stats, protos.DeviceStepStats(device=PROVENANCE_NAME))
+    )

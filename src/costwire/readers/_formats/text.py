@@ -1,4 +1,8 @@
-"""Working out whether a text is in text format or JSON, and which message it holds."""
+"""Reading messages in text format or JSON, when the file need not say which type they have.
+
+People capture such text from a program's output, so it can be mixed with log lines, and a loop can
+have printed several messages into one file.
+"""
 
 from __future__ import annotations
 
@@ -7,21 +11,20 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 
-from .._errors import Error, ParseError, quoted
-from .._message import Message, present_fields
-from .._notes import Note, counted, detail, unknown_name_notes
-from ..protojson._names import json_name
-from ..protojson._parse import from_tree, read_tree
-from ..text._common import UnknownNameError
-from ..text._parse import first_field_name, parse
-from ._candidates import all_types, ambiguous, usual_types
-from ._chrome_trace import is_chrome_trace
-from ._diagnose import diagnose_text
-from ._file_bytes import HEAD_SIZE
-from ._listing import identify_json_listing, identify_text_listing, opens_json_listing
-from ._log_lines import LOG_LINE, without_log_lines
-from ._memory_log import DEBUG_MARKER
-from ._record import Entry, IdentifiedFile, ReadOptions
+from ..._errors import Error, ParseError, quoted
+from ..._message import Message, present_fields
+from ..._notes import Note, counted, detail, unknown_name_notes
+from ...protojson._names import json_name
+from ...protojson._parse import from_tree, read_tree
+from ...text._common import UnknownNameError
+from ...text._parse import first_field_name, parse
+from .._diagnose import diagnose_text
+from .._file_bytes import HEAD_SIZE
+from .._message_types import all_types, ambiguous, usual_types
+from .._record import Entry, IdentifiedFile, ReadOptions
+from .chrome import identify_chrome_trace, is_chrome_trace
+from .listing import identify_json_listing, identify_text_listing, opens_json_listing
+from .log import DEBUG_MARKER
 
 _Parse = Callable[[type[Message], "set[str] | None"], Message]
 
@@ -31,6 +34,32 @@ _JSON_OPENING = re.compile(r'\s*(?:\{|"(?:\s|\\[nrt])*\{)')
 _NEXT_JSON = re.compile(r'\}\n(?:[^\s"{}\[\],].*\n|\n){0,9}(?=\{)|^\}(?=\{)', re.MULTILINE)
 _STEP_STATS = re.compile(r"^[ \t]*step_stats \{", re.MULTILINE)
 _FIRST_KEY = re.compile(r'\{(?:\s|\\[nrt])*\\?"(\w+)\\?"')
+
+# The prefix of a log line from TensorFlow, Python or the like. No line of a message has one.
+_LOG_START = (
+    r"^(?:\[?\d{4}-\d\d-\d\d[ T]\d\d:\d\d|[IWEF]\d{4,8} \d\d:\d\d|[IWEF] \S+\.cc:\d+(?=\])"
+    r"|\[(?:DEBUG|INFO|WARN|WARNING|ERROR)(?=\])|(?:DEBUG|INFO|WARNING|ERROR)(?=:))"
+)
+LOG_LINE = re.compile(rf"{_LOG_START}.*", re.MULTILINE)
+# The prefix before a message that was itself logged.
+_PREFIX_OF_MESSAGE = re.compile(
+    rf"""{_LOG_START}(?::[\w.]*:|[^\]\n]*\] )(?=\{{$|[a-z][a-z_]*(?: \{{|: "))""", re.MULTILINE
+)
+# A line that cannot belong to a message, even to one that is cut off or has a typing error.
+_PROSE_LINE = re.compile(
+    r"""^(?:[a-z][^\s:{<"'#]* +[^\s:{<"'#\[]"""  # step 100, loss = 0.25
+    r"|[a-z]+: +\w+ +\w+ +\w"  # note: left out ...
+    r"|[A-Z]\w*\b(?! *[:{<])"  # Epoch 1/5
+    r"|[$/`=*])",
+    re.MULTILINE,
+)
+# A line that could be part of a message, in text format or JSON.
+_MESSAGE_LINE = re.compile(
+    r"""^[ \t]*(?:[{}<>\]"']|\[[ \t]*(?:\{|$)|goo\.gle/|[a-z_][a-z_0-9]* *(?:[{<]|: *(?! )"""
+    r"""(?:[{<\["'#]|$|[\w.+-]+(?: *(?:$|[#,;}>])| +[a-z_]+:)|.*[{}"])))""",
+    re.MULTILINE,
+)
+_NOT_A_COMMENT = re.compile(r"^[ \t]*[^#\s].*", re.MULTILINE)
 
 
 def opens_as_message(head: str) -> bool:
@@ -61,8 +90,6 @@ def identify_document(original: str, options: ReadOptions) -> IdentifiedFile:
         lines = counted(log_lines, "line")
         options.notes.append(detail(f"Skipped {lines} of other output around the message."))
     if options.format != "text" and is_chrome_trace(text):
-        from ._chrome_messages import identify_chrome_trace
-
         return identify_chrome_trace(text, options)
     skipped: set[str] | None = set() if options.salvage else None
     is_json = options.format == "json" if options.format else bool(_JSON_OPENING.match(text))
@@ -238,3 +265,25 @@ def _parse_text(text: str, cls: type[Message], skipped: set[str] | None) -> Mess
 
 def _parse_json(tree: object, cls: type[Message], skipped: set[str] | None) -> Message:
     return from_tree(cls, tree, skipped)
+
+
+def without_log_lines(text: str) -> tuple[str, int]:
+    """Return the text with the same line numbers, and the number of lines blanked.
+
+    Inside the message, only lines with a log prefix are blanked. Before and after it, the lines
+    around those are blanked too, because one log entry can take several lines.
+    """
+    text = _PREFIX_OF_MESSAGE.sub(lambda prefix: " " * len(prefix[0]), text)
+    first = _MESSAGE_LINE.search(text)
+    if not first:
+        return text, 0
+    start, end = first.start(), len(text)
+    while not _MESSAGE_LINE.match(text, line := text.rfind("\n", 0, end) + 1):
+        end = line - 1
+    parts = _margin(text[:start]), LOG_LINE.subn("", text[start:end]), _margin(text[end:])
+    return "".join(part for part, _ in parts), sum(count for _, count in parts)
+
+
+def _margin(text: str) -> tuple[str, int]:
+    is_logged = LOG_LINE.search(text) or _PROSE_LINE.search(text)
+    return _NOT_A_COMMENT.subn("", text) if is_logged else (text, 0)

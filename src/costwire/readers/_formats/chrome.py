@@ -1,21 +1,36 @@
-"""Turning a Chrome trace back into the `StepStats` or `XSpace` that it was made from."""
+"""Turning a Chrome trace back into the message that it was made from.
+
+TensorFlow's `timeline.json` is made from a `StepStats`, and the profiler's `trace.json.gz` from an
+`XSpace`. Traces from other programs are refused.
+"""
 
 from __future__ import annotations
 
+import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import groupby
+from typing import Any, NamedTuple
 
-from .. import protos
-from .._errors import ParseError
-from .._notes import Note, counted, loss
-from ..text._parse import parse
-from ._chrome_trace import Arguments, ChromeTrace, Span, read_chrome_trace
-from ._diagnose import AdvisedError
-from ._marks import Marks, with_marks
-from ._memory_log import DEBUG_MARKER
-from ._record import CHROME_FORMAT, Entry, IdentifiedFile, ReadOptions
+from ... import protos
+from ..._errors import ParseError
+from ..._limits import too_deep
+from ..._notes import Note, counted, loss
+from ...text._common import located
+from ...text._parse import parse
+from .._diagnose import AdvisedError, DamageError, TooLargeError
+from .._record import CHROME_FORMAT, Entry, IdentifiedFile, ReadOptions
+from .log import DEBUG_MARKER
+
+_OPENING = re.compile(r'\s*(?:\{.*?"traceEvents"\s*:\s*\[|\[(?=\s*\{[^\]]*?"ph"\s*:))', re.DOTALL)
+_IN_A_STRING = re.compile(r'\s*"(?:\s|\\[nrt])*\{.*?\\"traceEvents\\"', re.DOTALL)
+_SEPARATOR = re.compile(r"\s*(,?)\s*")
+_SEARCHED = 1 << 16  # characters before the events
+_LATEST_US = 2**62 // 1000
+
+_EventArguments = tuple[tuple[str, str], ...]
 
 _PLANE_NAME = re.compile(r"/(?:host|device|custom):.*", re.DOTALL)
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -35,8 +50,149 @@ _CAPPED = loss("The profiler stops a Chrome trace at a million events, so the en
 _Snapshots = dict[tuple[str, str, int], dict[int, str]]  # by device, op and time; then by slot
 
 
+class _ChromeEvent(NamedTuple):
+    """An event with a duration. Times are in microseconds."""
+
+    process: str
+    thread: str
+    name: str
+    start: float
+    duration: float
+    arguments: _EventArguments
+    category: str
+
+
+class _ChromeTrace:
+    def __init__(self) -> None:
+        self.spans: list[_ChromeEvent] = []
+        self.snapshots: list[tuple[str, str, float, str]] = []  # process, tensor, time, its text
+        self.process_names: dict[str, str] = {}
+        self.thread_names: dict[tuple[str, str], str] = {}
+        self.unpaired = 0  # events that only begin or end something
+        self.is_whole = True
+        self._shared: dict[Any, Any] = {}  # equal values, of which a large trace has many
+
+    def add(self, event: Any) -> None:
+        """Raise `ValueError` or `TypeError` if the event is malformed."""
+        if type(event) is not dict:
+            raise TypeError
+        phase, name, arguments = (
+            event.get("ph"),
+            _text(event.get("name", "")),
+            event.get("args") or {},
+        )
+        process, thread = _text(event.get("pid")), _text(event.get("tid"))
+        if phase == "X":
+            pairs = tuple((_text(key), _text(value)) for key, value in dict(arguments).items())
+            texts = process, thread, name, pairs, _text(event.get("cat", ""))
+            process, thread, name, pairs, category = map(self._shared.setdefault, texts, texts)
+            times = _time(event.get("ts")), _time(event.get("dur", 0))
+            self.spans.append(_ChromeEvent(process, thread, name, *times, pairs, category))
+        elif phase == "M" and name == "process_name":
+            self.process_names[process] = _text(dict(arguments).get("name", ""))
+        elif phase == "M" and name == "thread_name":
+            self.thread_names[process, thread] = _text(dict(arguments).get("name", ""))
+        elif phase == "O" and event.get("cat") == "Tensor":
+            description = dict(dict(arguments).get("snapshot", ())).get("tensor_description", "")
+            self.snapshots.append((process, name, _time(event.get("ts")), _text(description)))
+        elif phase in ("B", "E"):
+            self.unpaired += 1
+
+    def covered_until(self) -> float:
+        """In a trace that is cut off, the time up to which every thread has its events.
+
+        The profiler names all threads first, and then lists the events of one after the other.
+        """
+        threads = [(span.process, span.thread) for span in self.spans]
+        last_starts = dict(zip(threads, (span.start for span in self.spans)))
+        if self.thread_names.keys() - last_starts.keys():
+            return 0
+        is_by_thread = sum(1 for _ in groupby(threads)) == len(last_starts)
+        return self.spans[-1].start if is_by_thread else min(last_starts.values())
+
+
+def is_chrome_trace(text: str) -> bool:
+    return bool(_OPENING.match(text, 0, _SEARCHED) or _IN_A_STRING.match(text, 0, _SEARCHED))
+
+
+def _read_trace(text: str, options: ReadOptions) -> _ChromeTrace:
+    """Events are parsed one at a time, as the whole tree would take ten times the text's size."""
+    trace = _ChromeTrace()
+    damage = _add_events(trace, text)
+    if damage is None:
+        return trace
+    reason, text, start = damage
+    problem = str(located(ParseError(f"the Chrome trace {reason}"), text, start))
+    if not options.salvage or not trace.spans:
+        advice = "--salvage reads the events before that" if trace.spans else ""
+        raise DamageError(problem, advice, offset=start)
+    options.notes.append(loss(f"Lost the rest of the file: {problem}."))
+    trace.is_whole = False
+    return trace
+
+
+def _add_events(trace: _ChromeTrace, text: str) -> tuple[str, str, int] | None:
+    """If there is damage, return what it is, the text that has it, and its offset."""
+    start = 0
+    try:
+        if text.lstrip().startswith('"'):  # json.dump(text, file) encodes a second time
+            text = json.loads(text)
+        for start, event in _events(text):  # noqa: B007 - the error below uses it
+            trace.add(event)
+    except json.JSONDecodeError as error:
+        return _reason(error, text), text, error.pos
+    except (TypeError, ValueError):
+        return "has a malformed event", text, start
+    except RecursionError:
+        raise TooLargeError(f"bad Chrome trace: {too_deep()}") from None
+    return None
+
+
+def _reason(error: json.JSONDecodeError, text: str) -> str:
+    is_cut_off = "}" not in text[error.pos :] or error.msg.startswith("Unterminated")
+    return "is cut off" if is_cut_off else f"is malformed ({error.msg})"
+
+
+def _events(text: str) -> Iterator[tuple[int, Any]]:
+    """Yield each event with its offset."""
+    opening, decoder = _OPENING.match(text, 0, _SEARCHED), json.JSONDecoder()
+    if not opening:
+        raise json.JSONDecodeError("Expecting a list of events", text, 0)
+    end = opening.end()
+    while (start := _next_event(text, end, opening)) is not None:
+        event, end = decoder.raw_decode(text, start)
+        yield start, event
+    if more := re.compile(r'"traceEvents"\s*:').search(text, end):
+        raise json.JSONDecodeError("a second trace follows the first", text, more.start())
+
+
+def _next_event(text: str, pos: int, opening: re.Match[str]) -> int | None:
+    """Where the event after `pos` starts, or None at the end of the list."""
+    gap: Any = _SEPARATOR.match(text, pos)
+    start: int = gap.end()
+    # The format lets a bare list go without its closing bracket.
+    if text.startswith("]", start) or (start == len(text) and opening[0].lstrip() == "["):
+        return None
+    if not gap[1] and pos != opening.end():
+        raise json.JSONDecodeError("Expecting ',' delimiter", text, start)
+    return start
+
+
+def _text(value: Any) -> str:
+    """Any JSON value as text that protobuf can hold, which half a surrogate pair is not."""
+    text = value if type(value) is str else "" if value is None else str(value)
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def _time(value: Any) -> float:
+    time: float = value if type(value) in (int, float) else float(value)
+    if not abs(time) < _LATEST_US:  # true for NaN too
+        raise ValueError
+    return time
+
+
 def identify_chrome_trace(text: str, options: ReadOptions) -> IdentifiedFile:
-    trace = read_chrome_trace(text, options)
+    trace = _read_trace(text, options)
     categories = Counter(span.category for span in trace.spans)
     names = [trace.process_names.get(id, "") for id in {span.process for span in trace.spans}]
     if not trace.spans and not trace.unpaired:
@@ -77,9 +233,9 @@ def _other_producer(categories: set[str]) -> str:
     return "costwire's own export" if is_export else "another program"
 
 
-def _steps(trace: ChromeTrace) -> Iterator[list[Span]]:
+def _steps(trace: _ChromeTrace) -> Iterator[list[_ChromeEvent]]:
     """People merge the timelines of several steps. One starts where a device starts afresh."""
-    step: list[Span] = []
+    step: list[_ChromeEvent] = []
     started: set[str] = set()
     busy_until = 0.0
     for span in sorted(trace.spans, key=lambda span: span.start):
@@ -93,7 +249,7 @@ def _steps(trace: ChromeTrace) -> Iterator[list[Span]]:
     yield step
 
 
-def _snapshots_by_op(trace: ChromeTrace) -> _Snapshots:
+def _snapshots_by_op(trace: _ChromeTrace) -> _Snapshots:
     found: _Snapshots = {}
     for process, tensor, time, description in trace.snapshots:
         device = trace.process_names.get(process, "").removesuffix(" Tensors")
@@ -104,7 +260,7 @@ def _snapshots_by_op(trace: ChromeTrace) -> _Snapshots:
 
 
 def _step_stats(
-    trace: ChromeTrace, spans: Iterable[Span], snapshots: _Snapshots
+    trace: _ChromeTrace, spans: Iterable[_ChromeEvent], snapshots: _Snapshots
 ) -> protos.StepStats:
     lanes: defaultdict[str, list[protos.NodeExecStats]] = defaultdict(list)
     for span in spans:
@@ -147,19 +303,21 @@ def _outputs(descriptions: dict[int, str]) -> Iterator[protos.NodeOutput]:
         yield protos.NodeOutput(slot=slot, tensor_description=description)
 
 
-def _profile_entry(trace: ChromeTrace) -> Entry:
+def _profile_entry(trace: _ChromeTrace) -> Entry:
     if not trace.is_whole:
         until = trace.covered_until()
     elif len(trace.spans) == _MOST_PROFILER_EVENTS:  # the profiler keeps those that start first
         until = max(span.start for span in trace.spans)
     else:
         return Entry(protos.XSpace, _xspace(trace))
-    space = with_marks(_xspace(trace), Marks(whole_until_ns=max(round(until * 1000), 0)))
+    from .._provenance import Provenance, with_provenance  # declaring its messages is slow
+
+    space = with_provenance(_xspace(trace), Provenance(whole_until_ns=max(round(until * 1000), 0)))
     return Entry(protos.XSpace, space, is_whole=False)
 
 
-def _xspace(trace: ChromeTrace) -> protos.XSpace:
-    by_process: defaultdict[str, defaultdict[str, list[Span]]] = defaultdict(
+def _xspace(trace: _ChromeTrace) -> protos.XSpace:
+    by_process: defaultdict[str, defaultdict[str, list[_ChromeEvent]]] = defaultdict(
         lambda: defaultdict(list)
     )
     for span in trace.spans:
@@ -167,7 +325,9 @@ def _xspace(trace: ChromeTrace) -> protos.XSpace:
     return protos.XSpace(planes=tuple(_plane(trace, *item) for item in by_process.items()))
 
 
-def _plane(trace: ChromeTrace, process: str, threads: dict[str, list[Span]]) -> protos.XPlane:
+def _plane(
+    trace: _ChromeTrace, process: str, threads: dict[str, list[_ChromeEvent]]
+) -> protos.XPlane:
     event_ids: dict[tuple[str, str], int] = {}  # by name and display name
     stat_ids: dict[str, int] = {}
 
@@ -179,7 +339,7 @@ def _plane(trace: ChromeTrace, process: str, threads: dict[str, list[Span]]) -> 
         return protos.XStat(metadata_id=id, str_value=value)
 
     @cache
-    def id_and_stats(name: str, arguments: Arguments) -> tuple[int, tuple[protos.XStat, ...]]:
+    def id_and_stats(name: str, arguments: _EventArguments) -> tuple[int, tuple[protos.XStat, ...]]:
         stats = dict(arguments)
         names = (stats.pop("long_name"), name) if "long_name" in stats else (name, "")
         if "annotation" in stats:  # the export drops this stat, which is the outermost annotation
@@ -187,7 +347,7 @@ def _plane(trace: ChromeTrace, process: str, threads: dict[str, list[Span]]) -> 
         id = event_ids.setdefault(names, len(event_ids) + 1)
         return id, tuple(stat(*item) for item in stats.items())
 
-    def event(span: Span, line_start: int) -> protos.XEvent:
+    def event(span: _ChromeEvent, line_start: int) -> protos.XEvent:
         id, stats = id_and_stats(span.name, span.arguments)
         offset, duration = _picoseconds(span.start - line_start), _picoseconds(span.duration)
         duration = 0 if duration == 1 else duration  # the export gives an instant one picosecond

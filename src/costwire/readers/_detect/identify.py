@@ -6,25 +6,30 @@ import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from io import BytesIO
 from typing import TypeVar
 
-from .. import protos
-from .._errors import DecodeError, Error
-from .._message import Message
-from .._notes import loss
-from ..wire import iter_fields
-from ._candidates import LABEL, PROGRAM
-from ._delimited import delimited_frames
-from ._detect import detect, spans_by_format
-from ._diagnose import AdvisedError, CutOffFileError, diagnose_binary, problem_and_advice
-from ._events import FILE_VERSION, all_events, run_metadata_entries
-from ._file_bytes import FileBytes, open_file
-from ._frames import SoundFrames, frame_entries
-from ._programs import is_program
-from ._record import Entry, IdentifiedFile, ReadOptions
-from ._salvage import check_not_cut_off, salvage
-from ._tfrecord import HEADER, starts_with_record, tfrecord_frames
-from ._type_score import TypeScore
+from ... import protos
+from ..._errors import DecodeError, Error
+from ..._message import Message
+from ..._notes import loss
+from ...wire import iter_fields
+from .._diagnose import AdvisedError, CutOffFileError, diagnose_binary, problem_and_advice
+from .._file_bytes import FileBytes, open_file
+from .._formats.events import FILE_VERSION, all_events, run_metadata_entries
+from .._formats.frames import (
+    FOOTER,
+    HEADER,
+    CheckedFrames,
+    delimited_frames,
+    frame_entries,
+    starts_with_record,
+    tfrecord_frames,
+)
+from .._message_types import LOG_LABEL, PROGRAM
+from .._record import Entry, IdentifiedFile, ReadOptions
+from .._salvage import check_not_cut_off
+from .binary import TypeScore, detect, is_program, ranges_by_format
 
 T = TypeVar("T")
 
@@ -33,9 +38,9 @@ FORMATS = ("binary", "delimited", "text", "json", "tfrecord", "log")
 # Binary protobuf is full of control bytes. This leaves out the ones that a log uses for colours
 # and progress bars, and the single NULs that UTF-16 text has.
 _CONTROL_BYTE = re.compile(rb"[\x01-\x06\x0e-\x1a\x1c-\x1f]|\0{4}")
-_LOG_RECORD = re.compile(rb"log_memory\.cc:\d+\] " + LABEL.encode())
+_LOG_RECORD = re.compile(rb"log_memory\.cc:\d+\] " + LOG_LABEL.encode())
 _TEXT_SAMPLE = 512
-_TEXT_SYNTAX = re.compile(rb'\A\s*(?:#.*\s*)*[A-Za-z_]\w*\s*[:{<]|":|' + LABEL.encode())
+_TEXT_SYNTAX = re.compile(rb'\A\s*(?:#.*\s*)*[A-Za-z_]\w*\s*[:{<]|":|' + LOG_LABEL.encode())
 _LONG_FIELD = re.compile(rb"\n[\x80-\xff]")  # how a binary trace starts
 _VERSION_FIELD = b"\x1a\x0d" + FILE_VERSION.encode()
 _MODULE = 1  # the number of `HloProto.hlo_module`
@@ -77,7 +82,7 @@ def _salvaged(entry: Entry, options: ReadOptions) -> Entry | None:
     is_all_or_nothing = entry.cls.__qualname__ == PROGRAM  # a part of one would mislead
     if is_all_or_nothing or not isinstance(entry.content, bytes):
         return entry
-    return salvage(entry, options.notes)
+    return entry.salvaged(options.notes)
 
 
 @contextmanager
@@ -100,7 +105,7 @@ def _identify_by_format(data: FileBytes, options: ReadOptions) -> IdentifiedFile
     if format in ("binary", "delimited"):
         return _identify_binary(data, [format], options)
     if format or _is_text(head):
-        from ._textual import identify_text  # imported here, as binary data needs no parser
+        from .text import identify_text  # imported here, as binary data needs no parser
 
         return identify_text(data, options)
     return _identify_binary(data, ["binary", "delimited"], options)
@@ -128,15 +133,15 @@ def _is_text(head: bytes) -> bool:
 
 def _identify_binary(data: FileBytes, formats: list[str], options: ReadOptions) -> IdentifiedFile:
     if not options.cls and "binary" in formats and is_program(data.head):
-        from ..protos._hlo import HloProto  # declaring it is slow
+        from ...protos._hlo import HloProto  # declaring it is slow
 
         return IdentifiedFile((HloProto,), _program(data, HloProto), False, "binary")
-    format, cls = detect(data.head, spans_by_format(data.head, formats), options)
+    format, cls = detect(data.head, ranges_by_format(data.head, formats), options)
     if format == "binary":
         return IdentifiedFile(
             (cls,), _bare_message(data, cls, options), is_stream=False, format=format
         )
-    frames = SoundFrames(delimited_frames(data.stream), options)
+    frames = CheckedFrames(delimited_frames(data.stream), options)
     return IdentifiedFile((cls,), frame_entries(cls, frames), is_stream=True, format=format)
 
 
@@ -154,7 +159,7 @@ def _bare_message(data: FileBytes, cls: type[Message], options: ReadOptions) -> 
         check_not_cut_off(cls, content)
     except DecodeError:
         if not TypeScore(
-            cls, data.head, spans_by_format(data.head, ["binary"])["binary"]
+            cls, data.head, ranges_by_format(data.head, ["binary"])["binary"]
         ).is_plausible:
             diagnose_binary(data.head)
         if not options.salvage:
@@ -164,8 +169,8 @@ def _bare_message(data: FileBytes, cls: type[Message], options: ReadOptions) -> 
 
 def _identify_tfrecord(data: FileBytes, options: ReadOptions) -> IdentifiedFile:
     head, cls = data.head, options.cls
-    layouts = spans_by_format(head, ["tfrecord"])
-    frames = SoundFrames(tfrecord_frames(data.stream), options)
+    layouts = ranges_by_format(head, ["tfrecord"])
+    frames = CheckedFrames(tfrecord_frames(data.stream), options)
     if not starts_with_record(head) or b"\r\n" in head:
         diagnose_binary(head)
     if not _holds_events(head, TypeScore(protos.Event, head, layouts["tfrecord"]), cls):
@@ -184,3 +189,45 @@ def _holds_events(head: bytes, score: TypeScore, cls: type[Message] | None) -> b
         return True
     # Any bytes fit `Event.graph_def`, so the first field must be a time, step, summary or trace.
     return cls in (None, protos.RunMetadata) and score.is_clean and head[HEADER.size] in b"\t\x10*B"
+
+
+class ShowsStream:
+    """Call it with a growing head. It says whether that reads as a stream with a whole record."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self._options = options
+        self._tried: dict[str, int] = {}
+
+    def __call__(self, head: bytes) -> bool:
+        records = _whole_records(head)
+        if records == self._tried:  # identifying is slow, and has had this evidence
+            return False
+        self._tried = records
+        file = self._identified(head)
+        if file is None:
+            return False
+        if file.format == "delimited" and not self._options.format:
+            # The start of one long message can look like a short record.
+            (spans,) = ranges_by_format(head, ["binary"]).values()
+            score = TypeScore(file.types[0], head, spans)
+            if score.is_clean and score.runs_past_end:
+                return False
+        return bool(records.get(file.format))
+
+    def _identified(self, head: bytes) -> IdentifiedFile | None:
+        try:
+            return identify(FileBytes(BytesIO(head)), self._options._replace(notes=[]))
+        except Error:
+            return None
+
+
+def _whole_records(head: bytes) -> dict[str, int]:
+    """For each format that has records, how many of them `head` would hold."""
+    spans = ranges_by_format(head, ["delimited", "tfrecord"])
+    tfrecords = sum(end + FOOTER.size <= len(head) for _, end in spans["tfrecord"])
+    return {
+        "delimited": sum(end <= len(head) for _, end in spans["delimited"]),
+        "tfrecord": tfrecords,
+        "events": tfrecords,
+        "log": head.count(LOG_LABEL.encode(), 0, head.rfind(b"\n") + 1),
+    }

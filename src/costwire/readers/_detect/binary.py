@@ -1,0 +1,352 @@
+"""Working out which message type binary data holds, and whether it is one message or a stream.
+
+Almost any bytes decode without an error, because unknown fields and strings accept anything. So
+the start of the file is scored as each type in each format. A score counts the fields that the type
+explains, and the signs that it is the wrong type.
+"""
+
+from __future__ import annotations
+
+import re
+from codecs import utf_8_decode
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from ... import protos
+from ..._decode import NOT_UTF8
+from ..._errors import CutOffError, DecodeError, Error
+from ..._field import Field
+from ..._kinds import STRING
+from ..._message import Message
+from ..._notes import Note
+from ..._plan import Plan, plan_for
+from ..._wire import LEN, MAX_LENGTH, scan_field, scan_length, scan_tag
+from ...wire import iter_fields
+from .._diagnose import DUMP_AS_PROTO, AdvisedError, DamageError, WrongTypeError, diagnose_binary
+from .._formats.frames import FOOTER, HEADER
+from .._message_types import all_types, ambiguous, usual_types
+from .._record import ReadOptions
+from .._salvage import salvage_advice
+
+ByteRanges = Sequence[tuple[int, int]]
+
+_SAMPLE_RECORDS = 64
+# How many different fields must fit to accept a usual type, to accept any other type, and to
+# accept a type without a note.
+_ENOUGH, _ENOUGH_IF_UNUSUAL, _BEYOND_DOUBT = 3, 4, 4
+_CERTAIN = 20  # no other message has so many fields in common with run metadata
+# How many fields must come before damage to salvage them without being told the type.
+_ENOUGH_TO_SALVAGE = 12
+
+_SAMPLE_FIELDS, _SAMPLE_DEPTH = 400, 100
+_CONTROL = re.compile(rb"[\0-\x1f]")
+
+# How many explained fields each sign of a wrong type cancels.
+_NEW_FIELD = 2  # counted once, since a newer TensorFlow sets it on every node
+_SET_AGAIN = 2  # legal, but writers do it only when files are joined
+_ODD_STRING = 6
+_WRONG_WIRE_TYPE = 8
+
+_Scanned = tuple[int, int, int]  # a field's tag, and its value's start and end
+
+# The field numbers that lead from a module to a computation, and on to its first instruction.
+_TO_INSTRUCTION = (3, 2)
+_NAME, _OPCODE = re.compile(rb"[\w.-]+"), re.compile(rb"[a-z][a-z-]+")
+_MOST_SKIPPED = 4  # fields before the one that is looked for
+
+
+class _Guess(NamedTuple):
+    """One way to read a file: a format, and the score of a message type in that format."""
+
+    format: str
+    score: TypeScore
+
+
+def ranges_by_format(head: bytes, formats: Sequence[str]) -> dict[str, ByteRanges]:
+    """For each format, the (start, end) that the first messages would have."""
+    return {
+        format: [(0, MAX_LENGTH)] if format == "binary" else list(_records(head, format))
+        for format in formats
+    }
+
+
+def detect(
+    head: bytes, layouts: Mapping[str, ByteRanges], options: ReadOptions
+) -> tuple[str, type[Message]]:
+    """Return the format and the message type, or raise if the content does not show them."""
+    if options.cls:
+        guesses = _guesses(head, layouts, [options.cls])
+        if all(score.damage or not score.explained for _, score in guesses):
+            _check_type(head, layouts, options.cls)
+        return _format_of(head, layouts, guesses), options.cls
+    best = _best_guesses(head, layouts)
+    if not best:
+        raise AdvisedError(
+            "this is no trace, event file or log that costwire knows",
+            "`costwire dump --raw` shows any protobuf, and --type names a message",
+        )
+    (format, score), *rivals = best
+    is_usual = score.cls is protos.RunMetadata or score.cls in usual_types()
+    is_thin = score.variety < (_ENOUGH if is_usual else _ENOUGH_IF_UNUSUAL)
+    if is_thin or any(rival.score.cls is not score.cls for rival in rivals):
+        if not score.is_clean:
+            diagnose_binary(head)
+        raise ambiguous([guess.score.cls for guess in best])
+    if score.damage and format != "tfrecord":  # a TFRecord's checksum gives a better error
+        _check_salvage(head if format == "binary" else None, score, score.damage, options.salvage)
+    if not is_usual or score.variety < _BEYOND_DOUBT:
+        text = f"Read as {score.cls.__qualname__}, which fits best; --type overrides."
+        options.notes.append(Note(text))
+    if rivals:
+        format = _format_of(head, layouts, _guesses(head, layouts, [score.cls]))
+    return format, score.cls
+
+
+def _best_guesses(head: bytes, layouts: Mapping[str, ByteRanges]) -> list[_Guess]:
+    runs = _guesses(head, layouts, [protos.RunMetadata])
+    for format, score in runs:
+        if score.is_clean and score.variety >= _CERTAIN:  # so the rest of the schema need not load
+            return [_Guess(format, score)]
+    rest = [cls for cls in usual_types() if cls is not protos.RunMetadata]
+    usual = runs + _guesses(head, layouts, rest)
+    best = _leaders([guess for guess in usual if guess.score.is_clean])
+    if len(best) > 1 or (best and best[0].score.variety >= _ENOUGH):
+        return best
+    others = _guesses(head, layouts, all_types()[len(usual_types()) :])
+    best = _leaders(
+        [guess for guess in usual if guess.score.is_plausible]
+        + [guess for guess in others if guess.score.is_clean and guess.score.variety]
+    )
+    damaged = _leaders(
+        [
+            guess
+            for guess in usual
+            if guess.score.variety >= _ENOUGH and guess.score.explained >= guess.score.doubt
+        ]
+    )
+    if best and not (damaged and damaged[0].score.explained > 2 * best[0].score.explained):
+        return best
+    diagnose_binary(head)
+    return [guess for guess in damaged if guess.score.explained == damaged[0].score.explained]
+
+
+def _check_type(head: bytes, layouts: Mapping[str, ByteRanges], cls: type[Message]) -> None:
+    """Raise if the data is clearly another type than the user's, rather than corrupt."""
+    for _, score in _guesses(head, layouts, usual_types()):
+        if score.is_clean and score.variety >= _BEYOND_DOUBT:
+            raise Error(f"this reads as {score.cls.__qualname__}, not as {cls.__qualname__}")
+
+
+def _check_salvage(
+    head: bytes | None, score: TypeScore, damage: DecodeError, salvage: bool
+) -> None:
+    """`head` is given if it is the start of one message."""
+    name, is_sure = score.cls.__qualname__, score.explained >= _ENOUGH_TO_SALVAGE
+    if not (salvage and is_sure):
+        advice = f"--salvage{'' if is_sure else f' --type {name}'} reads what comes before"
+        if head:
+            advice = salvage_advice(score.cls, head[: damage.offset + 1], advice)
+        problem = f"corrupt {name}, or another kind of file: {damage}"
+        raise DamageError(problem, advice, offset=damage.offset, path=damage.path)
+
+
+def _format_of(head: bytes, layouts: Mapping[str, ByteRanges], guesses: list[_Guess]) -> str:
+    """Choose the format, among guesses that all have one type."""
+
+    def is_whole(guess: _Guess) -> bool:
+        score, end = guess.score, layouts[guess.format][-1][1]
+        return not score.runs_past_end and (guess.format == "binary" or end <= len(head))
+
+    fitting = [guess for guess in guesses if guess.score.is_plausible]
+    if not fitting:
+        diagnose_binary(head)
+        # One message, unless a stream clearly explains more before its damage.
+        return max(
+            guesses, key=lambda guess: max(guess.score.explained - guess.score.doubt, _ENOUGH)
+        ).format
+    best = _leaders(
+        [guess for guess in fitting if guess.score.is_clean and is_whole(guess)] or fitting
+    )
+    if len(best) > 1:
+        name = best[0].score.cls.__qualname__
+        problem = f"this reads as one {name} and as a stream"
+        raise AdvisedError(problem, "say --from binary or delimited")
+    return best[0].format
+
+
+def _guesses(
+    head: bytes, layouts: Mapping[str, ByteRanges], types: Sequence[type[Message]]
+) -> list[_Guess]:
+    return [_Guess(name, TypeScore(cls, head, layouts[name])) for cls in types for name in layouts]
+
+
+def _leaders(guesses: list[_Guess]) -> list[_Guess]:
+    """The guesses that explain over half as many fields as the best one, best first."""
+    ranked = sorted(guesses, key=lambda guess: -guess.score.explained)
+    return [guess for guess in ranked if 2 * guess.score.explained > ranked[0].score.explained]
+
+
+def _records(head: bytes, format: str) -> Iterator[tuple[int, int]]:
+    pos = 0
+    for _ in range(_SAMPLE_RECORDS):
+        if format == "tfrecord":
+            size, start = int.from_bytes(head[pos : pos + 8], "little"), pos + HEADER.size
+            pos = start + size + FOOTER.size
+        else:
+            try:
+                size, start = scan_length(head, pos, len(head), pos)
+            except DecodeError:
+                return
+            pos = start + size
+        yield start, start + size
+        if pos >= len(head):
+            return
+
+
+class TypeScore:
+    """How well each (start, end) of `data` reads as a `cls`. An end may lie past the data."""
+
+    def __init__(self, cls: type[Message], data: bytes, spans: Iterable[tuple[int, int]]) -> None:
+        self.cls = cls
+        self.explained = self.doubt = 0
+        self.damage: DecodeError | None = None
+        self.runs_past_end = False
+        self._data = data
+        self._budget = _SAMPLE_FIELDS
+        self._new_fields: set[tuple[Plan, int]] = set()
+        self._telling_fields: set[Field] = set()
+        try:
+            for start, end in spans:
+                self._walk(plan_for(cls), start, end, 0)
+        except DecodeError as error:
+            self.damage = error
+
+    @property
+    def variety(self) -> int:
+        """How many different fields fit. One field that fits many times may be a coincidence."""
+        return len(self._telling_fields)
+
+    @property
+    def is_clean(self) -> bool:
+        return self.is_plausible and not self.doubt
+
+    @property
+    def is_plausible(self) -> bool:
+        return not self.damage and self.explained >= max(self.doubt, 1)
+
+    def _walk(self, plan: Plan, pos: int, end: int, depth: int) -> None:
+        seen: defaultdict[int, int] = defaultdict(int)
+        data = self._data
+        stop = min(end, len(data))
+        while pos < stop and self._budget > 0 and depth < _SAMPLE_DEPTH:
+            self._budget -= 1
+            scanned = _scan(data, pos, end)
+            if scanned is None:
+                self.runs_past_end = True
+                return
+            tag, _, after = scanned
+            if after > end:
+                raise DecodeError("a field runs past the end of its message", pos)
+            self.runs_past_end |= after > len(data)
+            offset, pos = pos, after
+
+            slot, field = plan.fields.get(tag >> 3, (0, None))
+            if field is None:
+                self.doubt += _NEW_FIELD * ((plan, tag) not in self._new_fields)
+                self._new_fields.add((plan, tag))
+                continue
+            _, known_slot, inner, _ = plan.steps.get(tag) or plan.step_for(tag)
+            if known_slot != slot:
+                self.doubt += _WRONG_WIRE_TYPE
+                continue
+            self.doubt += _SET_AGAIN * (slot in seen and not field.repeated and not field.key)
+            seen[slot] += 1
+            index = seen[slot] - 1 if field.repeated else None
+            self._score_value(field, index, inner, scanned, offset, depth)
+
+    def _score_value(
+        self,
+        field: Field,
+        index: int | None,
+        inner: Any,
+        scanned: _Scanned,
+        offset: int,
+        depth: int,
+    ) -> None:
+        tag, start, end = scanned
+        try:
+            if inner is STRING:
+                raw, is_partial = self._data[start:end], end > len(self._data)
+                self.doubt += _ODD_STRING * _is_odd(field, raw, is_partial, offset)
+            self._count(field, tag & 7 != LEN or inner is STRING or type(inner) is Plan)
+            if type(inner) is Plan:
+                self._walk(inner, start, end, depth + 1)
+        except DecodeError as error:
+            raise error._inside(field.name, index) from None
+
+    def _count(self, field: Field, is_telling: bool) -> None:
+        """Bytes and packed numbers take anything, so they tell nothing."""
+        self.explained += 1
+        if is_telling:
+            self._telling_fields.add(field)
+
+
+def _scan(data: bytes, pos: int, end: int) -> _Scanned | None:
+    """None if the data stops inside the field's header, and before `end`."""
+    stop = min(end, len(data))
+    try:
+        tag, start = scan_tag(data, pos, stop)
+        if tag & 7 != LEN:
+            return tag, start, scan_field(data, pos, stop)[3]
+        size, start = scan_length(data, start, stop, pos)
+    except CutOffError:
+        if end <= len(data):
+            raise
+        return None
+    return tag, start, start + size
+
+
+def _is_odd(field: Field, raw: bytes, is_partial: bool, offset: int) -> bool:
+    """Tell whether a string is more likely another kind of field. Raise if it is not UTF-8."""
+    try:
+        utf_8_decode(raw, "strict", not is_partial)
+    except UnicodeDecodeError:
+        raise DecodeError(NOT_UTF8, offset) from None
+    if field.name == "op" and b"/" in raw:  # a device's name, not an op's type
+        return True
+    if not _CONTROL.search(raw):
+        return False
+    try:
+        return is_partial or any(list(iter_fields(raw)))  # it reads as a message
+    except DecodeError:
+        return False
+
+
+def is_program(head: bytes) -> bool:
+    """Tell whether this is an `HloProto`. Raise if it is only the module of one."""
+    if _has_instruction(head, (1, *_TO_INSTRUCTION)):
+        return True
+    if _has_instruction(head, _TO_INSTRUCTION):
+        raise WrongTypeError("this is an HloModuleProto, which has no memory plan", DUMP_AS_PROTO)
+    return False
+
+
+def _has_instruction(data: bytes, path: tuple[int, ...]) -> bool:
+    for number in path:
+        data = _field(data, number)
+    return bool(_NAME.fullmatch(_field(data, 1)) and _OPCODE.fullmatch(_field(data, 2)))
+
+
+def _field(data: bytes, number: int) -> bytes:
+    """As much of its value as there is."""
+    pos = 0
+    with suppress(DecodeError):
+        for _ in range(_MOST_SKIPPED if data else 0):
+            tag, start = scan_tag(data, pos, len(data))
+            if tag == number << 3 | LEN:
+                size, start = scan_length(data, start, len(data), pos)
+                return data[start : start + size]
+            pos = scan_field(data, pos, len(data))[3]
+    return b""

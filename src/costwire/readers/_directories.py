@@ -1,0 +1,137 @@
+"""Listing the files to read, when the user names a directory or several inputs.
+
+Files that would count a recording twice are left out: those that the profiler derives from a
+profile (here), those of older runs (`_runs`), and copies (`_copies`).
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from .._notes import Importance, Note, counted, listed, warning
+from ._copies import without_copies
+from ._diagnose import refusal_by_name
+from ._inputs import (
+    PATHS,
+    Input,
+    InputFile,
+    Skipped,
+)
+from ._runs import newest_event_files, newest_runs
+
+# One profile in each of its forms, the fullest first. The group is the host.
+_FORMS = [
+    re.compile(rf"{name}{suffix}")
+    for name in (r"(.*)\.xplane\.pb", r"(.*)\.trace\.json", r"()perfetto_trace\.json")
+    for suffix in ("", r"\.gz")
+]
+
+_PROGRAM = re.compile(
+    r"(module_[0-9]+)\.(.+)\.[^.]*(before|after)_optimizations\.hlo\.pb(?:\.gz)?", re.DOTALL
+)
+_TWO_DUMPS = warning(
+    "A folder holds several dumps, whose programs cannot be told apart. Dump into an empty one.",
+    is_loss=True,
+)
+
+
+def list_files(given: list[Input], skipped: list[Skipped], notes: list[Note]) -> list[InputFile]:
+    """Replace each directory among the inputs by the files in it that should be read."""
+    parts: list[InputFile] = []
+    for number, item in enumerate(given, 1):
+        if not isinstance(item, PATHS):
+            name = getattr(item, "name", None) if hasattr(item, "read") else None
+            parts.append(InputFile(item, name if isinstance(name, str) else f"input {number}"))
+        elif os.path.isdir(path := os.fspath(item)):
+            found = list(_files_below(path, path if len(given) > 1 else "", skipped))
+            found = without_side_files(found, skipped)
+            parts += newest_event_files(without_copies(newest_runs(found), found, skipped))
+        else:
+            os.stat(path)  # report a mistyped name before reading the other files
+            parts.append(InputFile(path, path))
+    parts = without_side_files(parts, skipped)
+    notes += dump_notes(part.input for part in parts if isinstance(part.input, str))
+    if len(given) > 1:
+        notes += _repeated_file_notes(parts)
+    return parts
+
+
+def _repeated_file_notes(parts: list[InputFile]) -> list[Note]:
+    names: dict[str, list[str]] = {}
+    for path in (part.input for part in parts if isinstance(part.input, str)):
+        names.setdefault(os.path.realpath(path), []).append(path)
+    repeated = [first for first, *others in names.values() if others]
+    if not repeated:
+        return []
+    text = "Named more than once, and counted each time: {}."
+    count = counted(len(repeated), "file")
+    return [Note(text.format(listed(repeated, "and")), shareable=text.format(count))]
+
+
+def _files_below(root: str, prefix: str, skipped: list[Skipped]) -> Iterator[InputFile]:
+    def name(path: str) -> str:
+        return os.path.join(prefix, os.path.relpath(path, root))
+
+    def skip(path: str, reason: str) -> None:
+        skipped.append(Skipped(name(path), reason))
+
+    paths = []
+    for folder, folders, names in os.walk(
+        root, onerror=lambda e: skip(e.filename, str(e.strerror))
+    ):
+        for path in (os.path.join(folder, name) for name in (*folders, *names)):
+            if os.path.isfile(path):
+                paths.append(path)
+            elif not os.path.isdir(path):  # reading a pipe could block for ever
+                skip(path, "not a regular file")
+            elif os.path.islink(path):
+                skip(path, "a link to a directory")
+    return (InputFile(path, name(path), root) for path in sorted(paths))
+
+
+def without_side_files(parts: list[InputFile], skipped: list[Skipped]) -> list[InputFile]:
+    """Go by the names that the profiler gives its files, so this works on a list of files too."""
+    paths = [part.input if isinstance(part.input, str) else "" for part in parts]
+    forms = list(map(_form, paths))
+    fullest: dict[tuple[str, str], int] = {}  # by folder and host; "" stands for any host
+    for folder, host, rank in filter(None, forms):
+        for key in (folder, host), (folder, ""):
+            fullest[key] = min(rank, fullest.get(key, rank))
+    with_hlo = {folder for (folder, _), rank in fullest.items() if rank < 2}
+    kept = []
+    for part, path, form in zip(parts, paths, forms):
+        # A profile beside its gzipped form may be another one, so its content decides.
+        is_derived = form and form[2] // 2 > fullest[form[:2]] // 2
+        if is_derived or (path.endswith(".hlo_proto.pb") and os.path.dirname(path) in with_hlo):
+            reason = "the profiler makes it from an .xplane.pb file"
+        elif refusal := refusal_by_name(path):
+            reason = str(refusal)
+        else:
+            kept.append(part)
+            continue
+        skipped.append(Skipped(str(part.name), reason, Importance.EXPECTED))
+    return kept
+
+
+def _form(path: str) -> tuple[str, str, int] | None:
+    folder, name = os.path.split(path)
+    forms = enumerate(pattern.fullmatch(name) for pattern in _FORMS)
+    return next(((folder, found[1], rank) for rank, found in forms if found), None)
+
+
+def dump_notes(paths: Iterable[str]) -> list[Note]:
+    """Each process numbers its programs from 0, and dumps each before and after optimizing it."""
+    stages: defaultdict[tuple[str, str, str], set[str]] = defaultdict(set)
+    for folder, name in map(os.path.split, paths):
+        if found := _PROGRAM.fullmatch(name):
+            stages[folder, found[1], found[2]].add(found[3])
+    has_two_dumps = len({(folder, number) for folder, number, _ in stages}) < len(stages)
+    notes = [_TWO_DUMPS] if has_two_dumps else []
+    if unfinished := {program for (_, _, program), seen in stages.items() if "after" not in seen}:
+        names = listed(sorted(unfinished), "and")
+        text = "The dump lacks the optimized form of {}, whose compiling failed or was cut short."
+        notes.append(warning(text.format(names), is_loss=True))
+    return notes

@@ -1,0 +1,1 @@
+"""A reader for each file format. `_detect` chooses among them."""
