@@ -1,4 +1,4 @@
-"""Files and streams in, messages out."""
+"""Reading messages from files, directories and streams, and writing streams of them."""
 
 from ._formats.events import write_events
 from ._formats.frames import read_delimited, read_tfrecords, write_delimited, write_tfrecords

@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from functools import partial
 from hashlib import sha256
@@ -29,43 +29,44 @@ from ._runs import YEAR_2001_NS, dates_in, line_dates_in, run_of
 
 _NODES = {"RunMetadata": "step_stats.dev_stats.node_stats", "StepStats": "dev_stats.node_stats"}
 _STAND_IN = re.compile(r"(?<![^\W_])n[0-9]+\b")  # redacting names things n1, n2 and so on
-_MOST_COMPARED = 30  # nodes or events. Two recordings differ within the first few
+_MOST_COMPARED = 30  # nodes or events; two recordings differ within the first few
 _BY_FRAMEWORKS = ("binary", "events")  # the other formats are more likely to be made by `convert`
 
 
 def without_copies(
-    parts: list[InputFile], found: list[InputFile], skipped: list[Skipped]
+    sources: list[InputFile], found: list[InputFile], skipped: list[Skipped]
 ) -> list[InputFile]:
-    """A copy has the same bytes once unzipped, or is what `convert` made of other files.
+    """Skip the copies among `sources`.
 
-    `found` also has the files of the older runs, which may be the originals.
+    `found` also has the files of the older runs, as one of those may be the original.
     """
-    originals = dict(_copies(parts, _head, _types, _content))
-    parts = [part for part in parts if part not in originals]
-    left_out = {part.name for part in originals}
-    converted = conversions([part for part in found if part.name not in left_out], parts)
+    originals = _exact_copies(sources)
+    sources = [source for source in sources if source not in originals]
+    left_out = {source.name for source in originals}
+    converted = _conversions([source for source in found if source.name not in left_out], sources)
     for copy, original in (*originals.items(), *converted.items()):
         skipped.append(Skipped(str(copy.name), f"it is a copy of {original.name}"))
-    return [part for part in parts if part not in converted]
+    return [source for source in sources if source not in converted]
 
 
-def _copies(
-    parts: list[InputFile], *tests: Callable[[str], Hashable]
-) -> Iterator[tuple[InputFile, InputFile]]:
-    """Yield (copy, original). Each test, the cheapest first, sees only files that are alike yet."""
-    groups = [[part for part in parts if isinstance(part.input, str)]]
-    for test in tests:
+def _exact_copies(sources: list[InputFile]) -> dict[InputFile, InputFile]:
+    """Map each file that has the same bytes as another to the one that is kept."""
+    groups = [[source for source in sources if isinstance(source.input, str)]]
+    # The cheapest test comes first, and each reads only the files that are alike so far.
+    for test in _head, _types, _content:
         groups = [alike for group in groups if len(group) > 1 for alike in _split(group, test)]
+    originals = {}
     for group in groups:
-        original = min(group, key=lambda part: (not part.is_newest_run, len(str(part.name))))
-        yield from ((part, original) for part in group if part is not original)
+        original = min(group, key=lambda source: (not source.is_newest_run, len(str(source.name))))
+        originals.update({source: original for source in group if source is not original})
+    return originals
 
 
 def _split(group: list[InputFile], test: Callable[[str], Hashable]) -> Iterable[list[InputFile]]:
     alike: defaultdict[Hashable, list[InputFile]] = defaultdict(list)
-    for part in group:
-        with suppress(Error, OSError):  # reading the file will report that
-            alike[test(str(part.input))].append(part)
+    for source in group:
+        with suppress(Error, OSError):  # the error is reported when the file is read
+            alike[test(str(source.input))].append(source)
     return alike.values()
 
 
@@ -75,7 +76,7 @@ def _head(path: str) -> bytes:
 
 
 def _types(path: str) -> frozenset[type]:
-    """It raises for a file that has no messages, so large unrelated files stay unread."""
+    """Raise for a file that has no messages, so that a large unrelated file is never hashed."""
     with open_file(path) as data:
         return frozenset(identify(data, ReadOptions([])).types)
 
@@ -88,61 +89,76 @@ def _content(path: str) -> bytes:
     return digest.digest()
 
 
-class _Recording(NamedTuple):
-    digest: bytes  # of how it starts
-    origin: Hashable = None  # what redacting and trimming keep: a profile's date, or a step's times
-    is_derived: bool = False  # by redacting or trimming
+class _Fingerprint(NamedTuple):
+    """What tells one recording from another, whatever its format."""
 
-    def repeats(self) -> list[Hashable]:
-        """It is a copy if another file holds any of these."""
+    digest: bytes  # of its first nodes or events
+    origin: Hashable = None  # a profile's date or a step's times, which redacting and trimming keep
+    is_derived: bool = False  # whether it was redacted or trimmed
+
+    def keys_of_originals(self) -> list[Hashable]:
+        """The recording is a copy if another file has any of these keys."""
         return [self, self.origin] if self.is_derived else [self]
 
-    def holds(self) -> list[Hashable]:
+    def offered_keys(self) -> list[Hashable]:
+        """The keys by which copies of this recording find it."""
         return [self] if self.is_derived else [self, self.origin]
 
 
-class _File(NamedTuple):
-    part: InputFile
-    recordings: set[_Recording]
+class _FingerprintedFile(NamedTuple):
+    source: InputFile
+    recordings: set[_Fingerprint]
     rank: tuple[object, ...]  # of two files that repeat each other, the higher is the copy
 
+    def all_keys(self) -> list[Hashable]:
+        return [key for recording in self.recordings for key in recording.offered_keys()]
 
-def conversions(found: list[InputFile], candidates: list[InputFile]) -> dict[InputFile, InputFile]:
-    """For each of the candidates that only repeats what other files hold, one of those."""
-    read = (peek(str(part.input), partial(_file, part)) for part in _of_several_writers(found))
+
+def _conversions(found: list[InputFile], candidates: list[InputFile]) -> dict[InputFile, InputFile]:
+    """Map each candidate whose recordings are all in other files to one of those files."""
+    read = (
+        peek(str(source.input), partial(_fingerprinted, source))
+        for source in _of_several_writers(found)
+    )
     files = sorted(filter(None, read), key=lambda file: file.rank)
-    holders: defaultdict[Hashable, dict[InputFile, None]] = defaultdict(dict)
+    holders: defaultdict[Hashable, dict[InputFile, None]] = defaultdict(dict)  # by key
     for file in files:
-        for key in (key for recording in file.recordings for key in recording.holds()):
-            holders[key][file.part] = None
-    by_name, originals = {part.name: part for part in candidates}, {}
-    for part, recordings, _ in (file for file in reversed(files) if file.part.name in by_name):
-        others = [
-            next((p for key in recording.repeats() for p in holders[key] if p != part), None)
-            for recording in recordings
-        ]
+        for key in file.all_keys():
+            holders[key][file.source] = None
+
+    def other_holder(recording: _Fingerprint, source: InputFile) -> InputFile | None:
+        holding = (other for key in recording.keys_of_originals() for other in holders[key])
+        return next((other for other in holding if other != source), None)
+
+    by_name = {source.name: source for source in candidates}
+    originals = {}
+    for file in reversed(files):
+        if file.source.name not in by_name:
+            continue
+        others = [other_holder(recording, file.source) for recording in file.recordings]
         if all(others):
-            originals[by_name[part.name]] = min(filter(None, others), key=lambda p: str(p.name))
-            for key in (key for recording in recordings for key in recording.holds()):
-                holders[key].pop(part, None)
+            original = min(filter(None, others), key=lambda other: str(other.name))
+            originals[by_name[file.source.name]] = original
+            for key in file.all_keys():  # a skipped file cannot be the original of another
+                holders[key].pop(file.source, None)
     return originals
 
 
-def _of_several_writers(parts: list[InputFile]) -> list[InputFile]:
-    """The files of each type that more than one program wrote. The others need not be read.
+def _of_several_writers(sources: list[InputFile]) -> list[InputFile]:
+    """Keep the files whose type more than one program wrote, as only those can be conversions.
 
-    The files that one program writes have names that differ only in their numbers.
+    Files whose names differ only in their numbers count as written by one program.
     """
     by_name: defaultdict[str, list[InputFile]] = defaultdict(list)
-    for part in parts:
-        by_name[re.sub(r"[0-9]+", "", os.path.basename(str(part.name)))].append(part)
+    for source in sources:
+        by_name[re.sub(r"[0-9]+", "", os.path.basename(str(source.name)))].append(source)
     if len(by_name) < 2:
         return []
     by_type: defaultdict[str | None, list[list[InputFile]]] = defaultdict(list)
     for series in by_name.values():
         by_type[peek(str(series[0].input), _kind)].append(series)
     shared = (writers for name, writers in by_type.items() if name and len(writers) > 1)
-    return [part for writers in shared for part in chain(*writers)]
+    return [source for writers in shared for source in chain(*writers)]
 
 
 def _kind(file: IdentifiedFile) -> str | None:
@@ -152,45 +168,47 @@ def _kind(file: IdentifiedFile) -> str | None:
     return "StepStats" if name in _NODES else name
 
 
-def _file(part: InputFile, file: IdentifiedFile) -> _File | None:
-    recordings, sizes, undated = set[_Recording](), list[int](), list[bytes]()
+def _fingerprinted(source: InputFile, file: IdentifiedFile) -> _FingerprintedFile | None:
+    recordings = set()
+    sizes, undated = [], []
     for entry in file.entries:
         data = entry.encoded()
         sizes.append(len(data))
-        if recording := _dated(entry, data):
+        if recording := _fingerprint_if_dated(entry, data):
             recordings.add(recording)
         else:
             undated.append(_digest([entry.message()]))
-    if undated:  # equal messages can then be of different times, so only the whole file counts
-        recordings.add(_Recording(b"".join(undated), 0 if protos.XSpace in file.types else None))
-    # Redacting and trimming make a message smaller.
-    mean_size, name = sum(sizes) / (len(sizes) or 1), str(part.name)
-    rank = not run_of(part), -mean_size, file.format not in _BY_FRAMEWORKS, len(name), name
-    return _File(part, recordings, rank) if sizes else None
+    if undated:  # without dates, equal messages may be different steps, so compare whole files
+        recordings.add(_Fingerprint(b"".join(undated), 0 if protos.XSpace in file.types else None))
+    # The original is more likely to be in a run's folder, to have larger messages (redacting and
+    # trimming shrink them), to be in a framework's format, and to have a short name.
+    mean_size, name = sum(sizes) / (len(sizes) or 1), str(source.name)
+    rank = not run_of(source), -mean_size, file.format not in _BY_FRAMEWORKS, len(name), name
+    return _FingerprintedFile(source, recordings, rank) if sizes else None
 
 
-def _dated(entry: Entry, data: bytes) -> _Recording | None:
+def _fingerprint_if_dated(entry: Entry, data: bytes) -> _Fingerprint | None:
     if path := _NODES.get(entry.cls.__qualname__):
         return _of_nodes(list(islice(iter_decode(entry.cls, data, path), _MOST_COMPARED)))
     return _of_profile(data) if entry.cls is protos.XSpace else None
 
 
-def _of_nodes(nodes: list[protos.NodeExecStats]) -> _Recording | None:
+def _of_nodes(nodes: list[protos.NodeExecStats]) -> _Fingerprint | None:
     if not any(1000 * node.all_start_micros > YEAR_2001_NS for node in nodes):
         return None
     times = hash(tuple((node.all_start_micros, node.all_end_rel_micros) for node in nodes))
     stand_ins = sum(bool(_STAND_IN.search(node.node_name)) for node in nodes)
-    return _Recording(_digest(nodes), times, 2 * stand_ins > len(nodes))
+    return _Fingerprint(_digest(nodes), times, 2 * stand_ins > len(nodes))
 
 
-def _of_profile(data: bytes) -> _Recording | None:
+def _of_profile(data: bytes) -> _Fingerprint | None:
     planes = list(iter_decode(protos.XSpace, data, "planes", only=("name", "stats")))
     is_marked = any(plane.name == PROVENANCE_NAME for plane in planes)
     start = min(dates_in(data), default=provenance_in(planes).start_ns)
     start = start or min(line_dates_in(data), default=0)
     events = islice(iter_decode(protos.XSpace, data, "planes.lines.events"), _MOST_COMPARED)
     hosts = protos.XSpace(hostnames=tuple(iter_decode(protos.XSpace, data, "hostnames")))
-    return _Recording(_digest([hosts, *events]), start, is_marked) if start or is_marked else None
+    return _Fingerprint(_digest([hosts, *events]), start, is_marked) if start or is_marked else None
 
 
 def _digest(messages: Iterable[Message]) -> bytes:

@@ -18,7 +18,7 @@ class AdvisedError(Error):
 
 
 class WrongTypeError(AdvisedError):
-    """The file is sound, and holds something else than what was asked for."""
+    """The file is undamaged, but holds something other than what was asked for."""
 
 
 class TooLargeError(AdvisedError, LimitError):
@@ -29,7 +29,7 @@ class TooLargeError(AdvisedError, LimitError):
 
 
 class DamageError(DecodeError):
-    """Damage at `offset`. The problem says where that is, so the message does not repeat it."""
+    """Damage at `offset`. `problem` already says where that is, so `str` adds no position."""
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class DamageError(DecodeError):
 
 
 class CutOffFileError(DamageError, CutOffError):
-    """Damage that more bytes could mend."""
+    """The file ends too early."""
 
 
 class FileLimitError(DamageError, LimitError):
@@ -57,6 +57,7 @@ class FileLimitError(DamageError, LimitError):
 
 
 def damage_like(cause: Exception) -> type[DamageError]:
+    """The kind of `DamageError` that callers can catch in the same way as `cause`."""
     if isinstance(cause, LimitError):
         return FileLimitError
     return CutOffFileError if isinstance(cause, CutOffError) else DamageError
@@ -75,7 +76,8 @@ DUMP_AS_PROTO = (
 _SAVED_AS_TEXT = "binary data that was saved as text"
 _SAVE_AGAIN = "save it again in binary mode, as with open(path, 'wb')"
 _DUMPED = r"module_[0-9]{4,}\.[^/]+"
-# A pattern for the end of a path, what such a file is, and what to read instead.
+# Files that the profiler and XLA write beside the useful ones. Each row has a pattern for the end
+# of the path, what such a file is, and what to read instead.
 _OTHER_FILES = [
     (
         r".*\.(?:(?:overview_page|kernel_stats|input_pipeline|tensorflow_stats|op_stats\w*)\.pb"
@@ -101,9 +103,9 @@ _ARCHIVES = {
     rb"\x1f\x8b\x08": "gzipped twice",
     rb"(?s:.{257})ustar": "a tar archive",
 }
-# Perhaps a time, and then a sample type: the indexes of two strings.
+# A pprof profile starts with an optional time, and then a sample type of two string indexes.
 _PPROF = re.compile(rb"(?s)(?:H[\x80-\xff]*[\0-\x7f])?\n\x04\x08.\x10.[\n\x12]")
-# How a text starts, with the problem and the advice.
+# For each way that an unreadable text can start, the problem and the advice.
 _OTHER_TEXTS = {
     r"""\s*"?b['"]""": (
         f"this is {_SAVED_AS_TEXT}, in Python's b'...' form",
@@ -161,6 +163,7 @@ def diagnose_text(text: str) -> None:
 
 
 def refusal_by_name(path: str) -> WrongTypeError | None:
+    """The error for a file whose name shows that costwire cannot use it."""
     folder, name = os.path.split(path.removesuffix(".gz"))
     for pattern, problem, advice in _OTHER_FILES:
         if any(re.fullmatch(pattern, end) for end in (name, f"{os.path.basename(folder)}/{name}")):

@@ -10,6 +10,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from .._notes import Importance, Note, counted, listed, warning
 from ._copies import without_copies
@@ -22,13 +23,12 @@ from ._inputs import (
 )
 from ._runs import newest_event_files, newest_runs
 
-# One profile in each of its forms, the fullest first. The group is the host.
+# The names under which the profiler saves one profile, each with less in it than the one before.
+# The group is the host's name.
 _FORMS = [
-    re.compile(rf"{name}{suffix}")
+    re.compile(rf"{name}(?:\.gz)?")
     for name in (r"(.*)\.xplane\.pb", r"(.*)\.trace\.json", r"()perfetto_trace\.json")
-    for suffix in ("", r"\.gz")
 ]
-
 _PROGRAM = re.compile(
     r"(module_[0-9]+)\.(.+)\.[^.]*(before|after)_optimizations\.hlo\.pb(?:\.gz)?", re.DOTALL
 )
@@ -40,28 +40,28 @@ _TWO_DUMPS = warning(
 
 def list_files(given: list[Input], skipped: list[Skipped], notes: list[Note]) -> list[InputFile]:
     """Replace each directory among the inputs by the files in it that should be read."""
-    parts: list[InputFile] = []
+    files: list[InputFile] = []
     for number, item in enumerate(given, 1):
         if not isinstance(item, PATHS):
             name = getattr(item, "name", None) if hasattr(item, "read") else None
-            parts.append(InputFile(item, name if isinstance(name, str) else f"input {number}"))
+            files.append(InputFile(item, name if isinstance(name, str) else f"input {number}"))
         elif os.path.isdir(path := os.fspath(item)):
             found = list(_files_below(path, path if len(given) > 1 else "", skipped))
-            found = without_side_files(found, skipped)
-            parts += newest_event_files(without_copies(newest_runs(found), found, skipped))
+            found = _without_side_files(found, skipped)
+            files += newest_event_files(without_copies(newest_runs(found), found, skipped))
         else:
             os.stat(path)  # report a mistyped name before reading the other files
-            parts.append(InputFile(path, path))
-    parts = without_side_files(parts, skipped)
-    notes += dump_notes(part.input for part in parts if isinstance(part.input, str))
+            files.append(InputFile(path, path))
+    files = _without_side_files(files, skipped)
+    notes += _dump_notes(file.input for file in files if isinstance(file.input, str))
     if len(given) > 1:
-        notes += _repeated_file_notes(parts)
-    return parts
+        notes += _repeated_file_notes(files)
+    return files
 
 
-def _repeated_file_notes(parts: list[InputFile]) -> list[Note]:
+def _repeated_file_notes(files: list[InputFile]) -> list[Note]:
     names: dict[str, list[str]] = {}
-    for path in (part.input for part in parts if isinstance(part.input, str)):
+    for path in (file.input for file in files if isinstance(file.input, str)):
         names.setdefault(os.path.realpath(path), []).append(path)
     repeated = [first for first, *others in names.values() if others]
     if not repeated:
@@ -92,38 +92,48 @@ def _files_below(root: str, prefix: str, skipped: list[Skipped]) -> Iterator[Inp
     return (InputFile(path, name(path), root) for path in sorted(paths))
 
 
-def without_side_files(parts: list[InputFile], skipped: list[Skipped]) -> list[InputFile]:
-    """Go by the names that the profiler gives its files, so this works on a list of files too."""
-    paths = [part.input if isinstance(part.input, str) else "" for part in parts]
-    forms = list(map(_form, paths))
-    fullest: dict[tuple[str, str], int] = {}  # by folder and host; "" stands for any host
+def _without_side_files(files: list[InputFile], skipped: list[Skipped]) -> list[InputFile]:
+    """Skip the files that the profiler and XLA write beside the useful ones, going by name."""
+    paths = [file.input if isinstance(file.input, str) else "" for file in files]
+    forms = [_form(path) for path in paths]
+    best_rank: dict[tuple[str, str], int] = {}  # by folder and host; "" stands for any host
     for folder, host, rank in filter(None, forms):
         for key in (folder, host), (folder, ""):
-            fullest[key] = min(rank, fullest.get(key, rank))
-    with_hlo = {folder for (folder, _), rank in fullest.items() if rank < 2}
+            best_rank[key] = min(rank, best_rank.get(key, rank))
+    with_xplane = {folder for (folder, _), rank in best_rank.items() if rank == 0}
     kept = []
-    for part, path, form in zip(parts, paths, forms):
-        # A profile beside its gzipped form may be another one, so its content decides.
-        is_derived = form and form[2] // 2 > fullest[form[:2]] // 2
-        if is_derived or (path.endswith(".hlo_proto.pb") and os.path.dirname(path) in with_hlo):
+    for file, path, form in zip(files, paths, forms):
+        is_derived = form and form.rank > best_rank[form.folder, form.host]
+        if is_derived or (path.endswith(".hlo_proto.pb") and os.path.dirname(path) in with_xplane):
             reason = "the profiler makes it from an .xplane.pb file"
         elif refusal := refusal_by_name(path):
             reason = str(refusal)
         else:
-            kept.append(part)
+            kept.append(file)
             continue
-        skipped.append(Skipped(str(part.name), reason, Importance.EXPECTED))
+        skipped.append(Skipped(str(file.name), reason, Importance.EXPECTED))
     return kept
 
 
-def _form(path: str) -> tuple[str, str, int] | None:
+class _ProfileForm(NamedTuple):
+    folder: str
+    host: str
+    rank: int  # the index in `_FORMS`
+
+
+def _form(path: str) -> _ProfileForm | None:
     folder, name = os.path.split(path)
-    forms = enumerate(pattern.fullmatch(name) for pattern in _FORMS)
-    return next(((folder, found[1], rank) for rank, found in forms if found), None)
+    for rank, pattern in enumerate(_FORMS):
+        if found := pattern.fullmatch(name):
+            return _ProfileForm(folder, found[1], rank)
+    return None
 
 
-def dump_notes(paths: Iterable[str]) -> list[Note]:
-    """Each process numbers its programs from 0, and dumps each before and after optimizing it."""
+def _dump_notes(paths: Iterable[str]) -> list[Note]:
+    """Warn if the file names show that an XLA dump is incomplete, or mixed with another.
+
+    A process numbers its programs from 0, and dumps each before and after optimizing it.
+    """
     stages: defaultdict[tuple[str, str, str], set[str]] = defaultdict(set)
     for folder, name in map(os.path.split, paths):
         if found := _PROGRAM.fullmatch(name):

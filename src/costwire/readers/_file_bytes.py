@@ -24,10 +24,10 @@ IsEnough = Callable[[bytes], bool]
 
 
 class FileBytes:
-    """`head` is the start of the content, and `stream` gives all of it. It works on pipes too.
+    """The content of a file or a pipe. `head` is its start, and `stream` reads it from the start.
 
-    With `is_enough`, the file is live: no read waits for more bytes than it needs, and the head
-    stops growing as soon as `is_enough` accepts it.
+    With `is_enough`, the file is live: no read waits for more bytes than it needs, and `head` stops
+    growing as soon as `is_enough(head)` is true.
     """
 
     def __init__(self, file: Readable, size: int = 0, is_enough: IsEnough | None = None) -> None:
@@ -48,7 +48,7 @@ class FileBytes:
 
     @property
     def gzip_is_cut_off(self) -> bool:
-        """Known once the stream has ended."""
+        """Whether the gzip data ends early. This is known only once `stream` has ended."""
         return self._unzipped is not None and self._unzipped.is_cut_off
 
     def read_one_message(self) -> bytes:
@@ -74,27 +74,27 @@ def open_file(
 
 
 def _is_gzip(head: bytes, least_size: int = 0) -> bool:
-    """The length of a TFRecord can start like gzip, and only its whole header tells."""
+    """A TFRecord's length can start with gzip's magic bytes, so rule that out by its checksum."""
     return len(head) >= least_size and head.startswith(_GZIP_MAGIC) and not starts_with_record(head)
 
 
 class _Available:
-    """Gives the bytes that have come, where a buffered stream's `read` would wait for more."""
+    """Reads the bytes that have arrived, where a buffered stream's `read` would wait for more."""
 
     def __init__(self, file: Any) -> None:
         self._file = file
 
     def read(self, size: int, /) -> Any:
         if isinstance(self._file, io.BufferedIOBase):
-            with suppress(io.UnsupportedOperation):  # a subclass need not have it
+            with suppress(io.UnsupportedOperation):  # a subclass may lack `read1`
                 return self._file.read1(size)
         return self._file.read(size)
 
 
 class _Unzipped:
-    """Ends quietly where the gzip data is cut off, so that what came before can be used.
+    """Unzips a stream. If the gzip data is cut off, it just ends, so that its start can be used.
 
-    `gzip.GzipFile` would wait for more input while it still has bytes to unzip.
+    `gzip.GzipFile` is no use on a pipe, as it waits for input while it still has bytes to unzip.
     """
 
     def __init__(self, file: Readable) -> None:
@@ -143,7 +143,7 @@ class _Unzipped:
 
 
 class _Peeked(io.RawIOBase):
-    """A stream whose `head` has been read, and is given again."""
+    """A stream whose first bytes are read ahead into `head`, and can still be read from it."""
 
     def __init__(self, file: Readable, is_enough: IsEnough | None = None) -> None:
         head = b""

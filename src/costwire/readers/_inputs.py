@@ -29,6 +29,8 @@ BUFFERS = (bytes, bytearray, memoryview)
 
 
 class ForeignMessage(Protocol):
+    """A message object of Google's protobuf runtime, such as TensorFlow returns."""
+
     @property
     def DESCRIPTOR(self) -> Any: ...
 
@@ -50,13 +52,13 @@ _TRACE_WORDS = re.compile(
 
 
 class InputFile(NamedTuple):
-    """One input that can be read by itself."""
+    """One input that can be read by itself: a file, or else a stream, bytes or a message."""
 
     input: Input
     name: str | None = None  # None if it is the only input
-    directory: str = ""  # set if a search of that found it, so it may be any kind of file
-    is_newest_run: bool = False  # a profile that must be readable, even though a search found it
-    note: Note | None = None  # what to say if it is read
+    directory: str = ""  # the directory that it was found in, unless the user named it
+    is_newest_run: bool = False  # if true, an unreadable file is an error and is not skipped
+    note: Note | None = None  # added to the notes if the file is read
 
     @property
     def can_reopen(self) -> bool:
@@ -67,6 +69,7 @@ class InputFile(NamedTuple):
 
 
 def as_list(inputs: Any) -> list[Input]:
+    """Check the type of each input. A single input gives a list of one."""
     is_several = isinstance(inputs, Iterable) and not _is_one_input(inputs)
     given = [_checked(each) for each in (inputs if is_several else [inputs])]
     if not given:
@@ -94,7 +97,7 @@ def _checked(value: Any) -> Any:
         )
     if isinstance(value, BUFFERS):
         checked_view(value).release()
-    # A file's text, given in place of its name, must not end up in the error.
+    # If a file's content was passed instead of its name, do not quote it all in the error.
     if isinstance(value, str) and clipped(value) != value:
         _refuse_text_as_path(value)
     return value
@@ -106,7 +109,7 @@ def is_foreign(value: object) -> bool:
 
 
 def identify_foreign(message: ForeignMessage, cls: type[Message] | None) -> IdentifiedFile:
-    """`cls` is the type that the user named, if any."""
+    """Read a message of Google's runtime by its bytes. `cls` is the user's type, if given."""
     given: str = message.DESCRIPTOR.full_name
     name = given.replace("tensorboard.", "tensorflow.", 1)  # TensorBoard has a copy of the schema
     if cls is None and name == f"xla.{PROGRAM}":
@@ -131,12 +134,15 @@ class Skipped(NamedTuple):
 
 
 def unreadable_file(name: str, path: str, error: Error | OSError) -> Skipped:
+    """Describe a file that could not be read, and judge whether it may have held a trace."""
     if isinstance(error, WrongTypeError) and error.problem == PROGRAM_REFUSAL[0]:
         return Skipped(name, str(error), Importance.EXPECTED)
     is_named_like_a_trace = bool(_TRACE_NAME.search(os.path.basename(name)))
     is_unusable = is_named_like_a_trace and not isinstance(error, WrongTypeError)
     is_damaged = isinstance(error, (DecodeError, OSError)) and not isinstance(error, TooLargeError)
-    if isinstance(error, ParseError):  # settings can open with the name of a field too
+    if isinstance(
+        error, ParseError
+    ):  # a configuration file can also start with the name of a field
         is_damaged = _has_words_of_a_trace(path)
     may_be_a_trace = is_unusable or is_damaged
     return Skipped(name, reason_for(error), Importance.KEY if may_be_a_trace else Importance.DETAIL)
@@ -144,12 +150,12 @@ def unreadable_file(name: str, path: str, error: Error | OSError) -> Skipped:
 
 def _has_words_of_a_trace(path: str) -> bool:
     with suppress(Error, OSError), open_file(path) as data:
-        return bool(_TRACE_WORDS.search(data.head.replace(b"\0", b"")))  # UTF-16 has those
+        return bool(_TRACE_WORDS.search(data.head.replace(b"\0", b"")))  # UTF-16 is full of NULs
     return True
 
 
 def reason_for(error: Error | OSError) -> str:
-    """Only the problem of an `AdvisedError` is sure to quote nothing."""
+    """Say why a file cannot be read, without quoting it. An `AdvisedError` never quotes."""
     if isinstance(error, OSError):
         return error.strerror or "it cannot be opened"
     if isinstance(error, AdvisedError):
@@ -161,19 +167,21 @@ def reason_for(error: Error | OSError) -> str:
 
 
 def skipped_notes(skipped: list[Skipped]) -> list[Note]:
-    """The first note that is shown carries the count for them all."""
+    """Make a note for each of the first few files.
+
+    A written file must not name them, so the first note's shareable form counts them all, and the
+    other notes have none.
+    """
     skipped = sorted(skipped, key=lambda file: file.importance.value)
     shown = [file for file in skipped if file.importance is not Importance.EXPECTED]
     count = f"Skipped {counted(len(shown), 'file')}" if shown else ""
     if doubtful := sum(file.importance is Importance.KEY for file in shown):
         count += f", of which {doubtful:,} may hold a trace that cannot be read"
-    # A dump has hundreds of files that are skipped for one reason.
+    # An XLA dump has hundreds of files that are skipped for one reason, so name only the first.
     expected = {f.reason: f for f in reversed(skipped) if f.importance is Importance.EXPECTED}
-    notes = []
-    for position, (name, reason, importance) in enumerate(
-        [*shown, *expected.values()][:_MOST_NOTES]
-    ):
-        shareable = f"{count}." if count and not position else ""
+    notes: list[Note] = []
+    for name, reason, importance in [*shown, *expected.values()][:_MOST_NOTES]:
+        shareable = f"{count}." if count and not notes else ""
         is_loss = importance is Importance.KEY
         notes.append(Note(f"Skipped {name}: {reason}.", None, importance, shareable, is_loss))
     if others := shown[_MOST_NOTES:]:

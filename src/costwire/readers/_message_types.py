@@ -10,8 +10,9 @@ from .._message import Message
 from .._notes import listed
 from ._diagnose import AdvisedError
 
-LOG_LABEL = "__LOG_MEMORY__"  # on each line of a memory log
-PROGRAM = "HloProto"  # only the analyses read it, as only a part of it is declared
+LOG_LABEL = "__LOG_MEMORY__"  # TensorFlow prints this before each message of a memory log
+# A compiled XLA program. `load` refuses it, because only a part of its schema is declared.
+PROGRAM = "HloProto"
 PROGRAM_REFUSAL = (
     "this is a program that XLA compiled (HloProto), which has no times",
     "`costwire memory`, `costs` and `diff` read it, and `dump --raw` lists its fields",

@@ -22,7 +22,7 @@ class StepWindow(Message):
 
     start_ps: int = field(1, INT64)
     end_ps: int = field(2, INT64)
-    device: str = field(3, STRING)  # set if the device has windows of its own
+    device: str = field(3, STRING)  # set if the step has a separate window on each device
 
 
 @message("costwire.KeptStep")
@@ -34,12 +34,12 @@ class KeptStep(Message):
 
 @message("costwire.Provenance")
 class Provenance(Message):
-    """The value of the plane's only stat."""
+    """What was done to a profile. It is stored encoded, in the extra plane's only stat."""
 
     is_redacted: bool = field(1, BOOL)
-    # Events are lost from this time on. With 0, they can be lost at any time.
+    # Events may be missing from this time on. 0 means that they may be missing anywhere.
     whole_until_ns: int | None = field(2, INT64, optional=True)
-    # These are set in a trimmed profile. It has several steps only if they share their number.
+    # The rest is set in a trimmed profile. Several steps are kept only if they have one number.
     steps: tuple[KeptStep, ...] = repeated(3, KeptStep)
     start_ns: int = field(4, INT64)
     had_other_steps: bool = field(5, BOOL)
@@ -53,10 +53,10 @@ def provenance_in(planes: Iterable[protos.XPlane]) -> Provenance:
     return Provenance()
 
 
-def with_provenance(space: protos.XSpace, marks: Provenance) -> protos.XSpace:
+def with_provenance(space: protos.XSpace, provenance: Provenance) -> protos.XSpace:
     plane = protos.XPlane(
         name=PROVENANCE_NAME,
-        stats=(protos.XStat(metadata_id=1, bytes_value=encode(marks)),),
+        stats=(protos.XStat(metadata_id=1, bytes_value=encode(provenance)),),
         stat_metadata={1: protos.XStatMetadata(id=1, name="marks")},
     )
     recorded_planes = (other for other in space.planes if other.name != PROVENANCE_NAME)
@@ -64,13 +64,15 @@ def with_provenance(space: protos.XSpace, marks: Provenance) -> protos.XSpace:
 
 
 def with_loss_marked(entry: Entry) -> Entry:
-    """Make a salvaged message say so itself, as a converted file has no notes."""
+    """Record inside a salvaged message that it is incomplete, as a converted file has no notes."""
     if entry.is_whole:
         return entry
     content: Any = entry.message()
     if entry.cls is protos.XSpace:
-        marks = provenance_in(content.planes)
-        content = with_provenance(content, replace(marks, whole_until_ns=marks.whole_until_ns or 0))
+        provenance = provenance_in(content.planes)
+        content = with_provenance(
+            content, replace(provenance, whole_until_ns=provenance.whole_until_ns or 0)
+        )
     elif entry.cls is protos.StepStats:
         content = _with_lane(content)
     elif entry.cls is protos.RunMetadata and content.step_stats:

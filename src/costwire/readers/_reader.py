@@ -19,7 +19,7 @@ from .._errors import Error, quoted
 from .._kept_limits import keeps_limits
 from .._message import M, Message, class_schema
 from .._notes import Importance, Note, listed
-from ._detect.identify import FORMATS, ShowsStream, identify
+from ._detect.identify import FORMATS, StreamCheck, identify
 from ._diagnose import (
     AdvisedError,
     WrongTypeError,
@@ -79,11 +79,11 @@ def load(
     tag: str | None = None,
     salvage: bool = False,
 ) -> Loaded:
-    """Read a file, a directory, a binary stream, bytes, a message of Google's runtime, or a list
-    of those, in any format.
+    """Read the messages in a file, a directory, a binary stream or bytes, in any format.
 
-    Give `type` or `format` if they cannot be told from the content. `step` and `tag` pick from
-    an event file. With `salvage`, damage gives a note instead of an `Error`.
+    `path` can also be a message object of Google's runtime, or a list of inputs. Give `type` or
+    `format` if the content does not show them. `step` and `tag` select from an event file. With
+    `salvage`, damage gives a note instead of an `Error`.
     """
     reader = Reader(type=type, format=format, step=step, tag=tag, salvage=salvage)
     records = tuple(map(Entry.record, reader.entries(path)))
@@ -123,9 +123,10 @@ def iter_load(
     salvage: bool = False,
     on_note: Callable[[str], object] = warnings.warn,
 ) -> Iterator[Record]:
-    """As `load`, one record at a time. Each note goes to `on_note`, by the end at the latest.
+    """Like `load`, but yield one record at a time.
 
-    From a pipe, each record is yielded as soon as it has come and its type can be told.
+    Each note is passed to `on_note`, at the latest when the iteration ends. From a pipe, each
+    record is yielded as soon as it has arrived and its type is known.
     """
     reader = Reader(type=type, format=format, step=step, tag=tag, salvage=salvage, is_live=True)
     told = 0
@@ -139,22 +140,25 @@ def iter_load(
 
 
 class ReadLog:
-    """What a reader has learned besides the messages. The logs of several parts merge."""
+    """What a reader has learned besides the messages. Logs from other processes are merged."""
 
     def __init__(self) -> None:
         self.notes: list[Note] = []
-        self.expected: list[Note] = []  # kept for the error if nothing is found
+        self.expected: list[Note] = []  # shown only in the error, if nothing is found
         self.format_notes: dict[Note, None] = {}  # said once, however many files they apply to
         self.skipped: list[Skipped] = []
         self.has_entries = False
-        # The step and tag of the entries that did not match the ones asked for.
+        # The (step, tag) of each entry that was not asked for, to list them if nothing matches.
         self.other_labels: dict[tuple[int | None, str | None], None] = {}
         # These two are set before the first entry is yielded.
         self.is_stream = True  # false for a file that is exactly one message
         self.format: str | None = None  # as in `IdentifiedFile`, or "directory" or "several"
 
     def add(self, note: Note) -> None:
-        (self.expected if note.importance is Importance.EXPECTED else self.notes).append(note)
+        if note.importance is Importance.EXPECTED:
+            self.expected.append(note)
+        else:
+            self.notes.append(note)
 
     def merge(self, other: ReadLog) -> None:
         self.notes += other.notes
@@ -169,11 +173,12 @@ class ReadLog:
 
 
 class Reader:
-    """Use it once: call `entries`, or else `parts`, `read` for each part, and `finish`.
+    """Reads inputs as a sequence of entries. A reader can be used only once.
 
-    A file that `type_filter` rejects is skipped in a directory, and is an error elsewhere.
-    `step` is not applied to the types that `has_own_steps` accepts: the caller picks the step
-    inside those messages.
+    Either call `entries`, or call `input_files`, then `read` for each file, then `finish`. A file
+    that `type_filter` rejects is skipped if it is in a directory, and is an error otherwise. `step`
+    does not filter the types that `has_own_steps` accepts, because such a message holds several
+    steps and the caller chooses among them.
     """
 
     def __init__(
@@ -205,8 +210,8 @@ class Reader:
         self._type_filter, self._has_own_steps = type_filter, has_own_steps
 
     def entries(self, inputs: Inputs) -> Iterator[Entry]:
-        for part in self.input_files(inputs):
-            yield from self.read(part)
+        for source in self.input_files(inputs):
+            yield from self.read(source)
         self.finish()
 
     def input_files(self, inputs: Inputs) -> list[InputFile]:
@@ -218,15 +223,17 @@ class Reader:
         self.log.format = "directory" if len(given) == 1 else "several"
         return list_files(given, self.log.skipped, self.notes)
 
-    def read(self, part: InputFile, should_read: ShouldRead | None = None) -> Iterator[Entry]:
-        """If there are several parts, `should_read` can leave one unread once it is identified."""
-        entries = self._one_of_several(part, should_read) if part.name else self._only_part(part)
-        for entry in self._meter.counting(entries) if self._meter else entries:
-            if self._is_asked_for(entry):
-                yield entry._replace(meter=self._meter) if self._meter else entry
+    def read(self, source: InputFile, should_read: ShouldRead | None = None) -> Iterator[Entry]:
+        """Yield a file's entries. `should_read` can skip one of several files, once identified."""
+        entries = (
+            self._one_of_several(source, should_read) if source.name else self._only_input(source)
+        )
+        if self._meter:
+            entries = (entry._replace(meter=self._meter) for entry in self._meter.counting(entries))
+        yield from filter(self._is_asked_for, entries)
 
     def _is_asked_for(self, entry: Entry) -> bool:
-        """The log gets the answer too."""
+        """Tell whether the entry has the step and tag asked for, and record that in the log."""
         has_step = self._step in (None, entry.step) or self._has_own_steps(entry.cls)
         if has_step and self._tag in (None, entry.tag):
             self.log.has_entries = True
@@ -245,7 +252,7 @@ class Reader:
             raise self.error_with_notes(reason)
 
     def error_with_notes(self, reason: str) -> Error:
-        """The notes often hold the cause, such as a file that was skipped."""
+        """Make an error that includes the notes, which often explain it (a skipped file, say)."""
         notes = " ".join([*self.log.expected, *self.notes])
         return Error(f"{reason}. {notes}" if notes else reason)
 
@@ -263,50 +270,53 @@ class Reader:
         steps = f"the steps are {listed(there, 'and')}" if there else "only event files have those"
         return f"nothing has {' and '.join(asked)}; {steps}"
 
-    def _only_part(self, part: InputFile) -> Iterator[Entry]:
+    def _only_input(self, source: InputFile) -> Iterator[Entry]:
         with ExitStack() as stack:
-            file = _opened(stack, part, self._options, self._type_filter)
+            file = _opened(stack, source, self._options, self._type_filter)
             self.log.is_stream, self.log.format = file.is_stream, file.format or None
             self.log.format_notes.update(dict.fromkeys(file.format_notes))
             yield from file.entries
 
-    def _one_of_several(self, part: InputFile, should_read: ShouldRead | None) -> Iterator[Entry]:
-        """Skip a file in a directory that cannot be identified. Other errors name the file."""
+    def _one_of_several(self, source: InputFile, should_read: ShouldRead | None) -> Iterator[Entry]:
+        """Read one of several files, and put its name in its entries, notes and errors."""
         options, type_filter = self._options._replace(notes=[]), self._type_filter
-        if part.directory:  # here the user's type selects files, and is not forced on them
+        if source.directory:  # in a directory, --type selects files and is not forced on them
             options, type_filter = options._replace(cls=None), self._filter_for_directory()
         with ExitStack() as stack:
-            if file := self._opened_or_skipped(stack, part, options, type_filter):
-                yield from self._named_entries(part, file, options.notes, should_read)
+            if file := self._opened_or_skipped(stack, source, options, type_filter):
+                yield from self._named_entries(source, file, options.notes, should_read)
 
     def _opened_or_skipped(
         self,
         stack: ExitStack,
-        part: InputFile,
+        source: InputFile,
         options: ReadOptions,
         type_filter: TypeFilter | None,
     ) -> IdentifiedFile | None:
+        """A file in a directory that cannot be identified is skipped. A named one is an error."""
         try:
-            return _opened(stack, part, options, type_filter)
+            return _opened(stack, source, options, type_filter)
         except (Error, OSError) as error:
-            if not part.directory:
-                raise _naming_file(error, part) from None
-            self.log.skipped.append(unreadable_file(str(part.name), str(part.input), error))
+            if not source.directory:
+                raise _naming_file(error, source) from None
+            self.log.skipped.append(unreadable_file(str(source.name), str(source.input), error))
         return None
 
     def _named_entries(
         self,
-        part: InputFile,
+        source: InputFile,
         file: IdentifiedFile,
         notes: list[Note],
         should_read: ShouldRead | None,
     ) -> Iterator[Entry]:
         if should_read and not should_read(file):
             return
-        self.log.format_notes.update(dict.fromkeys(filter(None, (part.note, *file.format_notes))))
-        yield from _with_file_name(file.entries, part)
+        if source.note:
+            self.log.format_notes[source.note] = None
+        self.log.format_notes.update(dict.fromkeys(file.format_notes))
+        yield from _with_file_name(file.entries, source)
         for note in notes:
-            self.log.add(note.with_prefix(str(part.name), "One of the files"))
+            self.log.add(note.with_prefix(str(source.name), "One of the files"))
 
     def _filter_for_directory(self) -> TypeFilter:
         chosen, usual = self._options.cls, self._type_filter
@@ -318,25 +328,25 @@ class Reader:
         )
 
 
-def _with_file_name(entries: Iterator[Entry], part: InputFile) -> Iterator[Entry]:
+def _with_file_name(entries: Iterator[Entry], source: InputFile) -> Iterator[Entry]:
     try:
         for entry in entries:
-            yield entry._replace(file=entry.file or part.name)
+            yield entry._replace(file=entry.file or source.name)
     except Error as error:
-        raise _naming_file(error, part) from None
+        raise _naming_file(error, source) from None
 
 
-def _naming_file(error: Error | OSError, part: InputFile) -> Exception:
-    if isinstance(error, OSError):  # it has the name already
+def _naming_file(error: Error | OSError, source: InputFile) -> Exception:
+    if isinstance(error, OSError):  # its message already has the file's name
         return error
     problem, advice = problem_and_advice(error)
-    return damage_like(error)(problem, advice, offset=getattr(error, "offset", 0), file=part.name)
+    return damage_like(error)(problem, advice, offset=getattr(error, "offset", 0), file=source.name)
 
 
 def _opened(
-    stack: ExitStack, part: InputFile, options: ReadOptions, type_filter: TypeFilter | None
+    stack: ExitStack, source: InputFile, options: ReadOptions, type_filter: TypeFilter | None
 ) -> IdentifiedFile:
-    file = _identified_part(part, options, stack)
+    file = _identified_or_postponed(source, options, stack)
     if not type_filter and any(cls.__qualname__ == PROGRAM for cls in file.types):
         raise WrongTypeError(*PROGRAM_REFUSAL)
     if type_filter and file.types:
@@ -345,14 +355,16 @@ def _opened(
     return file
 
 
-def _identified_part(part: InputFile, options: ReadOptions, stack: ExitStack) -> IdentifiedFile:
+def _identified_or_postponed(
+    source: InputFile, options: ReadOptions, stack: ExitStack
+) -> IdentifiedFile:
     try:
-        return _identified(part.input, options, stack)
+        return _identified(source.input, options, stack)
     except (Error, OSError) as error:
-        if not part.is_newest_run:
+        if not source.is_newest_run:
             raise
-        # It fails once it is read, so a command that uses no profile is not stopped.
-        return IdentifiedFile((protos.XSpace,), _unreadable_run(part, error), is_stream=False)
+        # Postpone the error until the entries are read, as some commands need no profile.
+        return IdentifiedFile((protos.XSpace,), _unreadable_run(source, error), is_stream=False)
 
 
 def _identified(input: Any, options: ReadOptions, stack: ExitStack) -> IdentifiedFile:
@@ -362,17 +374,17 @@ def _identified(input: Any, options: ReadOptions, stack: ExitStack) -> Identifie
         return identify(FileBytes(io.BytesIO(input)), options)
     if is_foreign(input):
         return identify_foreign(input, options.cls)
-    is_enough = ShowsStream(options) if options.is_live else None
+    is_enough = StreamCheck(options) if options.is_live else None
     if isinstance(input, PATHS):
         if not options.cls and (refusal := refusal_by_name(os.fspath(input))):
-            os.stat(input)  # a mistyped name is the likelier fault
+            os.stat(input)  # if the file does not exist, report that first
             raise refusal
         return identify(stack.enter_context(open_file(input, is_enough)), options)
     return identify(FileBytes(input, 0, is_enough), options)
 
 
-def _unreadable_run(part: InputFile, error: Error | OSError) -> Iterator[Entry]:
-    reason = reason_for(error) if part.input else "its folder has no profile"
+def _unreadable_run(source: InputFile, error: Error | OSError) -> Iterator[Entry]:
+    reason = reason_for(error) if source.input else "its folder has no profile"
     raise AdvisedError(
         f"the newest run cannot be read: {reason}", "to read an older run, name its folder"
     )

@@ -1,4 +1,4 @@
-"""What reading a file gives: records for users, and entries for the analyses."""
+"""The types that reading produces: `Record` for users, and `Entry` for the analyses."""
 
 from __future__ import annotations
 
@@ -24,18 +24,18 @@ else:
     M_co = TypeVar("M_co", bound=Message, covariant=True)
 
 CHROME_FORMAT = "chrome"
-PROVENANCE_NAME = "costwire"  # the name of the plane or lane that `_marks` adds
+PROVENANCE_NAME = "costwire"  # the name of the plane or lane that `_provenance` adds
 
 
 @dataclass(frozen=True)
 class Record(Generic[M_co]):
-    """A message, with what its file says about it. None stands for not recorded."""
+    """A message, with the labels that its file gives it. A label that is not recorded is None."""
 
     message: M_co
     step: int | None = None
     tag: str | None = None
     time: float | None = None  # seconds since the Unix epoch
-    file: str | None = None  # below the directory searched, or as named among several
+    file: str | None = None  # relative to the directory, or as given in a list of inputs
     is_whole: bool = True  # false if salvaging kept only a part of the recorded times
 
 
@@ -54,7 +54,7 @@ class Loaded(Generic[M_co]):
         return self.records[0].message
 
 
-# A pickle names a class by its module, and only the public one is sure to stay.
+# Make pickles name the public module, so that they do not depend on this private one.
 Record.__module__ = Loaded.__module__ = __name__.rpartition(".")[0]
 
 
@@ -62,7 +62,7 @@ class Meter:
     """Counts what has been read, so that another thread can show progress."""
 
     def __init__(self) -> None:
-        self.records = 0  # messages, and the nodes and events in them
+        self.records = 0  # counts messages, and also the nodes and events inside them
 
     def counting(self, items: Iterable[T]) -> Iterator[T]:
         for item in items:
@@ -74,17 +74,17 @@ class Entry(NamedTuple):
     """A record whose message may still be bytes, so that an analysis can decode just a part."""
 
     cls: type[Message]
-    content: Any
+    content: Any  # the bytes, or the decoded message
     step: int | None = None
     tag: str | None = None
     time: float | None = None
     file: str | None = None
-    offset: int | None = None  # of its record, in a file that has records
+    offset: int | None = None  # the position of its record, if the file is a stream
     meter: Meter | None = None
     is_whole: bool = True
 
     def message(self, only: Collection[str] | None = None) -> Message:
-        """`only` names the fields that are needed; others may be there too."""
+        """Return the decoded message. With `only`, fields other than those may be left out."""
         if not isinstance(self.content, bytes):
             return self.content  # type: ignore[no-any-return]
         try:
@@ -121,10 +121,10 @@ class IdentifiedFile(NamedTuple):
     entries: Iterator[Entry]
     is_stream: bool  # whether it can hold any number of messages, rather than exactly one
     format: str = ""  # one of FORMATS, "events" or CHROME_FORMAT
-    format_notes: tuple[Note, ...] = ()  # what holds for every file of its format
+    format_notes: tuple[Note, ...] = ()  # notes that apply to every file in this format
 
     def only(self, cls: type[Message] | None) -> IdentifiedFile:
-        """Keep the messages of the user's type, in a file that names the type of each."""
+        """Keep only the messages of type `cls`, in a file that can hold several types."""
         if cls is None:
             return self
         TypeFilter(cls.__qualname__, lambda other: other is cls).check(self)
@@ -132,15 +132,15 @@ class IdentifiedFile(NamedTuple):
 
 
 class ReadOptions(NamedTuple):
-    """Read options, and the list that collects notes."""
+    """How the user wants files to be read, and the list that collects the notes about them."""
 
     notes: list[Note]
     cls: type[Message] | None = None
     format: str | None = None
     salvage: bool = False
-    events: bool = False  # whether an event file gives its events, or the run metadata in them
-    is_converting: bool = False  # then a note says what else the file holds
-    is_live: bool = False  # then a pipe is identified from as few bytes as will do
+    events: bool = False  # if true, an event file gives its events, not the run metadata in them
+    is_converting: bool = False  # if true, a note says what an event file holds besides runs
+    is_live: bool = False  # if true, a pipe is identified from as few bytes as possible
 
 
 class TypeFilter(NamedTuple):
@@ -164,6 +164,7 @@ class TypeFilter(NamedTuple):
         raise WrongTypeError(problem, "; ".join(filter(None, advice)))
 
     def accepted(self, entries: Iterator[Entry], notes: list[Note]) -> Iterator[Entry]:
+        """Yield the entries of the accepted types, and add a note that counts the others."""
         others = 0
         for entry in entries:
             if self.accepts(entry.cls):

@@ -1,7 +1,7 @@
-"""Keeping the newest run, of those that were saved in a log directory.
+"""Choosing the newest of the runs that were saved in a log directory.
 
-People record again into the same directory after a change, so the older runs are of another
-program. The profiler writes each run to `plugins/profile/RUN/HOST.xplane.pb`, and a summary writer
+People record again into the same directory after a change, so the older runs measured different
+code. The profiler writes each run to `plugins/profile/RUN/HOST.xplane.pb`, and a summary writer
 opens a new event file beside the old ones.
 """
 
@@ -27,62 +27,72 @@ from ._file_bytes import open_file
 from ._inputs import InputFile
 from ._record import IdentifiedFile
 
-_ANY_HOST = ""  # of a profile whose name has no host
+_ANY_HOST = ""  # the host of a profile whose file name does not give one
 _PROFILE = re.compile(r"(?:(.*)\.(?:xplane\.pb|trace\.json)|perfetto_trace\.json)(?:\.gz)?")
 _DATE = re.compile(r"[0-9]{4}(?:[-_][0-9]{2}){5}")
-YEAR_2001_NS = 10**18
+YEAR_2001_NS = 10**18  # a smaller time is an offset, and not a date
 
-_Runs = dict[Path, list[InputFile]]  # by the run's folder
+_FilesByRun = dict[Path, list[InputFile]]  # by the run's folder
 
 
-def newest_runs(parts: list[InputFile]) -> list[InputFile]:
-    """`parts` were found in one directory. Those that are in no run stay."""
-    by_folder: defaultdict[Path, _Runs] = defaultdict(dict)
-    for part in parts:
-        if run := run_of(part):
-            by_folder[run.parent].setdefault(run, []).append(part)
+def newest_runs(sources: list[InputFile]) -> list[InputFile]:
+    """Drop the files of older runs from a directory's files. Files outside any run are kept."""
+    by_folder: defaultdict[Path, _FilesByRun] = defaultdict(dict)
+    for source in sources:
+        if run := run_of(source):
+            by_folder[run.parent].setdefault(run, []).append(source)
     newest: dict[InputFile, Path] = {}
     older: dict[InputFile, Path] = {}
     for folder, runs in by_folder.items():
-        for part, run, is_newest in _profiles(folder, runs):
-            (newest if is_newest else older)[part] = run
-    note = _note({os.path.dirname(str(part.name)) for part in newest}, len(set(older.values())))
+        for source, run, is_newest in _profiles(folder, runs):
+            (newest if is_newest else older)[source] = run
+    note = _note({os.path.dirname(str(source.name)) for source in newest}, len(set(older.values())))
     passed_over = set(older.values()) - set(newest.values())
     return [
-        part._replace(is_newest_run=True, note=note) if part in newest else part
-        for part in dict.fromkeys([*parts, *newest])
-        if part not in older and run_of(part) not in passed_over
+        source._replace(is_newest_run=True, note=note) if source in newest else source
+        for source in dict.fromkeys([*sources, *newest])
+        if source not in older and run_of(source) not in passed_over
     ]
 
 
-def run_of(part: InputFile) -> Path | None:
-    """None also if the user named the run's own folder."""
-    if not isinstance(part.input, str):
+def run_of(source: InputFile) -> Path | None:
+    """The folder of the file's run. None if it is in no run, or if the user named that folder."""
+    if not isinstance(source.input, str):
         return None
-    run, searched = Path(os.path.abspath(part.input)).parent, Path(os.path.abspath(part.directory))
+    run, searched = (
+        Path(os.path.abspath(source.input)).parent,
+        Path(os.path.abspath(source.directory)),
+    )
     return run if run.parts[-3:-1] == ("plugins", "profile") and run != searched else None
 
 
-def _profiles(folder: Path, runs: _Runs) -> list[tuple[InputFile, Path, bool]]:
-    """Each profile and its run, and whether that is the newest run of its host."""
-    hosts = {run: _hosts(run, parts) for run, parts in runs.items()}
-    in_order = _newest_first({run: list(own) for run, own in hosts.items() if own})
+def _profiles(folder: Path, runs: _FilesByRun) -> list[tuple[InputFile, Path, bool]]:
+    """List each profile with its run's folder, and whether that is its host's newest run."""
+    hosts = {run: _hosts_of_profiles(run, sources) for run, sources in runs.items()}
+    in_order = _newest_first({run: list(profiles) for run, profiles in hosts.items() if profiles})
     if in_order and (failed := _newer_empty_run(folder, in_order[0])):
+        # An empty input stands for the missing profile, so that reading it reports the failure.
         sample = runs[in_order[0]][0]
         name = os.path.join(os.path.dirname(os.path.dirname(str(sample.name))), failed.name, "")
         hosts[failed] = {InputFile(b"", name, sample.directory): _ANY_HOST}
         in_order.insert(0, failed)
-    found, seen, together = [], set[str](), _recorded_together(in_order, hosts)
+    together = _recorded_together(in_order, hosts)
+    found = []
+    seen: set[str] = set()  # the hosts of the newer runs
     for run in in_order:
-        for part, host in hosts[run].items():
+        for source, host in hosts[run].items():
             is_older = run not in together and (host == _ANY_HOST or bool(seen & {host, _ANY_HOST}))
-            found.append((part, run, not is_older))
-        seen |= set(hosts[run].values()) - ({_ANY_HOST} if seen else set())
+            found.append((source, run, not is_older))
+        # A profile without a host replaces those of all hosts, but only from the newest run.
+        seen |= {host for host in hosts[run].values() if host != _ANY_HOST or not seen}
     return found
 
 
 def _recorded_together(in_order: list[Path], hosts: dict[Path, dict[InputFile, str]]) -> list[Path]:
-    """The newest run, and those that overlap it. A process names its folder by when it stops."""
+    """The newest run, and the runs that overlap it in time.
+
+    Each process names its folder after the time when it stops, so one job can have several.
+    """
     if len(in_order) < 2:
         return in_order
     newest, *older = in_order
@@ -95,21 +105,26 @@ def _recorded_together(in_order: list[Path], hosts: dict[Path, dict[InputFile, s
     return [newest, *takewhile(overlaps, older)]
 
 
-def _hosts(run: Path, parts: list[InputFile]) -> dict[InputFile, str]:
-    """The host of each profile. If a dated run has no file with a usual name, any may be one."""
-    names = {part: _PROFILE.fullmatch(os.path.basename(str(part.name))) for part in parts}
-    hosts = {part: found[1] or _ANY_HOST for part, found in names.items() if found}
-    return hosts or dict.fromkeys(parts if _date(run) else (), _ANY_HOST)
+def _hosts_of_profiles(run: Path, sources: list[InputFile]) -> dict[InputFile, str]:
+    """Map each of a run's profiles to its host.
+
+    If a dated folder has no file that is named like a profile, any file in it may be one.
+    """
+    names = {source: _PROFILE.fullmatch(os.path.basename(str(source.name))) for source in sources}
+    hosts = {source: found[1] or _ANY_HOST for source, found in names.items() if found}
+    if not hosts and _date(run):
+        return dict.fromkeys(sources, _ANY_HOST)
+    return hosts
 
 
 def _newer_empty_run(folder: Path, newest: Path) -> Path | None:
-    """A profiler that fails leaves its dated folder without a profile."""
+    """Find a dated folder that is newer than `newest`. A profiler that fails leaves one."""
     latest = max((run for run in folder.iterdir() if run.is_dir()), key=_date)
-    return latest if _date(latest) > _date(newest) > "" else None
+    return latest if _date(newest) and _date(latest) > _date(newest) else None
 
 
-def _newest_first(runs: _Runs) -> list[Path]:
-    """A copy of a directory has new file times, so those come last as evidence."""
+def _newest_first(runs: _FilesByRun) -> list[Path]:
+    """Order by the folders' names if all are dates, and else by when the profiles began."""
     if len(runs) == 1 or all(map(_date, runs)):
         return sorted(runs, key=lambda run: (_date(run), run), reverse=True)
     return sorted(runs, key=lambda run: (max(map(_recorded_ns, runs[run])), run), reverse=True)
@@ -120,20 +135,20 @@ def _date(run: Path) -> str:
     return found[0].replace("-", "_") if found else ""
 
 
-def _recorded_ns(part: InputFile) -> int:
-    """When a profile began, by the dates inside it, or else when its file was written."""
-    dates = _dates(part, lambda data: [*dates_in(data), *line_dates_in(data)])
-    return min(dates, default=os.stat(str(part.input)).st_mtime_ns)
+def _recorded_ns(source: InputFile) -> int:
+    """When a profile began. Copying a file changes its time, so the dates inside it come first."""
+    dates = _dates(source, lambda data: [*dates_in(data), *line_dates_in(data)])
+    return min(dates, default=os.stat(str(source.input)).st_mtime_ns)
 
 
-def _dates(part: InputFile, read: Callable[[bytes], list[int]]) -> list[int]:
-    with suppress(Error, OSError), open_file(str(part.input)) as data:
+def _dates(source: InputFile, read: Callable[[bytes], list[int]]) -> list[int]:
+    with suppress(Error, OSError), open_file(str(source.input)) as data:
         return read(data.read_one_message())
     return []
 
 
 def dates_in(profile: bytes, stat: str = "profile_start_time") -> list[int]:
-    """The values that a stat has in the planes."""
+    """The dates that the planes of an encoded profile give as the value of `stat`."""
     times: list[int] = []
     for plane in iter_decode(
         protos.XSpace, profile, "planes", only=("stats", "stat_metadata.name")
@@ -144,7 +159,7 @@ def dates_in(profile: bytes, stat: str = "profile_start_time") -> list[int]:
 
 
 def line_dates_in(profile: bytes) -> list[int]:
-    """An old profile has its date only here. This is slow, as it walks over the events."""
+    """The lines' timestamps, which are an old profile's only dates. Finding them is slow."""
     times = iter_decode(protos.XSpace, profile, "planes.lines.timestamp_ns")
     return [time for time in times if time > YEAR_2001_NS]
 
@@ -163,40 +178,44 @@ def _note(read: set[str], passed_over: int) -> Note | None:
 
 
 class _EventFile(NamedTuple):
-    first: float  # the times of its run metadata
+    first: float  # the earliest and the latest time of its run metadata
     last: float
-    labels: set[tuple[int | None, str | None]]  # their steps and tags
-    part: InputFile
+    labels: set[tuple[int | None, str | None]]  # the step and tag of each
+    source: InputFile
 
 
-def newest_event_files(parts: list[InputFile]) -> list[InputFile]:
-    """An event file is of an older run if a later one in its folder has any of its steps again.
+def newest_event_files(sources: list[InputFile]) -> list[InputFile]:
+    """Drop each event file that a later file in its folder replaces, by repeating a step.
 
-    Workers write the same steps too, but at the same time.
+    The workers of one job also write the same steps, but their files overlap in time.
     """
     by_folder: defaultdict[str, list[InputFile]] = defaultdict(list)
-    for part in parts:
-        if "tfevents" in os.path.basename(str(part.name)):
-            by_folder[os.path.dirname(str(part.name))].append(part)
+    for source in sources:
+        if "tfevents" in os.path.basename(str(source.name)):
+            by_folder[os.path.dirname(str(source.name))].append(source)
     older: set[InputFile] = set()
-    for in_folder in (found for found in by_folder.values() if len(found) > 1):
+    for in_folder in by_folder.values():
+        if len(in_folder) < 2:
+            continue
         written: dict[object, float] = {}  # for each label, when the last file with it began
-        read = (peek(str(part.input), partial(_event_file, part)) for part in in_folder)
+        read = (peek(str(source.input), partial(_event_file, source)) for source in in_folder)
         files = sorted(filter(None, read), key=lambda file: file.first)
         for file in files:
             written.update(dict.fromkeys(file.labels, file.first))
-        older.update(f.part for f in files if any(written[label] > f.last for label in f.labels))
+        for file in files:
+            if any(written[label] > file.last for label in file.labels):
+                older.add(file.source)
     if not older:
-        return parts
+        return sources
     text = f"Passed over {counted(len(older), 'event file')} whose steps a later run wrote again"
-    names = listed(sorted(str(part.name) for part in older), "and")
+    names = listed(sorted(str(source.name) for source in older), "and")
     note = Note(f"{text}: {names}. To choose files, name them.", shareable=f"{text}.")
-    return [part._replace(note=part.note or note) for part in parts if part not in older]
+    return [source._replace(note=source.note or note) for source in sources if source not in older]
 
 
-def _event_file(part: InputFile, file: IdentifiedFile) -> _EventFile | None:
+def _event_file(source: InputFile, file: IdentifiedFile) -> _EventFile | None:
     times, labels = [], set()
     for entry in file.entries:
         times.append(entry.time or 0)
         labels.add((entry.step, entry.tag))
-    return _EventFile(min(times), max(times), labels, part) if times else None
+    return _EventFile(min(times), max(times), labels, source) if times else None

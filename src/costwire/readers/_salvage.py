@@ -29,14 +29,16 @@ _LISTS = {
 }
 _LINE_BREAKS = (b"\n", b"\r\n")
 _UNKNOWN_FIELD = "the field there"
-# Damage in any other field comes after the times, which are then whole.
+# The fields that hold times. Any other field is written after them, so its loss costs no time.
 _WITH_TIMES = ("step_stats", "dev_stats", "node_stats", "planes", _UNKNOWN_FIELD)
 
 
 class _Cut(NamedTuple):
+    """A damaged message, shortened to its complete fields."""
+
     kept: bytes
     offset: int  # of the first byte that is not kept
-    path: list[str]  # to the field that the cut is in
+    path: list[str]  # the names that lead to the field with the damage
     later: list[str]  # the fields that are written after it
 
 
@@ -70,7 +72,10 @@ def corrupt_message(
 
 
 def _whole_fields(data: bytes, pos: int) -> tuple[int, dict[int, int], DecodeError | None]:
-    """Where the whole fields from `pos` on end, how many have each tag, and what ended them."""
+    """Scan the fields from `pos` on.
+
+    Return where the last whole field ends, the number of fields with each tag, and any error.
+    """
     counts: dict[int, int] = {}
     try:
         while pos < len(data):
@@ -149,7 +154,7 @@ def _cut(cls: type[Message], data: bytes, start: int) -> _Cut:
         return _Cut(kept, pos, [name], later)
     _, after_tag, _, body = header
     inner = _cut(field.kind, data, body)
-    # The length keeps its width, so that an offset means the same before and after.
+    # Pad the new length to the width of the old one, so that no offset changes.
     size, width = len(inner.kept), body - after_tag
     prefix = bytes(size >> 7 * i & 127 | (128 if i < width - 1 else 0) for i in range(width))
     kept = data[start:after_tag] + prefix + inner.kept

@@ -30,14 +30,16 @@ from .._message_types import all_types, ambiguous, usual_types
 from .._record import ReadOptions
 from .._salvage import salvage_advice
 
-ByteRanges = Sequence[tuple[int, int]]
+ByteRanges = Sequence[tuple[int, int]]  # the start and end of each message
+ONE_MESSAGE = [(0, MAX_LENGTH)]
 
 _SAMPLE_RECORDS = 64
-# How many different fields must fit to accept a usual type, to accept any other type, and to
-# accept a type without a note.
-_ENOUGH, _ENOUGH_IF_UNUSUAL, _BEYOND_DOUBT = 3, 4, 4
-_CERTAIN = 20  # no other message has so many fields in common with run metadata
-# How many fields must come before damage to salvage them without being told the type.
+# How many different fields must fit a type.
+_ENOUGH = 3  # to accept a usual type
+_ENOUGH_IF_UNUSUAL = 4  # to accept any other type
+_BEYOND_DOUBT = 4  # to accept a type without a note
+_CERTAIN = 20  # to accept RunMetadata without trying other types, as none shares so many fields
+# How many fields must fit before the damage, to salvage a file whose type the user did not give.
 _ENOUGH_TO_SALVAGE = 12
 
 _SAMPLE_FIELDS, _SAMPLE_DEPTH = 400, 100
@@ -51,10 +53,11 @@ _WRONG_WIRE_TYPE = 8
 
 _Scanned = tuple[int, int, int]  # a field's tag, and its value's start and end
 
-# The field numbers that lead from a module to a computation, and on to its first instruction.
+# The field numbers that lead from an XLA module to its first computation, and on to its first
+# instruction.
 _TO_INSTRUCTION = (3, 2)
 _NAME, _OPCODE = re.compile(rb"[\w.-]+"), re.compile(rb"[a-z][a-z-]+")
-_MOST_SKIPPED = 4  # fields before the one that is looked for
+_MOST_SKIPPED = 4  # how many fields to look at in each message on that path
 
 
 class _Guess(NamedTuple):
@@ -67,7 +70,7 @@ class _Guess(NamedTuple):
 def ranges_by_format(head: bytes, formats: Sequence[str]) -> dict[str, ByteRanges]:
     """For each format, the (start, end) that the first messages would have."""
     return {
-        format: [(0, MAX_LENGTH)] if format == "binary" else list(_records(head, format))
+        format: ONE_MESSAGE if format == "binary" else list(_records(head, format))
         for format in formats
     }
 
@@ -105,6 +108,7 @@ def detect(
 
 
 def _best_guesses(head: bytes, layouts: Mapping[str, ByteRanges]) -> list[_Guess]:
+    """The guesses that fit best, best first. Unusual types are tried only if no usual one fits."""
     runs = _guesses(head, layouts, [protos.RunMetadata])
     for format, score in runs:
         if score.is_clean and score.variety >= _CERTAIN:  # so the rest of the schema need not load
@@ -119,13 +123,9 @@ def _best_guesses(head: bytes, layouts: Mapping[str, ByteRanges]) -> list[_Guess
         [guess for guess in usual if guess.score.is_plausible]
         + [guess for guess in others if guess.score.is_clean and guess.score.variety]
     )
-    damaged = _leaders(
-        [
-            guess
-            for guess in usual
-            if guess.score.variety >= _ENOUGH and guess.score.explained >= guess.score.doubt
-        ]
-    )
+    # A damaged file of a usual type can fit far better than a clean file of another type.
+    varied = [guess for guess in usual if guess.score.variety >= _ENOUGH]
+    damaged = _leaders([guess for guess in varied if guess.score.explained >= guess.score.doubt])
     if best and not (damaged and damaged[0].score.explained > 2 * best[0].score.explained):
         return best
     diagnose_binary(head)
@@ -142,10 +142,14 @@ def _check_type(head: bytes, layouts: Mapping[str, ByteRanges], cls: type[Messag
 def _check_salvage(
     head: bytes | None, score: TypeScore, damage: DecodeError, salvage: bool
 ) -> None:
-    """`head` is given if it is the start of one message."""
+    """Raise for a damaged file, unless the user asked to salvage it and its type is sure.
+
+    `head` is None if the file is a stream.
+    """
     name, is_sure = score.cls.__qualname__, score.explained >= _ENOUGH_TO_SALVAGE
     if not (salvage and is_sure):
-        advice = f"--salvage{'' if is_sure else f' --type {name}'} reads what comes before"
+        option = "--salvage" if is_sure else f"--salvage --type {name}"
+        advice = f"{option} reads what comes before"
         if head:
             advice = salvage_advice(score.cls, head[: damage.offset + 1], advice)
         problem = f"corrupt {name}, or another kind of file: {damage}"
@@ -162,7 +166,7 @@ def _format_of(head: bytes, layouts: Mapping[str, ByteRanges], guesses: list[_Gu
     fitting = [guess for guess in guesses if guess.score.is_plausible]
     if not fitting:
         diagnose_binary(head)
-        # One message, unless a stream clearly explains more before its damage.
+        # Assume one message, unless a stream explains clearly more fields before its damage.
         return max(
             guesses, key=lambda guess: max(guess.score.explained - guess.score.doubt, _ENOUGH)
         ).format
@@ -189,6 +193,7 @@ def _leaders(guesses: list[_Guess]) -> list[_Guess]:
 
 
 def _records(head: bytes, format: str) -> Iterator[tuple[int, int]]:
+    """Yield the start and end of the first records, if `head` were in this format."""
     pos = 0
     for _ in range(_SAMPLE_RECORDS):
         if format == "tfrecord":
@@ -206,9 +211,13 @@ def _records(head: bytes, format: str) -> Iterator[tuple[int, int]]:
 
 
 class TypeScore:
-    """How well each (start, end) of `data` reads as a `cls`. An end may lie past the data."""
+    """How well the byte ranges of `data` read as messages of type `cls`.
 
-    def __init__(self, cls: type[Message], data: bytes, spans: Iterable[tuple[int, int]]) -> None:
+    `explained` counts the fields that fit, and `doubt` weighs the signs of a wrong type. A range
+    may end after `data` does, since `data` is only the start of the file.
+    """
+
+    def __init__(self, cls: type[Message], data: bytes, ranges: Iterable[tuple[int, int]]) -> None:
         self.cls = cls
         self.explained = self.doubt = 0
         self.damage: DecodeError | None = None
@@ -218,7 +227,7 @@ class TypeScore:
         self._new_fields: set[tuple[Plan, int]] = set()
         self._telling_fields: set[Field] = set()
         try:
-            for start, end in spans:
+            for start, end in ranges:
                 self._walk(plan_for(cls), start, end, 0)
         except DecodeError as error:
             self.damage = error
@@ -254,14 +263,16 @@ class TypeScore:
 
             slot, field = plan.fields.get(tag >> 3, (0, None))
             if field is None:
-                self.doubt += _NEW_FIELD * ((plan, tag) not in self._new_fields)
-                self._new_fields.add((plan, tag))
+                if (plan, tag) not in self._new_fields:
+                    self._new_fields.add((plan, tag))
+                    self.doubt += _NEW_FIELD
                 continue
             _, known_slot, inner, _ = plan.steps.get(tag) or plan.step_for(tag)
             if known_slot != slot:
                 self.doubt += _WRONG_WIRE_TYPE
                 continue
-            self.doubt += _SET_AGAIN * (slot in seen and not field.repeated and not field.key)
+            if slot in seen and not field.repeated and not field.key:
+                self.doubt += _SET_AGAIN
             seen[slot] += 1
             index = seen[slot] - 1 if field.repeated else None
             self._score_value(field, index, inner, scanned, offset, depth)
@@ -279,7 +290,8 @@ class TypeScore:
         try:
             if inner is STRING:
                 raw, is_partial = self._data[start:end], end > len(self._data)
-                self.doubt += _ODD_STRING * _is_odd(field, raw, is_partial, offset)
+                if _is_odd(field, raw, is_partial, offset):
+                    self.doubt += _ODD_STRING
             self._count(field, tag & 7 != LEN or inner is STRING or type(inner) is Plan)
             if type(inner) is Plan:
                 self._walk(inner, start, end, depth + 1)
@@ -287,14 +299,14 @@ class TypeScore:
             raise error._inside(field.name, index) from None
 
     def _count(self, field: Field, is_telling: bool) -> None:
-        """Bytes and packed numbers take anything, so they tell nothing."""
+        """Any data fits a field of bytes or of packed numbers, so those are not telling."""
         self.explained += 1
         if is_telling:
             self._telling_fields.add(field)
 
 
 def _scan(data: bytes, pos: int, end: int) -> _Scanned | None:
-    """None if the data stops inside the field's header, and before `end`."""
+    """Read the field at `pos`. Return None if `data` ends inside the field's header."""
     stop = min(end, len(data))
     try:
         tag, start = scan_tag(data, pos, stop)
@@ -325,7 +337,7 @@ def _is_odd(field: Field, raw: bytes, is_partial: bool, offset: int) -> bool:
 
 
 def is_program(head: bytes) -> bool:
-    """Tell whether this is an `HloProto`. Raise if it is only the module of one."""
+    """Tell whether this is an `HloProto`. Raise for a bare `HloModuleProto`."""
     if _has_instruction(head, (1, *_TO_INSTRUCTION)):
         return True
     if _has_instruction(head, _TO_INSTRUCTION):
@@ -340,10 +352,12 @@ def _has_instruction(data: bytes, path: tuple[int, ...]) -> bool:
 
 
 def _field(data: bytes, number: int) -> bytes:
-    """As much of its value as there is."""
+    """The value of the length-delimited field `number`, or as much of it as `data` has."""
     pos = 0
     with suppress(DecodeError):
-        for _ in range(_MOST_SKIPPED if data else 0):
+        for _ in range(_MOST_SKIPPED):
+            if pos == len(data):
+                break
             tag, start = scan_tag(data, pos, len(data))
             if tag == number << 3 | LEN:
                 size, start = scan_length(data, start, len(data), pos)

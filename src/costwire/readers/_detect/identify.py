@@ -1,4 +1,4 @@
-"""Working out a file's format and message type from its content."""
+"""Choosing the reader for a file, by the first bytes of its content."""
 
 from __future__ import annotations
 
@@ -29,14 +29,14 @@ from .._formats.frames import (
 from .._message_types import LOG_LABEL, PROGRAM
 from .._record import Entry, IdentifiedFile, ReadOptions
 from .._salvage import check_not_cut_off
-from .binary import TypeScore, detect, is_program, ranges_by_format
+from .binary import ONE_MESSAGE, TypeScore, detect, is_program, ranges_by_format
 
 T = TypeVar("T")
 
 FORMATS = ("binary", "delimited", "text", "json", "tfrecord", "log")
 
-# Binary protobuf is full of control bytes. This leaves out the ones that a log uses for colours
-# and progress bars, and the single NULs that UTF-16 text has.
+# Binary protobuf is full of control bytes. The pattern ignores those that text has too: the codes
+# for colours and progress bars in a log, and the single NULs in UTF-16.
 _CONTROL_BYTE = re.compile(rb"[\x01-\x06\x0e-\x1a\x1c-\x1f]|\0{4}")
 _LOG_RECORD = re.compile(rb"log_memory\.cc:\d+\] " + LOG_LABEL.encode())
 _TEXT_SAMPLE = 512
@@ -48,6 +48,7 @@ _GZIP_CUT_OFF = "the gzip data is cut off"
 
 
 def identify(data: FileBytes, options: ReadOptions) -> IdentifiedFile:
+    """Find the file's format and message types. The entries are read when they are iterated."""
     may_be_empty = options.cls and options.format == "binary"  # a message with no field set
     if not data.head and not may_be_empty:
         raise AdvisedError(_GZIP_CUT_OFF if data.gzip_is_cut_off else "the file is empty")
@@ -57,7 +58,10 @@ def identify(data: FileBytes, options: ReadOptions) -> IdentifiedFile:
 
 
 def peek(path: str, read: Callable[[IdentifiedFile], T]) -> T | None:
-    """Look into a file before its turn. None if that fails, which reading it later will report."""
+    """Identify a file and pass it to `read`. Return None on an error.
+
+    This is for choosing among files. The error is reported later, if the file is chosen.
+    """
     with suppress(Error, OSError), open_file(path) as data:
         return read(identify(data, ReadOptions([])))
     return None
@@ -72,21 +76,23 @@ def _checked_entries(
             if data.gzip_is_cut_off and not file.is_stream and not options.salvage:
                 problem = "the end of the message may be missing"
                 raise AdvisedError(problem, "--salvage reads the rest")
-            if kept := _salvaged(entry, options) if options.salvage else entry:
+            if kept := _salvaged(entry, options):
                 yield kept
     if data.gzip_is_cut_off:
         options.notes.append(loss("The gzip data is cut off."))
 
 
 def _salvaged(entry: Entry, options: ReadOptions) -> Entry | None:
-    is_all_or_nothing = entry.cls.__qualname__ == PROGRAM  # a part of one would mislead
-    if is_all_or_nothing or not isinstance(entry.content, bytes):
+    if not options.salvage or not isinstance(entry.content, bytes):
+        return entry
+    if entry.cls.__qualname__ == PROGRAM:  # a part of a program would mislead
         return entry
     return entry.salvaged(options.notes)
 
 
 @contextmanager
 def _naming_the_first_cause(data: FileBytes) -> Iterator[None]:
+    """If the gzip data is cut off, say so in any error, as that is what caused it."""
     try:
         yield
     except UnicodeError as error:
@@ -123,7 +129,7 @@ def _is_text(head: bytes) -> bool:
         return bool(_LOG_RECORD.search(head))  # a log holds whatever any library printed
     if len(head) > _TEXT_SAMPLE:
         return True
-    # A short binary message can do without control bytes.
+    # A short binary message may have no control bytes, so see whether it decodes.
     try:
         list(iter_fields(head))
     except DecodeError:
@@ -138,9 +144,8 @@ def _identify_binary(data: FileBytes, formats: list[str], options: ReadOptions) 
         return IdentifiedFile((HloProto,), _program(data, HloProto), False, "binary")
     format, cls = detect(data.head, ranges_by_format(data.head, formats), options)
     if format == "binary":
-        return IdentifiedFile(
-            (cls,), _bare_message(data, cls, options), is_stream=False, format=format
-        )
+        entries = _bare_message(data, cls, options)
+        return IdentifiedFile((cls,), entries, is_stream=False, format=format)
     frames = CheckedFrames(delimited_frames(data.stream), options)
     return IdentifiedFile((cls,), frame_entries(cls, frames), is_stream=True, format=format)
 
@@ -158,9 +163,7 @@ def _bare_message(data: FileBytes, cls: type[Message], options: ReadOptions) -> 
     try:
         check_not_cut_off(cls, content)
     except DecodeError:
-        if not TypeScore(
-            cls, data.head, ranges_by_format(data.head, ["binary"])["binary"]
-        ).is_plausible:
+        if not TypeScore(cls, data.head, ONE_MESSAGE).is_plausible:
             diagnose_binary(data.head)
         if not options.salvage:
             raise
@@ -191,8 +194,11 @@ def _holds_events(head: bytes, score: TypeScore, cls: type[Message] | None) -> b
     return cls in (None, protos.RunMetadata) and score.is_clean and head[HEADER.size] in b"\t\x10*B"
 
 
-class ShowsStream:
-    """Call it with a growing head. It says whether that reads as a stream with a whole record."""
+class StreamCheck:
+    """Tells when enough of a pipe has arrived to identify it, so that no message is held back.
+
+    Call it with the bytes so far. It returns true once they are a stream with a whole record.
+    """
 
     def __init__(self, options: ReadOptions) -> None:
         self._options = options
@@ -200,7 +206,7 @@ class ShowsStream:
 
     def __call__(self, head: bytes) -> bool:
         records = _whole_records(head)
-        if records == self._tried:  # identifying is slow, and has had this evidence
+        if records == self._tried:  # identifying is slow, and no new record has arrived
             return False
         self._tried = records
         file = self._identified(head)
@@ -208,8 +214,7 @@ class ShowsStream:
             return False
         if file.format == "delimited" and not self._options.format:
             # The start of one long message can look like a short record.
-            (spans,) = ranges_by_format(head, ["binary"]).values()
-            score = TypeScore(file.types[0], head, spans)
+            score = TypeScore(file.types[0], head, ONE_MESSAGE)
             if score.is_clean and score.runs_past_end:
                 return False
         return bool(records.get(file.format))
@@ -223,10 +228,10 @@ class ShowsStream:
 
 def _whole_records(head: bytes) -> dict[str, int]:
     """For each format that has records, how many of them `head` would hold."""
-    spans = ranges_by_format(head, ["delimited", "tfrecord"])
-    tfrecords = sum(end + FOOTER.size <= len(head) for _, end in spans["tfrecord"])
+    ranges = ranges_by_format(head, ["delimited", "tfrecord"])
+    tfrecords = sum(end + FOOTER.size <= len(head) for _, end in ranges["tfrecord"])
     return {
-        "delimited": sum(end <= len(head) for _, end in spans["delimited"]),
+        "delimited": sum(end <= len(head) for _, end in ranges["delimited"]),
         "tfrecord": tfrecords,
         "events": tfrecords,
         "log": head.count(LOG_LABEL.encode(), 0, head.rfind(b"\n") + 1),

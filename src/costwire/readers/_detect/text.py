@@ -1,4 +1,4 @@
-"""Reading a text file: a memory log, or a printed message among other log lines."""
+"""Telling whether a text file is a memory log or a printed message."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def identify_text(data: FileBytes, options: ReadOptions) -> IdentifiedFile:
     is_document = is_message or may_be_document(head)
     kept: list[str] = []
     size = lines_dropped = 0
-    # A log can run on for long before its first record, so the search goes to the end.
+    # A memory log's first record can come late, so the search goes to the end of the file.
     for block in _blocks(text, may_be_one_line=is_message, is_live=data.is_live and not is_message):
         if not (is_document or kept or LOG_LABEL in block):
             lines_dropped += block.count("\n")
@@ -55,16 +55,20 @@ def identify_text(data: FileBytes, options: ReadOptions) -> IdentifiedFile:
 def _blocks(
     text: IO[str], line: int = 1, may_be_one_line: bool = False, is_live: bool = False
 ) -> Iterator[str]:
-    """Yield blocks of whole lines. `line` numbers the first. From a live file, each is one line."""
+    """Yield the text in blocks of whole lines, or line by line if it is live.
+
+    `line` is the number of the first line, for the error about a line that is too long.
+    """
     limits = current_limits()
     longest = limits.max_message_size if may_be_one_line else limits.max_line_length
-    # A read is within the limit, so only the line that it ends in can be too long.
-    while block := (text.readline if is_live else text.read)(min(HEAD_SIZE, longest)):
+    read = text.readline if is_live else text.read
+    # A block is within the limit, so only its last line, which continues, can be too long.
+    while block := read(min(HEAD_SIZE, longest)):
         line += block.count("\n")
         rest = _rest_of_line(text, block, longest)
         if rest is None:
             _refuse_line(line, longest, may_be_one_line)
-        line += rest.endswith("\n")
+        line += rest.count("\n")
         yield block + rest
 
 
@@ -72,7 +76,7 @@ def _rest_of_line(text: IO[str], block: str, longest: int) -> str | None:
     """Read on to the end of the block's last line. None if that line is too long."""
     room = max(longest - (len(block) - block.rfind("\n") - 1), 0)
     rest = "" if block.endswith("\n") else text.readline(min(room + 1, sys.maxsize))
-    return rest if len(rest) - rest.endswith("\n") <= room else None
+    return rest if len(rest.removesuffix("\n")) <= room else None
 
 
 def _refuse_line(number: int, longest: int, is_whole_message: bool) -> NoReturn:
@@ -85,6 +89,5 @@ def _refuse_line(number: int, longest: int, is_whole_message: bool) -> NoReturn:
 def _identify_log(blocks: Iterator[str], first_line: int, options: ReadOptions) -> IdentifiedFile:
     lines = (line[0] for block in blocks for line in _LINE.finditer(block))
     entries = memory_log_entries(lines, first_line, options)
-    return IdentifiedFile(memory_log_types(), entries, is_stream=True, format="log").only(
-        options.cls
-    )
+    file = IdentifiedFile(memory_log_types(), entries, is_stream=True, format="log")
+    return file.only(options.cls)

@@ -27,7 +27,7 @@ from .log import DEBUG_MARKER
 _OPENING = re.compile(r'\s*(?:\{.*?"traceEvents"\s*:\s*\[|\[(?=\s*\{[^\]]*?"ph"\s*:))', re.DOTALL)
 _IN_A_STRING = re.compile(r'\s*"(?:\s|\\[nrt])*\{.*?\\"traceEvents\\"', re.DOTALL)
 _SEPARATOR = re.compile(r"\s*(,?)\s*")
-_SEARCHED = 1 << 16  # characters before the events
+_SEARCHED = 1 << 16  # how many characters may come before the list of events
 _LATEST_US = 2**62 // 1000
 
 _EventArguments = tuple[tuple[str, str], ...]
@@ -63,6 +63,8 @@ class _ChromeEvent(NamedTuple):
 
 
 class _ChromeTrace:
+    """The parts of a Chrome trace's JSON that are needed to rebuild its message."""
+
     def __init__(self) -> None:
         self.spans: list[_ChromeEvent] = []
         self.snapshots: list[tuple[str, str, float, str]] = []  # process, tensor, time, its text
@@ -70,17 +72,14 @@ class _ChromeTrace:
         self.thread_names: dict[tuple[str, str], str] = {}
         self.unpaired = 0  # events that only begin or end something
         self.is_whole = True
-        self._shared: dict[Any, Any] = {}  # equal values, of which a large trace has many
+        self._shared: dict[Any, Any] = {}  # stores equal values once, to save memory
 
     def add(self, event: Any) -> None:
         """Raise `ValueError` or `TypeError` if the event is malformed."""
         if type(event) is not dict:
             raise TypeError
-        phase, name, arguments = (
-            event.get("ph"),
-            _text(event.get("name", "")),
-            event.get("args") or {},
-        )
+        phase, name = event.get("ph"), _text(event.get("name", ""))
+        arguments = event.get("args") or {}
         process, thread = _text(event.get("pid")), _text(event.get("tid"))
         if phase == "X":
             pairs = tuple((_text(key), _text(value)) for key, value in dict(arguments).items())
@@ -116,7 +115,7 @@ def is_chrome_trace(text: str) -> bool:
 
 
 def _read_trace(text: str, options: ReadOptions) -> _ChromeTrace:
-    """Events are parsed one at a time, as the whole tree would take ten times the text's size."""
+    """Parse the events one at a time, as the whole JSON tree takes ten times the text's size."""
     trace = _ChromeTrace()
     damage = _add_events(trace, text)
     if damage is None:
@@ -135,7 +134,7 @@ def _add_events(trace: _ChromeTrace, text: str) -> tuple[str, str, int] | None:
     """If there is damage, return what it is, the text that has it, and its offset."""
     start = 0
     try:
-        if text.lstrip().startswith('"'):  # json.dump(text, file) encodes a second time
+        if text.lstrip().startswith('"'):  # `json.dump` of a JSON string quotes it again
             text = json.loads(text)
         for start, event in _events(text):  # noqa: B007 - the error below uses it
             trace.add(event)
@@ -179,8 +178,10 @@ def _next_event(text: str, pos: int, opening: re.Match[str]) -> int | None:
 
 
 def _text(value: Any) -> str:
-    """Any JSON value as text that protobuf can hold, which half a surrogate pair is not."""
-    text = value if type(value) is str else "" if value is None else str(value)
+    """Convert any JSON value to text. Lone surrogates are replaced, as protobuf refuses them."""
+    if value is None:
+        return ""
+    text = value if type(value) is str else str(value)
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
@@ -209,7 +210,7 @@ def identify_chrome_trace(text: str, options: ReadOptions) -> IdentifiedFile:
         file = IdentifiedFile(
             (protos.StepStats,), entries, len(steps) > 1, CHROME_FORMAT, (_TIMELINE_LACKS,)
         )
-    elif "" in categories and any(map(_PLANE_NAME.search, names)):  # a user can add a category
+    elif "" in categories and any(map(_PLANE_NAME.search, names)):  # the profiler sets no category
         if len(trace.spans) == _MOST_PROFILER_EVENTS:
             options.notes.append(_CAPPED)
         entries = map(_profile_entry, [trace])
@@ -234,7 +235,10 @@ def _other_producer(categories: set[str]) -> str:
 
 
 def _steps(trace: _ChromeTrace) -> Iterator[list[_ChromeEvent]]:
-    """People merge the timelines of several steps. One starts where a device starts afresh."""
+    """Split a timeline into steps, as people merge the timelines of several.
+
+    A step starts when a device runs `_SOURCE` again while nothing else is running.
+    """
     step: list[_ChromeEvent] = []
     started: set[str] = set()
     busy_until = 0.0
@@ -287,19 +291,20 @@ def _step_stats(
             )
         )
     devices = (
-        protos.DeviceStepStats(device=name, node_stats=tuple(own)) for name, own in lanes.items()
+        protos.DeviceStepStats(device=name, node_stats=tuple(nodes))
+        for name, nodes in lanes.items()
     )
     return protos.StepStats(dev_stats=tuple(devices))
 
 
 def _outputs(descriptions: dict[int, str]) -> Iterator[protos.NodeOutput]:
-    """A snapshot is a `TensorDescription` in text format, without its quotation marks."""
+    """Parse snapshots. Each is a `TensorDescription` in text format, less its quotation marks."""
     for slot, text in sorted(descriptions.items()):
         quoted = re.sub(r"(allocator_name: )(.*)", r'\1"\2"', re.sub(DEBUG_MARKER, "", text))
         try:
             description = parse(protos.TensorDescription, quoted, set())
         except ParseError:
-            description = None  # it reads as an output whose shape is not recorded
+            description = None  # the output then has no recorded shape
         yield protos.NodeOutput(slot=slot, tensor_description=description)
 
 
@@ -361,8 +366,10 @@ def _plane(
         events = tuple(event(span, start) for span in spans)
         lines.append(protos.XLine(name=name, timestamp_ns=start * 1000, events=events))
     name = trace.process_names.get(process, process)
+    if found := _PLANE_NAME.search(name):  # the host's name may come before the plane's
+        name = found[0]
     return protos.XPlane(
-        name=found[0] if (found := _PLANE_NAME.search(name)) else name,  # it may follow a host's
+        name=name,
         lines=tuple(lines),
         event_metadata={
             id: protos.XEventMetadata(id=id, name=name, display_name=shown)
@@ -373,5 +380,5 @@ def _plane(
 
 
 def _picoseconds(micros: float) -> int:
-    """A time that does not fit is clamped. It is still far past what a trace accepts."""
+    """Clamp a time that is too large for an int64. The result is still rejected later."""
     return round(max(min(micros, _LONGEST_OFFSET_US), -_LONGEST_OFFSET_US) * 10**6)

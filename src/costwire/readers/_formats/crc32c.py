@@ -1,8 +1,8 @@
 """CRC-32C, which the standard library lacks.
 
-A CRC is the remainder of the data, read as a polynomial over GF(2). A table costs a turn of
-the interpreter for each byte. Long data is first folded in half, again and again, by a few
-shifts and XORs of one big integer, which leave the remainder unchanged.
+A CRC is the remainder of the data, read as a polynomial over GF(2). The usual table method runs a
+Python loop once for each byte, which is slow. So long data is first halved repeatedly, by a few
+shifts and XORs of one big integer that leave the remainder unchanged.
 """
 
 from __future__ import annotations
@@ -21,8 +21,9 @@ def _table_entry(register: int) -> int:
     return register
 
 
+# The entry for a byte is the XOR of the entries for its bits.
 _TABLE = [0]
-for _entry in [_table_entry(1 << bit) for bit in range(8)]:  # a byte's is the XOR of its bits'
+for _entry in [_table_entry(1 << bit) for bit in range(8)]:
     _TABLE += [_entry ^ known for known in _TABLE]
 
 

@@ -87,7 +87,10 @@ def all_events(frames: CheckedFrames) -> Iterator[Entry]:
 
 
 def _outline(frame: Frame, only: tuple[str, ...]) -> Any:
-    """None for a damaged event, which is reported or salvaged where it is decoded in full."""
+    """Decode only some fields of an event.
+
+    Return None if it is damaged. The damage is reported or salvaged when it is decoded in full.
+    """
     try:
         return decode(protos.Event, frame.body, only=only)
     except DecodeError:
@@ -95,6 +98,7 @@ def _outline(frame: Frame, only: tuple[str, ...]) -> Any:
 
 
 def run_metadata_entries(frames: CheckedFrames, options: ReadOptions) -> Iterator[Entry]:
+    """Yield the run metadata in an event file, without fully decoding its other events."""
     only = _OUTLINE_TO_CONVERT if options.is_converting else _OUTLINE
     tags: set[str] = set()  # only the first summary of a tag has to name its plugin
     left_out: Counter[str] = Counter()
@@ -111,8 +115,12 @@ def run_metadata_entries(frames: CheckedFrames, options: ReadOptions) -> Iterato
 
 
 def _may_have_runs(outline: Any, frame: Frame, frames: CheckedFrames, tags: set[str]) -> bool:
-    """This also checks the checksum of any event that is, or could have been, a run."""
-    values = outline.summary.value if outline and outline.summary else ()
+    """Tell whether to decode the event in full.
+
+    This also verifies the checksum of any event that holds a run, or that may have held one before
+    it was damaged.
+    """
+    values = _summary_values(outline)
     if not outline or outline.tagged_run_metadata or any(_is_run(v, tags) for v in values):
         return frames.check(frame)
     if not values or any(map(_could_be_a_damaged_run, values)):
@@ -121,9 +129,8 @@ def _may_have_runs(outline: Any, frame: Frame, frames: CheckedFrames, tags: set[
 
 
 def _other_content(outline: Any, tags: set[str]) -> list[str]:
-    """A noun for each thing in the event that is no run."""
-    values = outline.summary.value if outline.summary else ()
-    nouns = ["summary value" for value in values if not _is_run(value, tags)]
+    """Name each thing in the event that is not run metadata."""
+    nouns = ["summary value" for value in _summary_values(outline) if not _is_run(value, tags)]
     return nouns + [noun for name, noun in _OTHER_CONTENT.items() if getattr(outline, name)]
 
 
@@ -147,7 +154,7 @@ def _runs_in(frame: Frame, tags: set[str], options: ReadOptions) -> list[Entry]:
     runs = []
     if event.tagged_run_metadata:
         runs.append((event.tagged_run_metadata.tag, event.tagged_run_metadata.run_metadata))
-    for value in event.summary.value if event.summary else ():
+    for value in _summary_values(event):
         if value.tensor and _is_run(value, tags):
             tags.add(value.tag)
             runs += [(value.tag, data) for data in value.tensor.string_val]
@@ -155,6 +162,10 @@ def _runs_in(frame: Frame, tags: set[str], options: ReadOptions) -> list[Entry]:
         Entry(protos.RunMetadata, data, event.step, tag, event.wall_time, None, frame.offset)
         for tag, data in runs
     ]
+
+
+def _summary_values(event: Any) -> tuple[Any, ...]:
+    return event.summary.value if event and event.summary else ()
 
 
 def _is_run(value: Any, tags: set[str]) -> bool:

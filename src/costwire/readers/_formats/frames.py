@@ -76,7 +76,7 @@ def read_delimited(
 
 
 def delimited_frames(stream: Readable) -> Iterator[Frame]:
-    """A frame's offset is that of its body."""
+    """Yield the records of a delimited stream, each with the offset of its body."""
     splitter = Splitter("delimited")
     while piece := read_some(stream, splitter.wanted):
         if found := splitter.add(piece):
@@ -102,7 +102,10 @@ def read_tfrecords(stream: Readable | Buffer) -> Iterator[bytes]:
 
 
 def tfrecord_frames(stream: Readable) -> Iterator[Frame]:
-    """Check each length, and leave the data for the caller to check if it is of use."""
+    """Yield the records of a TFRecord file, checking only the checksums of their lengths.
+
+    Checking the data is slow, so the caller does that for the records that it uses.
+    """
     offset = 0
     while header := read_up_to(stream, HEADER.size):
         size = _checked_size(header, offset)
@@ -146,7 +149,10 @@ def _checksum(data: bytes) -> int:
 
 
 class CheckedFrames:
-    """Iterates over complete records. Call `check` on one to verify its checksum."""
+    """Iterates over the complete records of a file, and adds notes about the lost ones.
+
+    Call `check` on a record to verify its checksum.
+    """
 
     def __init__(self, frames: Iterator[Frame], options: ReadOptions) -> None:
         self._frames = frames
@@ -159,7 +165,7 @@ class CheckedFrames:
             for frame in self._frames:
                 self.count += 1
                 yield frame
-        except TooLargeError:  # it is about the whole file
+        except TooLargeError:  # salvaging cannot help with this
             raise
         except DecodeError as error:
             self._end_early(error)
@@ -169,7 +175,7 @@ class CheckedFrames:
             self._options.notes.append(loss(text))
 
     def _end_early(self, error: DecodeError) -> None:
-        """Without a sound length, the next record cannot be found."""
+        """Handle a record whose length is damaged or cut off. No later record can be found."""
         if isinstance(error, CutOffError):
             records = counted(self.count, "whole record")
             text = f"The file is cut off in the record at byte {error.offset}, after {records}."
@@ -187,7 +193,8 @@ class CheckedFrames:
         if is_needed and not self._options.salvage:
             advice = "--salvage skips damaged records"
             raise DamageError(str(bad_checksum(frame)), advice, offset=frame.offset)
-        self._first_bad = self._first_bad if self._bad else frame.offset
+        if not self._bad:
+            self._first_bad = frame.offset
         self._bad += 1
         return False
 

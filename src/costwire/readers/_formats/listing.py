@@ -1,6 +1,6 @@
 """Reading back a list of records in text or JSON, as `dump` and `convert` write it.
 
-Users keep these files, so the layout only ever gains optional labels. docs/formats.md has it.
+docs/formats.md describes the layout. Users keep these files, so it may only gain optional labels.
 """
 
 from __future__ import annotations
@@ -33,7 +33,10 @@ def opens_json_listing(text: str) -> bool:
 
 
 def identify_text_listing(text: str, skipped: set[str] | None) -> IdentifiedFile | None:
-    """None unless a header that names a known message comes before the first field."""
+    """Return None unless the text starts with a header that names a known message.
+
+    If `skipped` is a set, unknown field names are added to it instead of being an error.
+    """
     headers = list(_HEADER.finditer(text))
     if not headers or first_field_name(text[: headers[0].start()]):
         return None
@@ -55,7 +58,7 @@ def identify_text_listing(text: str, skipped: set[str] | None) -> IdentifiedFile
 
 
 def _named_types(names: list[str]) -> list[type[Message]]:
-    """A lone header with an unknown name is just a comment."""
+    """Look up the headers' types. A lone header with an unknown name is just a comment."""
     try:
         return [protos.by_name(name) for name in names]
     except Error:
@@ -67,7 +70,7 @@ def _named_types(names: list[str]) -> list[type[Message]]:
 def _comment_labels(text: str, pos: int) -> dict[str, Any]:
     labels = {}
     while found := _LABEL_LINE.match(text, pos):
-        with suppress(ParseError, IndexError):  # then it is just a comment
+        with suppress(ParseError, IndexError):  # a line that does not parse is just a comment
             labels[found[1]] = _label(found[1], read_tree(f"[{found[2]}]")[-1])
         pos = found.end()
     return labels
@@ -95,10 +98,12 @@ def _json_entry(item: Any, skipped: set[str] | None) -> Entry:
 
 
 def _label(name: str, value: Any) -> Any:
+    """Convert the JSON value of a label to its type."""
     kind = LABELS[name]
     if value is None:
         return None
-    if type(value) is (str if kind is str else Number) and (kind is not int or len(value) <= 20):
+    json_type = str if kind is str else Number
+    if type(value) is json_type and (kind is not int or len(value) <= 20):  # digits of an int64
         with suppress(ValueError):
             return kind(value)
     raise expected(f"a {name}", value)

@@ -14,7 +14,7 @@ from .._diagnose import damage_like
 from .._message_types import LOG_LABEL, MEMORY_LOG_NAMES, memory_log_types
 from .._record import Entry, ReadOptions
 
-# C++ puts this before debug output so that no program will parse it.
+# Protobuf for C++ prints this before debug output, so that programs fail to parse it.
 DEBUG_MARKER = r"goo\.gle/[a-z]+"
 
 # The label alone is not enough: a log may hold the grep command that searches for it.
@@ -28,7 +28,7 @@ _TIME = re.compile(
 )
 _PRINTED_TRACE = re.compile(r'(?:step_stats|dev_stats|cost_graph) \{|.{0,8}"(?:step|dev)Stats\\?"')
 _PREFIX_SIZE = 256
-_UNRECORDED_YEAR = 1972  # the first with a 29 February
+_UNRECORDED_YEAR = 1972  # the first leap year after 1970, so that 29 February is valid
 
 
 def has_record(text: str) -> bool:
@@ -62,7 +62,8 @@ class _LogReader:
         self.first_error: ParseError | None = None
         self.errors = 0
         self.last_prefix = self.last_line = ""
-        self.last_number = self.printed_trace = 0
+        self.last_number = 0
+        self.printed_trace = 0  # the number of the first line of a trace that is in the log too
         self.skipped: set[str] | None = set() if options.salvage else None
         self.lacks_year = self.has_records = False
 
@@ -109,10 +110,10 @@ class _LogReader:
         return parse_block(self.types[opening[1]], line, opening.end(), self.skipped)
 
     def time(self, prefix: str) -> float | None:
-        # The last time is TensorFlow's own; a container or a launcher may put one before it.
-        *_, found = None, *_TIME.finditer(prefix)
-        if found is None:
+        times = list(_TIME.finditer(prefix))
+        if not times:
             return None
+        found = times[-1]  # a container or a launcher may put its time before TensorFlow's
         if found["epoch"]:
             return float(found["epoch"])
         year = found["year"] or found["glog_year"]
@@ -157,9 +158,9 @@ class _LogReader:
             )
 
     def ends_inside_a_prefix(self) -> bool:
-        last, usual = (
-            re.sub(r"[\d ]+", "0", text) for text in (self.last_line, self.last_prefix + LOG_LABEL)
-        )
+        """Tell whether the log ends with the start of a record's prefix, numbers aside."""
+        last = re.sub(r"[\d ]+", "0", self.last_line)
+        usual = re.sub(r"[\d ]+", "0", self.last_prefix + LOG_LABEL)
         return bool(self.last_line.strip()) and usual.startswith(last)
 
 

@@ -30,7 +30,7 @@ _Parse = Callable[[type[Message], "set[str] | None"], Message]
 
 _LEADING_MARKER = re.compile(rf"\s*({DEBUG_MARKER})")
 _JSON_OPENING = re.compile(r'\s*(?:\{|"(?:\s|\\[nrt])*\{)')
-# Inside one JSON value, a comma always comes between "}" and "{". Here other lines may.
+# The gap between two JSON messages: "}" and "{" with no comma, but perhaps a few other lines.
 _NEXT_JSON = re.compile(r'\}\n(?:[^\s"{}\[\],].*\n|\n){0,9}(?=\{)|^\}(?=\{)', re.MULTILINE)
 _STEP_STATS = re.compile(r"^[ \t]*step_stats \{", re.MULTILINE)
 _FIRST_KEY = re.compile(r'\{(?:\s|\\[nrt])*\\?"(\w+)\\?"')
@@ -40,7 +40,7 @@ _LOG_START = (
     r"^(?:\[?\d{4}-\d\d-\d\d[ T]\d\d:\d\d|[IWEF]\d{4,8} \d\d:\d\d|[IWEF] \S+\.cc:\d+(?=\])"
     r"|\[(?:DEBUG|INFO|WARN|WARNING|ERROR)(?=\])|(?:DEBUG|INFO|WARNING|ERROR)(?=:))"
 )
-LOG_LINE = re.compile(rf"{_LOG_START}.*", re.MULTILINE)
+_LOG_LINE = re.compile(rf"{_LOG_START}.*", re.MULTILINE)
 # The prefix before a message that was itself logged.
 _PREFIX_OF_MESSAGE = re.compile(
     rf"""{_LOG_START}(?::[\w.]*:|[^\]\n]*\] )(?=\{{$|[a-z][a-z_]*(?: \{{|: "))""", re.MULTILINE
@@ -64,14 +64,14 @@ _NOT_A_COMMENT = re.compile(r"^[ \t]*[^#\s].*", re.MULTILINE)
 
 def opens_as_message(head: str) -> bool:
     """Tell whether the text starts with a message and has no log lines."""
-    return (_opens_as_json(head) or bool(first_field_name(head))) and not LOG_LINE.search(head)
+    return (_opens_as_json(head) or bool(first_field_name(head))) and not _LOG_LINE.search(head)
 
 
 def may_be_document(head: str) -> bool:
-    """False if the text cannot hold a printed message, so that it need not be kept in memory."""
+    """Tell whether the text could hold a printed message. If not, it is not kept in memory."""
     text = _cleaned(head)[0]
     opens = first_field_name(text) or _opens_as_json(text) or re.match(r'\s*(?:[#{"]|\Z)', text)
-    return bool(opens or LOG_LINE.search(text))
+    return bool(opens or _LOG_LINE.search(text))
 
 
 def _opens_as_json(text: str) -> bool:
@@ -85,6 +85,7 @@ def refuse_text(head: str) -> Error:
 
 
 def identify_document(original: str, options: ReadOptions) -> IdentifiedFile:
+    """Identify a Chrome trace, a listing that `dump` wrote, or one or more printed messages."""
     text, log_lines = _cleaned(original)
     if log_lines:
         lines = counted(log_lines, "line")
@@ -110,22 +111,24 @@ def identify_document(original: str, options: ReadOptions) -> IdentifiedFile:
 
 
 def _message_starts(text: str, is_json: bool) -> list[int]:
-    """Where each message starts, in a file that a loop has printed several into."""
+    """Find where each message starts, as a loop may have printed several into one file."""
     if is_json:
         return [0, *(found.end() for found in _NEXT_JSON.finditer(text))]
     first = first_field_name(text)
+    if not first:
+        return []
     if first == "step_stats":  # a `RunMetadata` has only one, and prints it first
         return [0, *[found.start() for found in _STEP_STATS.finditer(text)][1:]]
-    # A repeated field can come again within one message, so only other lines show a break.
+    # A repeated field recurs within one message, so a new message needs other output before it.
     pattern = rf"^\}}\n+(?:(?![a-z_]+ *[:{{]|[#}}\s]).+\n+){{1,9}}(?={first} \{{)"
-    return (
-        [0, *(found.end() for found in re.finditer(pattern, text, re.MULTILINE))] if first else []
-    )
+    return [0, *(found.end() for found in re.finditer(pattern, text, re.MULTILINE))]
 
 
 def _appended_messages(
     text: str, starts: list[int], is_json: bool, skipped: set[str] | None, options: ReadOptions
 ) -> IdentifiedFile:
+    """Read the message at each of `starts`. The first one decides the type of the rest."""
+
     def files() -> Iterator[IdentifiedFile]:
         how, lines_before = options, 0
         for start, end in zip(starts, [*starts[1:], len(text)]):
@@ -166,13 +169,15 @@ def _one_message(
 
 
 def _cleaned(text: str) -> tuple[str, int]:
-    text, log_lines = without_log_lines(text)
+    """Blank out log lines and the debug marker. Return the text and the number of log lines."""
+    text, log_lines = _without_log_lines(text)
     if marker := _LEADING_MARKER.match(text):
         text = text.replace(marker[1], " " * len(marker[1]), 1)
     return text, log_lines
 
 
 def _by_first_field(text: str, is_json: bool, salvage: bool) -> Sequence[type[Message]]:
+    """The types that have the field that the text starts with, preferring the usual types."""
     key = _FIRST_KEY.search(text) if is_json else None
     first = key[1] if key else first_field_name(text)
     for types in (usual_types, all_types):
@@ -209,7 +214,7 @@ def _furthest(candidates: Sequence[type[Message]], head: str) -> Sequence[type[M
 def _parse_as_each(
     candidates: Sequence[type[Message]], parse_as: _Parse, may_skip: bool
 ) -> tuple[list[tuple[Message, set[str]]], list[tuple[type[Message], ParseError]]]:
-    """Each message with the names that it skipped, and each class that failed with its error."""
+    """Return the messages that parse, with their unknown names, and the errors of the rest."""
     results, errors = [], []
     for cls in candidates:
         names: set[str] = set()
@@ -223,6 +228,7 @@ def _parse_as_each(
 def _parse_one(
     candidates: Sequence[type[Message]], parse_as: _Parse, text: str, skipped: set[str] | None
 ) -> Entry:
+    """Parse as the candidate that fits best, or raise the error of the one that got furthest."""
     results, errors = _parse_as_each(candidates, parse_as, may_skip=skipped is not None)
     if not results:
         cls, furthest = max(errors, key=lambda pair: (pair[1].offset, len(pair[1].path)))
@@ -267,11 +273,12 @@ def _parse_json(tree: object, cls: type[Message], skipped: set[str] | None) -> M
     return from_tree(cls, tree, skipped)
 
 
-def without_log_lines(text: str) -> tuple[str, int]:
-    """Return the text with the same line numbers, and the number of lines blanked.
+def _without_log_lines(text: str) -> tuple[str, int]:
+    """Blank out the log lines around and inside a printed message, keeping its line numbers.
 
-    Inside the message, only lines with a log prefix are blanked. Before and after it, the lines
-    around those are blanked too, because one log entry can take several lines.
+    Return the text and the number of lines blanked. Inside the message, only lines with a log
+    prefix are blanked. Before and after it, all lines but comments are, because one log entry can
+    take several lines.
     """
     text = _PREFIX_OF_MESSAGE.sub(lambda prefix: " " * len(prefix[0]), text)
     first = _MESSAGE_LINE.search(text)
@@ -280,10 +287,11 @@ def without_log_lines(text: str) -> tuple[str, int]:
     start, end = first.start(), len(text)
     while not _MESSAGE_LINE.match(text, line := text.rfind("\n", 0, end) + 1):
         end = line - 1
-    parts = _margin(text[:start]), LOG_LINE.subn("", text[start:end]), _margin(text[end:])
+    parts = _margin(text[:start]), _LOG_LINE.subn("", text[start:end]), _margin(text[end:])
     return "".join(part for part, _ in parts), sum(count for _, count in parts)
 
 
 def _margin(text: str) -> tuple[str, int]:
-    is_logged = LOG_LINE.search(text) or _PROSE_LINE.search(text)
+    """Blank out the text before or after a message, if it looks like log output."""
+    is_logged = _LOG_LINE.search(text) or _PROSE_LINE.search(text)
     return _NOT_A_COMMENT.subn("", text) if is_logged else (text, 0)
