@@ -23,7 +23,7 @@ _PATH_STEP = rf"(\w+)(?:\[({_KEY})\])?(?:\.(?=.)|\Z)"
 _WHOLE_FIELD, _NEW_ITEM = object(), object()
 
 
-class _Step(NamedTuple):
+class _PathStep(NamedTuple):
     field: Field
     key: Any  # an index, a map's key, _WHOLE_FIELD or _NEW_ITEM
     so_far: str  # the path up to here, for errors
@@ -48,7 +48,7 @@ def update(message: M, path: str, value: Any) -> M:
     An absent sub-message or map entry on the way is created. The index after the last item, or
     `[+]`, appends. None clears a field, or removes an item or an entry, and creates nothing.
     """
-    parents: list[tuple[Message, _Step]] = []
+    parents: list[tuple[Message, _PathStep]] = []
     inner: Any = message
     for step in _steps(schema_of(message), path):
         parent = _empty(parents[-1][1].field) if inner is None else inner
@@ -75,7 +75,7 @@ def _with_item(collection: Any, key: Any, item: Any) -> Any:
     return changed
 
 
-def _value_at(message: Message, step: _Step, may_append: bool) -> Any:
+def _value_at(message: Message, step: _PathStep, may_append: bool) -> Any:
     """Return None for what is absent."""
     field, key, so_far = step
     value = getattr(message, field.name)
@@ -96,8 +96,8 @@ def _empty(field: Field) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _steps(schema: Schema, path: str) -> tuple[_Step, ...]:
-    steps: list[_Step] = []
+def _steps(schema: Schema, path: str) -> tuple[_PathStep, ...]:
+    steps: list[_PathStep] = []
     for name, key, so_far in _parsed(path):
         if steps:
             schema = _schema_inside(steps[-1])
@@ -107,11 +107,11 @@ def _steps(schema: Schema, path: str) -> tuple[_Step, ...]:
             raise Error(f"{so_far}: the keys of this map are of type {key_type}")
         if key is not _WHOLE_FIELD and not (field.key or field.repeated):
             raise Error(f"{so_far}: this field is neither repeated nor a map")
-        steps.append(_Step(field, key, so_far))
+        steps.append(_PathStep(field, key, so_far))
     return tuple(steps)
 
 
-def _schema_inside(step: _Step) -> Schema:
+def _schema_inside(step: _PathStep) -> Schema:
     if step.field._scalar:
         raise Error(f"{step.so_far} is not a message, so it has no fields")
     if (step.field.repeated or step.field.key) and step.key is _WHOLE_FIELD:

@@ -18,9 +18,9 @@ from ._plan import Plan, Selection, resolve_path, select, selected_plan
 from ._wire import LEN, Buffer, cut_off, scan_field
 
 # The stretches of the input that merge into one message.
-Spans = Iterable[tuple[int, int]]
+_Ranges = Iterable[tuple[int, int]]
 # One occurrence of a field: its offset, and its value's start and end.
-Record = tuple[int, int, int]
+_FieldRange = tuple[int, int, int]
 
 _LOOK_BACK = 16  # bytes, which a tag and a varint fit in
 
@@ -129,7 +129,7 @@ class _Walk:
         self.room = current_limits().max_depth - depth
         self.plan = self._plan(depth, selection)
         # The latest outermost field, and its place in an error's path.
-        self.outermost: tuple[Record, tuple[str, Any] | None] = (0, 0, 0), None
+        self.outermost: tuple[_FieldRange, tuple[str, Any] | None] = (0, 0, 0), None
 
     def _plan(self, depth: int, selection: Selection) -> Plan:
         for level in reversed(range(depth, len(self.route))):
@@ -138,7 +138,7 @@ class _Walk:
             selection = {**dict.fromkeys(others), self.route[level].name: selection}
         return selected_plan(self.classes[depth], selection)
 
-    def groups(self, level: _Level, spans: Spans) -> Iterator[Iterator[Any]]:
+    def groups(self, level: _Level, spans: _Ranges) -> Iterator[Iterator[Any]]:
         if level.depth + 1 >= self.streamed:
             yield self._items(level, spans) if self.streamed else self._items_of_whole()
             return
@@ -153,7 +153,7 @@ class _Walk:
         whole = read_message(self.plan, data, 0, len(data), self.room, self.shared)
         yield from (with_parents if self.gives_parents else _values_at)(whole, self.rest)
 
-    def _items(self, level: _Level, spans: Spans) -> Iterator[Any]:
+    def _items(self, level: _Level, spans: _Ranges) -> Iterator[Any]:
         for record in level.records(spans):
             message = self._decoded(level, record)
             if self.gives_parents:
@@ -171,7 +171,7 @@ class _Walk:
             parents += (without(message, self.rest[0]),)
         return (parents + below for below in with_parents(message, self.rest))
 
-    def _decoded(self, level: _Level, record: Record) -> Any:
+    def _decoded(self, level: _Level, record: _FieldRange) -> Any:
         try:
             message = self._read(record)
         except DecodeError as error:
@@ -181,7 +181,7 @@ class _Walk:
             raise self.cut_off()
         return message
 
-    def _read(self, record: Record) -> Any:
+    def _read(self, record: _FieldRange) -> Any:
         """Return None if the input ends inside the record."""
         offset, start, end = record
         if self.is_arriving:
@@ -216,7 +216,7 @@ class _Level:
         if walk.gives_parents and outer:
             self.parent = ParentSoFar(walk.classes[self.depth], field, self.room)
 
-    def records(self, spans: Spans) -> Iterator[Record]:
+    def records(self, spans: _Ranges) -> Iterator[_FieldRange]:
         for pos, end in spans:
             while pos < end and (scanned := self._scan(pos, end)):
                 tag, start, stop, after = scanned
@@ -252,7 +252,7 @@ class _Level:
         data = self.walk.data
         return self.located(error, tag_at(data, pos, min(end, len(data))) in self.tags)
 
-    def _note_outermost(self, tag: int, record: Record) -> None:
+    def _note_outermost(self, tag: int, record: _FieldRange) -> None:
         self.walk.outermost = record, self._place() if tag in self.tags else None
 
     def _add_to_parent(self, tag: int, offset: int, end: int) -> None:

@@ -1,4 +1,4 @@
-"""What the commands that analyse have in common: their options, and JSON and CSV."""
+"""What the commands that run an analysis share: their options, the call, and the output."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ from ..analysis._common.selection import pattern
 from ..analysis._tables import Result, plain, row_type
 from ..readers._record import Meter
 from . import inputs, jobs
-from .progress import progress
+from .terminal import print_notes, progress
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from .._share.redact import Redactor
+    from .._share.redact import StandInRedactor
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Result)
@@ -111,12 +111,12 @@ def add_redact(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def redactor(arguments: argparse.Namespace) -> Redactor | None:
+def redactor(arguments: argparse.Namespace) -> StandInRedactor | None:
     if not vars(arguments).get("redact"):
         return None
-    from .._share.redact import Redactor
+    from .._share.redact import StandInRedactor
 
-    return Redactor()
+    return StandInRedactor()
 
 
 def analyse(
@@ -145,12 +145,9 @@ def _call(
     if "by" in options:
         options["by"] = options["by"] or "op"
     how = arguments.type, arguments.input_format, arguments.salvage, meter, redactor(arguments)
-    for name, file in named_files.items():  # another kind of file, so with no --type
-        options[name] = (
-            None
-            if file is None
-            else InputsWithOptions(inputs.path_or_stdin(file), None, None, *how[2:])
-        )
+    for name, file in named_files.items():  # --type and --from do not apply to these
+        if file is not None:
+            options[name] = InputsWithOptions(inputs.path_or_stdin(file), None, None, *how[2:])
     requests = [InputsWithOptions(list(map(inputs.path_or_stdin, side)), *how) for side in sides]
     return _naming_files(partial(function, *requests, executor=executor, **options), sides)
 
@@ -167,7 +164,7 @@ def _naming_files(analysis: Callable[[], T], sides: Sequence[list[str]]) -> T:
 def show(
     result: R, arguments: argparse.Namespace, table: Callable[[R, int], Iterable[str]]
 ) -> None:
-    """`table` gives the lines for a terminal, with at most so many rows."""
+    """Print a result in the chosen format. `table(result, top)` gives the lines of its table."""
     if arguments.format == "json":
         import json  # slow to import
 
@@ -187,18 +184,18 @@ def show_csv(row_class: type, rows: Iterable[Iterable[object]], notes: Sequence[
     from ..export._csv import write_csv
 
     write_csv(sys.stdout, chain([row_type(row_class)._fields], rows))
-    inputs.print_notes(notes, sys.stderr)
+    print_notes(notes, sys.stderr)
 
 
 def show_table(lines: Iterable[str], notes: Sequence[Note], verbose: bool) -> None:
     if warnings := [note for note in notes if note.importance is Importance.FIRST]:
-        inputs.print_notes(warnings, sys.stdout)
+        print_notes(warnings, sys.stdout)
         print()
     notes = [n for n in notes if n not in warnings and (verbose or n.importance is Importance.KEY)]
     print(*lines, sep="\n")
     if notes:
         print()
-        inputs.print_notes(notes, sys.stdout)
+        print_notes(notes, sys.stdout)
 
 
 def _positive(text: str) -> int:
@@ -218,7 +215,7 @@ def _rate(text: str) -> float:
 
 
 def accepted_by(check: Callable[[str], object]) -> Callable[[str], str]:
-    """An argument's type that keeps the text, and refuses what the library would."""
+    """Make an argparse `type` that returns the text as it is, unless `check` raises an `Error`."""
 
     def checked(text: str) -> str:
         try:

@@ -20,7 +20,7 @@ from ..readers._provenance import with_loss_marked
 from ..readers._reader import Reader
 from ..readers._record import Entry
 from . import answer, inputs, output
-from .progress import progress
+from .terminal import print_notes, progress
 
 _MOST_LABELS = 1000
 _KEPT_IN_MEMORY = 1 << 23
@@ -62,7 +62,7 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.refuse("binary data would garble the terminal; give -o a file, or redirect it")
     convert = {"trace": _to_trace, "pprof": _to_pprof}.get(to, _to_messages)
     notes = convert(arguments)
-    inputs.print_notes([*notes, answer.REDACTED] if arguments.redact else notes, sys.stderr)
+    print_notes([*notes, answer.REDACTED] if arguments.redact else notes, sys.stderr)
 
 
 def _to_trace(arguments: argparse.Namespace) -> list[Note]:
@@ -71,7 +71,7 @@ def _to_trace(arguments: argparse.Namespace) -> list[Note]:
     from ..analysis._timelines.timeline import write_timelines
     from ..export._chrome_trace import ChromeTraceWriter
 
-    # The JSON cannot go straight out, as a later input may outrank what was written.
+    # Write to a draft, as a later input may be a better source that replaces what was written.
     with SpooledTemporaryFile(_KEPT_IN_MEMORY) as draft:
         # Timelines are written in order, so there is no work for an executor.
         writer, notes, counts = answer.analyse(
@@ -95,7 +95,7 @@ def _to_pprof(arguments: argparse.Namespace) -> list[Note]:
     result = answer.analyse(op_measures, arguments)
     data = pprof_profile(result)
     with output.opened(arguments.output) as out:
-        # The format is gzipped whatever its name, and a name in .gz sees to that itself.
+        # A pprof file is always gzipped. If its name ends in .gz, `output` does that.
         out.write(data if arguments.output.endswith(".gz") else gzip.compress(data, mtime=0))
     return result.notes
 
@@ -120,14 +120,15 @@ def _to_messages(arguments: argparse.Namespace) -> list[Note]:
 
 
 def _write_entries(arguments: argparse.Namespace, rest: Iterator[Entry]) -> list[Note]:
-    # Reading starts before the output exists, so that a search does not come upon that.
+    # Start reading before the output exists, so that a search of a directory does not find it.
     first_two = list(islice(rest, 2))
     is_list = len(first_two) > 1
     as_format = "binary" if arguments.to in ("text", "json") and not is_list else arguments.to
     lost: dict[str, set[object]] = {name: set() for name in _LOST_LABELS.get(as_format, ())}
     notes = _write_file(arguments, _noting_labels(chain(first_two, rest), lost), is_list)
-    # One file's name tells nothing apart.
-    if names := [name for name, values in lost.items() if len(values) > (name == "file")]:
+    if len(lost.get("file", ())) == 1:  # a name that all messages share is no loss
+        del lost["file"]
+    if names := [name for name, values in lost.items() if values]:
         what = listed([f"{name}s" if is_list else name for name in names], "and")
         notes.append(Note(f"Left out the {what}, which this output cannot carry."))
     return notes
@@ -147,7 +148,7 @@ def _write_as(
         if is_list:
             raise _too_many(entries)
         entry = next(entries)
-        # Other bytes are decoded first, which checks them.
+        # The redactor made these bytes itself. Any others are decoded first, to check them.
         is_ours = arguments.redact and isinstance(entry.content, bytes)
         out.write(entry.content if is_ours else encode(entry.message()))
     elif arguments.to == "delimited":

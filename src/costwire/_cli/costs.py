@@ -65,8 +65,10 @@ def run(arguments: argparse.Namespace) -> None:
 def _screen(by: str, result: Costs, top: int) -> Iterator[str]:
     shown = result.ops[:top]
     if result.per_step:
-        has_times = any(row.total_us or _is_from_model(row) for row in shown)
-        yield from (*_heading(result), *(_peak_lines(result.peaks) if has_times else ()), "")
+        yield from _heading(result)
+        if any(row.total_us or _is_from_model(row) for row in shown):
+            yield from _peak_lines(result.peaks)
+        yield ""
     if result.per_step or not any(map(_is_from_model, shown)):
         yield from table_lines(_work_columns(by), result.ops, top)
     if result.collectives:
@@ -74,7 +76,8 @@ def _screen(by: str, result: Costs, top: int) -> Iterator[str]:
     if kernels := [row for row in shown if row.grid or row.block or row.registers]:
         yield from ("", "the longest kernel of each op", *table_lines(_KERNEL_COLUMNS, kernels))
     if any(map(_is_from_model, shown)):
-        yield from ("", "the cost model") if result.per_step else ()
+        if result.per_step:
+            yield from ("", "the cost model")
         yield from table_lines(_model_columns(with_bound=not result.per_step), result.ops, top)
     if result.totals:
         yield ""
@@ -104,10 +107,11 @@ def _peak_lines(peaks: Sequence[DevicePeaks]) -> Iterator[str]:
     for row in peaks:
         dtype = f" in {row.dtype}" if row.dtype else ""
         rates = [format_flop_rate(row.flops_per_second) + dtype] if row.flops_per_second else []
-        rates += [format_bandwidth(row.bytes_per_second)] if row.bytes_per_second else []
+        if row.bytes_per_second:
+            rates.append(format_bandwidth(row.bytes_per_second))
         alike[f"{' and '.join(rates)}, {_PEAK_ORIGINS[row.origin]}"].append(row.device)
     for rates_and_origin, devices in alike.items():
-        which = f"each of {counted(len(devices), 'device')}" if devices[1:] else devices[0]
+        which = f"each of {counted(len(devices), 'device')}" if len(devices) > 1 else devices[0]
         yield printable(f"peaks{' of ' if which else ''}{which}: {rates_and_origin}")
     if not peaks:
         yield "peaks: not recorded"

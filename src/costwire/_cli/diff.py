@@ -30,6 +30,7 @@ from ..analysis._comparison.times import STEPS
 from ..analysis._diff import diff
 from . import answer, inputs, markdown
 from .table import Column, table_lines, text_column
+from .terminal import print_to_stderr
 
 EXAMPLES = """\
   costwire diff old.pb new.pb                           what got slower, faster or bigger
@@ -48,7 +49,7 @@ _UNCHANGED = ("same", "noise")
 _differ = partial(shapes_differ, unknown=str(UNKNOWN_TENSOR))  # a result has shapes as text
 
 
-class _Table(NamedTuple):
+class _DiffTable(NamedTuple):
     columns: Sequence[Column]
     rows: Sequence[Any]
     share: float = 1  # of the default number of rows
@@ -57,7 +58,7 @@ class _Table(NamedTuple):
         return int(arguments.top or self.share * arguments.table_rows)
 
 
-_Block = Union[str, _Table]
+_Block = Union[str, _DiffTable]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -83,7 +84,7 @@ def run(arguments: argparse.Namespace) -> int:
     _show(result, arguments)
     if result.gate != PASSED:
         for reason in result.reasons:
-            inputs.print_to_stderr(f"costwire: {printable(reason)}")
+            print_to_stderr(f"costwire: {printable(reason)}")
     return _EXIT_STATUS[result.gate]
 
 
@@ -103,7 +104,8 @@ def _lines(result: Diff, arguments: argparse.Namespace) -> Iterator[str]:
         yield from (f"  {printable(reason)}" for reason in result.reasons)
         yield ""
     for position, block in enumerate(_blocks(arguments.by, result)):
-        yield from [""] if position else []
+        if position:
+            yield ""
         if isinstance(block, str):
             yield block
         elif not isinstance(block.rows[0], OpChange):
@@ -137,7 +139,7 @@ def _markdown(result: Diff, arguments: argparse.Namespace) -> Iterator[str]:
 
 def _bullets(texts: Iterable[str]) -> list[str]:
     lines = [f"- {markdown.escaped(text)}" for text in texts]
-    return lines and ["", *lines]
+    return ["", *lines] if lines else []
 
 
 def _blocks(by: str | None, result: Diff) -> Iterator[_Block]:
@@ -151,9 +153,11 @@ def _blocks(by: str | None, result: Diff) -> Iterator[_Block]:
     ]
     peaks = [*result.allocators, *large_programs(programs)[:_MOST_PROGRAMS]]
     if overall := [*filter(None, (result.wall, result.op_time)), *peaks]:
-        yield _Table([*_OVERALL_COLUMNS, text_column("", lambda row: title(row, result))], overall)
+        yield _DiffTable(
+            [*_OVERALL_COLUMNS, text_column("", lambda row: title(row, result))], overall
+        )
     if work := [row for row in result.work if row.before or row.after]:
-        yield _Table(_WORK_COLUMNS, work)
+        yield _DiffTable(_WORK_COLUMNS, work)
     times = _OP_COLUMNS[:3]
     if steps > 1:
         in_all = f"in {steps:,} steps"
@@ -161,9 +165,9 @@ def _blocks(by: str | None, result: Diff) -> Iterator[_Block]:
     least = _LEAST_SHARE_OF_PART * sum(part.before_us for part in result.parts)
     parts = [part for part in result.parts if max(part.before_us, part.after_us) > least]
     if any(part.name != STEPS for part in parts):
-        yield _Table([*times, text_column("part", lambda row: row.name)], parts)
+        yield _DiffTable([*times, text_column("part", lambda row: row.name)], parts)
     if causes := [row for row in result.breakdown if row.before_us or row.after_us]:
-        yield _Table([*times, text_column("cause", lambda row: _cause(row, least))], causes)
+        yield _DiffTable([*times, text_column("cause", lambda row: _cause(row, least))], causes)
     if result.grouping and not by:
         yield from _rows(result.grouping, result.groups, 0.5)
         yield from _rows("op", result.ops, 0.5)
@@ -173,12 +177,15 @@ def _blocks(by: str | None, result: Diff) -> Iterator[_Block]:
 
 def _rows(by: str, rows: Sequence[OpChange], share: float) -> Iterator[_Block]:
     verdicts = sorted(Counter(row.verdict for row in rows).items())
-    counts = [f"{n:,} {'with ' * verdict.endswith('calls')}{verdict}" for verdict, n in verdicts]
+    counts = [
+        f"{count:,} with {verdict}" if verdict.endswith("calls") else f"{count:,} {verdict}"
+        for verdict, count in verdicts
+    ]
     if reshaped := sum(row.shapes_changed for row in rows):
         counts.append(f"{reshaped:,} with other shapes")
     yield f"by {by}: {', '.join(counts)}"
     if changed := list(filter(_has_changed, rows)):
-        yield _Table([*_OP_COLUMNS, text_column(by, lambda row: row.name)], changed, share)
+        yield _DiffTable([*_OP_COLUMNS, text_column(by, lambda row: row.name)], changed, share)
 
 
 def _heading(result: Diff) -> str:

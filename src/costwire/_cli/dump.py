@@ -18,7 +18,7 @@ from ..readers._formats.frames import Writable
 from ..readers._reader import Reader
 from ..readers._record import Entry
 from . import inputs
-from .progress import progress
+from .terminal import print_notes, progress
 
 EXAMPLES = """\
   costwire dump step.pb                    the message in text format
@@ -42,7 +42,7 @@ def run(arguments: argparse.Namespace) -> None:
         return
     with progress(writes_to_stdout=True) as meter:
         notes = _write_messages(out, arguments, inputs.reader(arguments, meter))
-    inputs.print_notes(notes, sys.stderr)
+    print_notes(notes, sys.stderr)
 
 
 def _write_messages(out: Writable, arguments: argparse.Namespace, reader: Reader) -> list[Note]:

@@ -1,27 +1,36 @@
-"""What every command shares: the arguments that name its input, and its notes."""
+"""The arguments that name the input and limit its size, and the readers that they make."""
 
 from __future__ import annotations
 
 import argparse
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TextIO, TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 from .. import Error, Message
-from .._notes import printable
+from .._limits import ALLOWED, ENDLESS, frames_for
 from ..protos import by_name
 from ..readers._detect.identify import FORMATS
 from ..readers._inputs import RawInput
 from ..readers._reader import Reader
 from ..readers._record import Entry, Meter
-from .signals import discard_output
-from .terminal import terminal
 
 T = TypeVar("T")
 
+_UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
+_LIMITS = {
+    "max_depth": "levels of nested messages (default: 100)",
+    "max_message_size": "bytes in a message, a record or a text (default: 2G)",
+    "max_unzipped_size": "bytes that gzip data gives (default: 200 times its size, or 64M)",
+    "max_line_length": "characters in a line of a log (default: 32M)",
+    "max_number_length": "characters in a number (default: 4K)",
+}
+
 
 class FileError(Error):
-    """Trouble with some of the command's files."""
+    """An error that concerns only some of the command's files."""
 
     def __init__(self, files: Sequence[str], error: Error | str) -> None:
         super().__init__(str(error))
@@ -99,7 +108,7 @@ def path_or_stdin(file: str) -> RawInput:
 
 
 def reading(items: Iterable[T]) -> Iterator[T]:
-    """Tell a failure to read from one to write, while both go on."""
+    """Turn an `OSError` from reading into an `Error`, so that it is not blamed on the output."""
     try:
         yield from items
     except OSError as error:
@@ -111,27 +120,32 @@ def unreadable(error: OSError) -> Error:
     return FileError([error.filename], reason) if error.filename else Error(reason)
 
 
-def print_notes(notes: Iterable[str], out: TextIO) -> None:
-    sys.stdout.flush()  # a closed pipe must end the run before the notes
-    screen = terminal() if out is sys.stdout else None
-    for note in notes:
-        line = f"note: {printable(note)}"
-        if out is sys.stderr:
-            print_to_stderr(line)
-        else:
-            print(screen.styled(line, "dim") if screen else line, file=out)
-
-
-def print_to_stderr(line: str) -> None:
-    """If that fails, the output and the exit status still stand."""
-    try:
-        print(line, file=sys.stderr, flush=True)
-    except OSError:
-        discard_output(sys.stderr.fileno())
-
-
 def _message_type(name: str) -> type[Message]:
     try:
         return by_name(name)
     except Error as error:
         raise argparse.ArgumentTypeError(f"{error}; try RunMetadata, StepStats or XSpace") from None
+
+
+def add_limits(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("limits", "N may end in K, M, G or T").add_argument
+    for name, purpose in _LIMITS.items():
+        add(f"--{name.replace('_', '-')}", type=partial(_amount, name), metavar="N", help=purpose)
+
+
+def chosen_limits(arguments: argparse.Namespace) -> dict[str, int]:
+    return {name: value for name in _LIMITS if (value := vars(arguments).get(name))}
+
+
+def raise_recursion_limit(depth: int) -> None:
+    """Let this process recurse as far as messages of this depth need."""
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), frames_for(depth)))
+
+
+def _amount(name: str, text: str) -> int:
+    found, allowed = re.fullmatch(r"([0-9]{1,19})([KMGT]?)", text.upper()), ALLOWED[name]
+    amount = int(found[1]) * _UNITS[found[2]] if found else 0
+    if amount not in allowed:
+        end = "up" if allowed.stop == ENDLESS else f"to {allowed[-1]}"
+        raise argparse.ArgumentTypeError(f"expected a number from {allowed[0]} {end}, got {text!r}")
+    return amount

@@ -11,12 +11,12 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from typing import TYPE_CHECKING
 
 from .. import Error
-from . import limits
+from .inputs import raise_recursion_limit
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-_MOST_JOBS = 61  # on Windows
+_MOST_JOBS = 61  # the limit on Windows
 
 
 def executor(
@@ -76,7 +76,10 @@ class _Workers:
 
 
 def _start(pool: Executor, workers: int) -> None:
-    """The pool starts a thread from another thread, and if that fails, no task ever ends."""
+    """Start the workers, and raise if the pool cannot start its threads.
+
+    The pool starts one thread from another. If that fails unnoticed, no task ever ends.
+    """
     from queue import SimpleQueue
 
     outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
@@ -98,11 +101,11 @@ def _prepare(objects_per_collection: int, max_depth: int) -> None:
     with suppress(RuntimeError):  # no thread can start
         threading.Thread(target=_end_with_parent, daemon=True).start()
     gc.set_threshold(objects_per_collection)
-    limits.make_room(max_depth)
+    raise_recursion_limit(max_depth)
 
 
 def _end_with_parent() -> None:
-    """A command that is killed outright cannot stop its workers."""
+    """Exit when the command does, as a command that is killed cannot stop its workers."""
     from multiprocessing import parent_process
 
     if parent := parent_process():

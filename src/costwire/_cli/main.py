@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import gc
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -18,24 +20,10 @@ from .._limits import changed_limits
 from .._notes import listed, printable
 from ..readers._diagnose import DamageError
 from . import inputs
-from . import limits as limit_options
-from .signals import discard_output, interrupt_on_signals
+from .terminal import discard_output, print_to_stderr
 
 if TYPE_CHECKING:  # for tools such as PyInstaller, which find modules by their import statements
-    from . import (  # noqa: F401
-        convert,
-        costs,
-        diff,
-        dump,
-        events,
-        memory,
-        ops,
-        path,
-        report,
-        summary,
-        vendor,
-        why,
-    )
+    pass
 
 _BAD_INPUT = 2
 _INTERRUPTED = 130
@@ -66,19 +54,22 @@ _EXAMPLES = """\
   costwire ops --help                                every option, and more examples
 """
 
+_STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
+_SECONDS_TO_CLEAN_UP = 3
+
 
 def program() -> int:
-    """`main` as a whole process, which may tune the interpreter."""
-    if getattr(sys, "frozen", False):  # such a program starts itself as each worker of --jobs
+    """Run `main` as a whole process, and so also tune the garbage collector and handle signals."""
+    if getattr(sys, "frozen", False):  # a frozen program starts itself as each worker of --jobs
         from multiprocessing import freeze_support
 
         freeze_support()
-    # Messages form no cycles, and looking for some at the usual rate takes a tenth of a run.
+    # Messages form no cycles, and searching for cycles at the usual rate takes a tenth of a run.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
-    interrupt_on_signals()
+    _interrupt_on_signals()
     try:
         status = main()
-    except KeyboardInterrupt:  # while it was reporting another failure
+    except KeyboardInterrupt:  # raised while `main` was reporting another failure
         status = _INTERRUPTED
     gc.freeze()  # spares the collection at exit
     return status
@@ -128,7 +119,8 @@ def _parse(words: list[str]) -> argparse.Namespace:
         prog="costwire", title="commands", metavar="COMMAND", required=True
     )
     # Making a parser for every command takes time, and only help and errors list them.
-    for name in words[:1] if words and words[0] in _COMMANDS else _COMMANDS:
+    names = words[:1] if words and words[0] in _COMMANDS else list(_COMMANDS)
+    for name in names:
         purpose = _COMMANDS[name]
         command = commands.add_parser(
             name,
@@ -146,11 +138,11 @@ def _parse(words: list[str]) -> argparse.Namespace:
             else:
                 inputs.add_arguments(command, finds_steps=name not in ("dump", "path"))
                 module.add_arguments(command)
-                limit_options.add_arguments(command)
+                inputs.add_limits(command)
     for finished in (parser, *commands.choices.values()):
         finished.formatter_class = argparse.RawDescriptionHelpFormatter
     arguments, rest = parser.parse_known_args(words)
-    # Options may stand between files, and argparse takes only the first run of those.
+    # Options may come between files, and argparse leaves the files after an option in `rest`.
     end = rest.index("--") if "--" in rest else len(rest)
     if unknown := [word for word in rest[:end] if word.startswith("-") and word != "-"]:
         arguments.refuse(f"unrecognized arguments: {' '.join(unknown)}")
@@ -171,8 +163,8 @@ def _starts_with_summary_arguments(words: list[str]) -> bool:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    chosen = limit_options.chosen(arguments)
-    limit_options.make_room(chosen.get("max_depth", 0))
+    chosen = inputs.chosen_limits(arguments)
+    inputs.raise_recursion_limit(chosen.get("max_depth", 0))
     try:
         with changed_limits(**chosen, are_options=True):
             return int(arguments.run(arguments) or 0)
@@ -196,5 +188,33 @@ def _fail_with(cause: Error | str, arguments: argparse.Namespace) -> int:
 
 
 def _fail(reason: str) -> int:
-    inputs.print_to_stderr(f"costwire: {printable(reason)}")
+    print_to_stderr(f"costwire: {printable(reason)}")
     return _BAD_INPUT
+
+
+def _interrupt_on_signals() -> None:
+    """Make the signals that stop a process raise `KeyboardInterrupt`, unless they are ignored.
+
+    The command can then clean up. At exit it raises the signal again, as shells expect.
+    """
+    received: list[int] = []
+
+    def end_by_signal(*_: object) -> None:
+        if received and os.name == "posix":
+            signal.signal(received[0], signal.SIG_DFL)
+            signal.raise_signal(received[0])
+
+    def interrupt(number: int, _: object) -> None:
+        if received:  # `timeout` sends its signal twice, which must not cut the cleaning short
+            return
+        received.append(number)
+        discard_output(1)
+        if os.name == "posix":  # cleaning up can hang, as on a pipe that nobody reads
+            signal.signal(signal.SIGALRM, end_by_signal)
+            signal.alarm(_SECONDS_TO_CLEAN_UP)
+        raise KeyboardInterrupt
+
+    atexit.register(end_by_signal)  # the first to register runs last
+    for name in _STOP_SIGNALS:
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
+            signal.signal(getattr(signal, name), interrupt)

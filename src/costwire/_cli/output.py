@@ -25,9 +25,9 @@ def add_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def checked(path: str, inputs: Sequence[str], format: str | None = None) -> str:
-    """Refuse an output before any work is done. Every name for standard output becomes "-".
+    """Check the path to write to before any work is done. Return it, or "-" for standard output.
 
-    `format` is that of the output, if that is a recording too.
+    `format` is the format of the output, if the output is a recording.
     """
     held = _format_at(path)
     if any(_is_input(path, file, may_be_searched=bool(held)) for file in inputs):
@@ -55,7 +55,7 @@ def opened(path: str) -> Iterator[Writable]:
 
 
 def _format_at(path: str) -> str | None:
-    """A pipe or a descriptor is written to, and not replaced."""
+    """The format of the recording that writing would replace. A descriptor is never replaced."""
     is_replaced = path != "-" and descriptor_named_by(path) is None
     return recording_format(path) if is_replaced else None
 
@@ -80,7 +80,8 @@ def _is_input(output: str, file: str, may_be_searched: bool) -> bool:
             return False
         if not os.path.isdir(file):
             return os.path.samestat(os.stat(output), os.stat(0 if file == "-" else file))
-        # Otherwise it is something like the last report on this directory.
+        # A file in an input directory is an input only if it is a recording, and not, say, a
+        # report.
         return may_be_searched and _is_in_directory(output, file)
     return False
 

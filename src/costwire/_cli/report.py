@@ -10,8 +10,9 @@ from itertools import chain
 
 from .._notes import Importance
 from ..analysis._report.data import report_data
-from ..export.report._page import page
+from ..export.report import page
 from . import answer, inputs, output
+from .terminal import print_notes
 
 EXAMPLES = """\
   costwire report step.pb -o report.html          why it is slow, timeline, ops and memory
@@ -36,18 +37,18 @@ def run(arguments: argparse.Namespace) -> None:
     sides = [arguments.files] if arguments.merge else inputs.sides(arguments)
     path = output.checked(arguments.output, list(chain(*sides)))
     data, collected = answer.analyse(report_data, arguments, *sides)
-    for recording, named, own in zip(data["recordings"], sides, collected):
-        recording["name"] = "redacted recording" if arguments.redact else _name(named, own.files)
+    for recording, named, side in zip(data["recordings"], sides, collected):
+        recording["name"] = "redacted recording" if arguments.redact else _name(named, side.files)
     title = " → ".join(recording["name"] for recording in data["recordings"])
     for option in ("step", "tag"):
         if vars(arguments)[option] is not None and not arguments.redact:
             title += f", {option} {vars(arguments)[option]}"
     _write(path, page(title, data))
-    # The page leaves out the names of files and folders, so the terminal has them.
-    notes = [note for own in collected for note in own.notes if note.shareable != note]
+    # The page leaves out the names of files and folders, so print the notes that have them.
+    notes = [note for side in collected for note in side.notes if note.shareable != note]
     if arguments.redact:  # the details would list the files' stand-ins
         notes = [*(note for note in notes if note.importance is Importance.KEY), answer.REDACTED]
-    inputs.print_notes(notes, sys.stderr)
+    print_notes(notes, sys.stderr)
 
 
 def _write(path: str, content: bytes) -> None:
@@ -56,7 +57,7 @@ def _write(path: str, content: bytes) -> None:
 
 
 def _name(named: list[str], read: Collection[str]) -> str:
-    """A report is passed on, so it names no folder. It names the files that it read there."""
+    """Name a recording by its files' base names. A report is passed on, so it names no folder."""
     first, *others = read if any(map(os.path.isdir, named)) else named
     name = "standard input" if first == "-" else os.path.basename(first)
     return f"{name} and {len(others):,} more" if others else name

@@ -22,12 +22,14 @@ TYPE_AND_NAME = [
     text_column("type", lambda row: row.type, is_optional=True),
     text_column("op", lambda row: row.name),
 ]
+
+
+def bytes_column(title: str, field: str, is_optional: bool = False) -> Column:
+    return Column(title, lambda row: format_bytes(getattr(row, field)), is_optional=is_optional)
+
+
 BYTES_COLUMNS = [
-    Column(
-        name.replace("_", " "),
-        partial(lambda field, row: format_bytes(getattr(row, field)), f"{name}_bytes"),
-        is_optional=True,
-    )
+    bytes_column(name.replace("_", " "), f"{name}_bytes", is_optional=True)
     for name in ("output", "temp", "persistent", "host_temp", "device_temp", "device_persistent")
 ]
 
@@ -41,15 +43,17 @@ def finding_lines(finding: Finding) -> Iterator[str]:
 
 
 def slow_step_lines(steps: Sequence[SlowStep], most: int) -> Iterator[str]:
-    for own in steps[:most]:
-        which = "a step" if own.step is None else f"step {own.step}"
-        times = f", {own.wall_us / own.median_us:,.0f} times the median" if own.median_us else ""
-        where = f" in {own.subject}" if own.subject else ""
-        yield from paragraph(f"{which} took {format_time(own.wall_us)}{times}: {own.cause}{where}")
+    for slow in steps[:most]:
+        which = "a step" if slow.step is None else f"step {slow.step}"
+        took = format_time(slow.wall_us)
+        if slow.median_us:
+            took += f", {slow.wall_us / slow.median_us:,.0f} times the median"
+        where = f" in {slow.subject}" if slow.subject else ""
+        yield from paragraph(f"{which} took {took}: {slow.cause}{where}")
 
 
 def paragraph(text: str) -> list[str]:
-    """On a terminal, lines that fit it. In a pipe, one line."""
+    """Wrap the text if the output is a terminal. In a pipe it stays one line."""
     screen = terminal()
     return screen.wrapped(printable(text)) if screen else [printable(text)]
 
@@ -121,10 +125,8 @@ def node_lines(nodes: Sequence[PathNode], length_us: float) -> Iterator[str]:
 
 def peak_columns() -> list[Column]:
     return [
-        Column("peak", lambda row: format_bytes(row.peak_bytes)),
-        Column(
-            "in use, at least", lambda row: format_bytes(row.peak_in_use_bytes), is_optional=True
-        ),
+        bytes_column("peak", "peak_bytes"),
+        bytes_column("in use, at least", "peak_in_use_bytes", is_optional=True),
         text_column("allocator", lambda row: row.name or None),
     ]
 

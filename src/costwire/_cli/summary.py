@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from .._notes import counted, printable
 from .._trace.model import Content
 from ..analysis._causes.findings import Finding
-from ..analysis._common.units import format_bytes
 from ..analysis._summary import Summary, summary
-from . import answer, limits
+from . import answer, inputs
 from .sections import (
+    bytes_column,
     coverage_line,
     device_lines,
     node_lines,
@@ -23,7 +23,7 @@ from .sections import (
     slow_step_lines,
     time_line,
 )
-from .table import Column, table_lines, text_column
+from .table import table_lines, text_column
 
 EXAMPLES = """\
   costwire step.pb                      a trace, profile, cost model or memory log
@@ -90,7 +90,7 @@ def _screen(result: Summary) -> Iterator[str]:
         yield from ("", *table_lines(peak_columns(), result.allocators, _ROWS))
     if result.programs:
         columns = [
-            Column("planned peak", lambda row: format_bytes(row.peak_bytes)),
+            bytes_column("planned peak", "peak_bytes"),
             text_column("program", lambda row: row.name),
         ]
         yield from ("", *table_lines(columns, result.programs))
@@ -102,8 +102,8 @@ def _verdict_lines(result: Summary) -> Iterator[str]:
     if not result.findings:
         yield f"{result.verdict}: the recording does not show what takes the time"
         return
-    # A cause with several findings can lead although none of those does.
-    leads = (own for own in result.findings if result.verdict == f"{own.cause}-bound")
+    # The verdict sums a cause's findings, so the largest single finding may have another cause.
+    leads = (finding for finding in result.findings if result.verdict == f"{finding.cause}-bound")
     first, alarm = next(leads, result.findings[0]), _first_alarm(result)
     yield from paragraph(f"{result.verdict}: {first.evidence}")
     if alarm and alarm is not first:
@@ -130,7 +130,7 @@ def _next_step(result: Summary) -> tuple[str, str]:
 
 
 def _input_of(arguments: argparse.Namespace) -> list[str]:
-    """The arguments that make another command read the same."""
+    """The arguments that make another command read the same input in the same way."""
     words = [f"./{f}" if f.startswith("-") and f != "-" else f for f in arguments.files]
     if len(words) > _MOST_FILES_REPEATED:
         words = ["FILE..."]
@@ -143,6 +143,7 @@ def _input_of(arguments: argparse.Namespace) -> list[str]:
         "jobs": arguments.jobs if arguments.jobs > 1 else None,
         "from": arguments.input_format,
     }
-    options.update((name.replace("_", "-"), n) for name, n in limits.chosen(arguments).items())
+    for name, limit in inputs.chosen_limits(arguments).items():
+        options[name.replace("_", "-")] = limit
     words += [f"--{name}={value}" for name, value in options.items() if value is not None]
     return [*words, "--salvage"] if arguments.salvage else words

@@ -13,7 +13,7 @@ from .terminal import BAR_WIDTH, Terminal, terminal
 # In a pipe a longer cell runs over, so that one huge name does not pad every row to its length.
 _WIDEST_COLUMN = 48
 _NARROWEST_COLUMN = 12
-_ROOM_FOR_NAMES = 24  # that bars and minor columns must leave
+_ROOM_FOR_NAMES = 24  # bars and minor columns are left out to keep this much
 _GAP = "  "
 
 
@@ -35,7 +35,7 @@ def share_column(title: str, share: Callable[[Any], float]) -> Column:
     return Column(title, lambda row: format_share(share(row)), bar=share)
 
 
-class _Filled:
+class _FilledColumn:
     def __init__(self, column: Column, cells: Sequence[str | None]) -> None:
         self.column = column
         self.cells = [column.title, *(printable(MISSING if c is None else c) for c in cells)]
@@ -45,10 +45,11 @@ class _Filled:
 def table_lines(
     columns: Sequence[Column], rows: Sequence[Any], top: int | None = None, rest: Any = None
 ) -> Iterator[str]:
-    """Show `top` rows, then `rest` as a row for the others or else their number."""
+    """Show the first `top` rows. Then show the row `rest` for the others, or else count them."""
     shown, hidden = list(rows[:top]), len(rows[top:]) if top else 0
-    shown += [rest] if hidden and rest else []
-    filled = [_Filled(column, [column.cell(row) for row in shown]) for column in columns]
+    if hidden and rest:
+        shown.append(rest)
+    filled = [_FilledColumn(column, [column.cell(row) for row in shown]) for column in columns]
     filled = [f for f in filled if not f.column.is_optional or set(f.cells[1:]) - {"", MISSING}]
     screen = terminal()
     if screen:
@@ -59,24 +60,25 @@ def table_lines(
         cells = []
         for item in filled:
             cell, column = item.cells[line], item.column
-            padding = " " * (
-                (item.width if screen else min(item.width, _WIDEST_COLUMN)) - _width(cell)
-            )
-            if screen:
-                cell = screen.styled(cell, column.style and column.style(row) if line else "bold")
+            width = item.width if screen else min(item.width, _WIDEST_COLUMN)
+            padding = " " * (width - _width(cell))
+            if screen and line == 0:
+                cell = screen.styled(cell, "bold")
+            elif screen and column.style:
+                cell = screen.styled(cell, column.style(row))
             cells.append(padding + cell if column.is_figure else cell + padding)
         yield _GAP.join(cells).rstrip()
     if hidden and not rest:
         yield f"({hidden:,} more)"
 
 
-def _width_needed(filled: list[_Filled]) -> int:
+def _width_needed(filled: list[_FilledColumn]) -> int:
     *others, names = filled
     widths = (f.width if f.column.is_figure else min(f.width, _NARROWEST_COLUMN) for f in others)
     return sum(width + len(_GAP) for width in widths) + min(names.width, _ROOM_FOR_NAMES)
 
 
-def _without_minor(filled: list[_Filled], screen: Terminal) -> list[_Filled]:
+def _without_minor(filled: list[_FilledColumn], screen: Terminal) -> list[_FilledColumn]:
     kept = list(filled)
     for item in reversed(filled):
         if item.column.is_minor and _width_needed(kept) > screen.width:
@@ -84,7 +86,9 @@ def _without_minor(filled: list[_Filled], screen: Terminal) -> list[_Filled]:
     return kept
 
 
-def _with_bars(filled: list[_Filled], rows: Sequence[Any], screen: Terminal) -> list[_Filled]:
+def _with_bars(
+    filled: list[_FilledColumn], rows: Sequence[Any], screen: Terminal
+) -> list[_FilledColumn]:
     if _width_needed(filled) + BAR_WIDTH + len(_GAP) > screen.width:
         return filled
     with_bars = []
@@ -92,12 +96,12 @@ def _with_bars(filled: list[_Filled], rows: Sequence[Any], screen: Terminal) -> 
         with_bars.append(item)
         if share := item.column.bar:
             column = Column("", str, is_figure=False, style=lambda row: "cyan")
-            with_bars.append(_Filled(column, [screen.bar(share(row)) for row in rows]))
+            with_bars.append(_FilledColumn(column, [screen.bar(share(row)) for row in rows]))
     return with_bars
 
 
-def _fit(filled: list[_Filled], screen: Terminal) -> None:
-    """Narrow the columns of text, the widest first. The last, which has the names, counts half."""
+def _fit(filled: list[_FilledColumn], screen: Terminal) -> None:
+    """Narrow the widest text column until the table fits. The names may be twice as wide."""
     texts = [item for item in filled if not item.column.is_figure]
     for item in texts:
         item.width = min(item.width, screen.width)
@@ -126,4 +130,10 @@ def _leading(text: str, width: int) -> str:
 def _width(text: str) -> int:
     if text.isascii():
         return len(text)
-    return sum(2 if east_asian_width(char) in "WF" else not combining(char) for char in text)
+    return sum(map(_char_width, text))
+
+
+def _char_width(char: str) -> int:
+    if east_asian_width(char) in "WF":
+        return 2
+    return 0 if combining(char) else 1

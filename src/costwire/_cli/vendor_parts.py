@@ -16,7 +16,7 @@ _IMPORT_OF_ATTRS = re.compile(rb"^(?:from \.+ )?import attr(?=\r?$)", re.MULTILI
 _IMPORT_OF_SIBLING = re.compile(rb"^from \.(\w+) import", re.MULTILINE)
 
 
-class Part(NamedTuple):
+class PackagePart(NamedTuple):
     purpose: str
     paths: tuple[str, ...]  # files and folders in the package
     needs: tuple[str, ...] = ()  # other parts
@@ -24,29 +24,29 @@ class Part(NamedTuple):
 
 
 PARTS = {
-    "streams": Part(
+    "streams": PackagePart(
         "iter_decode, FrameDecoder and frame",
         ("_framing.py", "_iterate.py", "_kept_limits.py", "_parents.py"),
     ),
-    "editing": Part("get, replace, update, transform and merge", ("_copies.py", "_edit.py")),
-    "dicts": Part("to_dict and from_dict", ("_copies.py", "_dicts.py")),
-    "wire": Part("bytes without a schema", ("_kept_limits.py", "wire.py")),
-    "text": Part("text format", ("text",)),
-    "protojson": Part("JSON", ("protojson",), ("text",)),
-    "json": Part("the same as protojson", (), ("protojson",)),
-    "testing": Part(
+    "editing": PackagePart("get, replace, update, transform and merge", ("_copies.py", "_edit.py")),
+    "dicts": PackagePart("to_dict and from_dict", ("_copies.py", "_dicts.py")),
+    "wire": PackagePart("bytes without a schema", ("_kept_limits.py", "wire.py")),
+    "text": PackagePart("text format", ("text",)),
+    "protojson": PackagePart("JSON", ("protojson",), ("text",)),
+    "json": PackagePart("the same as protojson", (), ("protojson",)),
+    "testing": PackagePart(
         "strategies for hypothesis",
         ("testing",),
         ("text",),
         ("RunMetadata", "XSpace", "MemoryLogStep"),
     ),
-    "readers": Part(
+    "readers": PackagePart(
         "load, event files and logs",
         ("_notes", "protos", "readers"),
         ("editing", "protojson", "streams", "wire"),
     ),
-    "analysis": Part("the analyses", ("_trace", "analysis"), ("readers",)),
-    "command": Part(
+    "analysis": PackagePart("the analyses", ("_trace", "analysis"), ("readers",)),
+    "command": PackagePart(
         "the command, with all parts but testing",
         ("__main__.py", "_cli", "_share", "export"),
         ("analysis", "dicts"),
@@ -54,7 +54,7 @@ PARTS = {
 }
 
 
-class Choice(NamedTuple):
+class VendorChoice(NamedTuple):
     messages: list[str]  # none stands for all
     parts: list[str]
     attrs: bool
@@ -66,7 +66,7 @@ class AttrsRelease(NamedTuple):
     licence: str
 
 
-def files_for(choice: Choice, attrs: AttrsRelease | None) -> dict[str, bytes]:
+def files_for(choice: VendorChoice, attrs: AttrsRelease | None) -> dict[str, bytes]:
     """The content of each file, by its path in the copy."""
     package = resources.files(_PACKAGE)
     if not package.joinpath("_declare.py").is_file():

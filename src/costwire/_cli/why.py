@@ -39,10 +39,12 @@ def _screen(result: Why) -> Iterator[str]:
     if result.steps > 1:
         columns.append(Column("in a step", lambda c: format_time(in_steps[c] / result.steps)))
     columns += share_column("share", lambda cause: times[cause] / whole), text_column("cause", str)
-    if causes := sorted(filter(times.__getitem__, times), key=lambda cause: -times[cause]):
+    if causes := [cause for cause, time in times.items() if time]:
+        causes.sort(key=lambda cause: -times[cause])
         yield from ("", *table_lines(columns, causes))
 
-    if len(phases := [own for own in result.phases if own.wall_us >= 0.01 * whole]) > 1:
+    phases = [phase for phase in result.phases if phase.wall_us >= 0.01 * whole]
+    if len(phases) > 1:
         columns = [
             Column("time", lambda phase: format_time(phase.wall_us)),
             share_column("share", lambda phase: phase.wall_us / whole),
@@ -56,12 +58,10 @@ def _screen(result: Why) -> Iterator[str]:
     for finding in result.findings:
         yield from ("", *finding_lines(finding))
         if finding.cause == "input":
-            stages = [own for own in result.stages if own.total_us >= 0.05 * times["input"]]
+            stages = [stage for stage in result.stages if stage.total_us >= 0.05 * times["input"]]
             if finding.subject in (stage.name.partition("[")[0] for stage in stages):
-                yield from (
-                    "",
-                    *(f"  {line}" for line in table_lines(_STAGES, stages, _MOST_STAGES)),
-                )
+                yield ""
+                yield from (f"  {line}" for line in table_lines(_STAGES, stages, _MOST_STAGES))
 
 
 def _headlines(result: Why) -> Iterator[str]:
@@ -70,11 +70,9 @@ def _headlines(result: Why) -> Iterator[str]:
         return
     start = f"{result.verdict}: {format_time(result.recording_us)}"
     steps, share = counted(result.steps, "step"), result.wall_us / result.recording_us
-    yield (
-        f"{start} in {steps}"
-        if share >= 0.995
-        else f"{start}, {format_share(share)} of it in {steps}"
-    )
+    if share < 0.995:
+        start += f", {format_share(share)} of it"
+    yield f"{start} in {steps}"
     if result.steps_verdict != result.verdict:
         alone = "The steps alone are" if result.steps > 1 else "The step alone is"
         yield f"{alone} {result.steps_verdict}."

@@ -14,7 +14,7 @@ class Importance(Enum):
     FIRST = auto()  # the recording is incomplete or misleading, so it comes before the answer
     KEY = auto()  # it changes how the figures should be read, so it is always shown
     DETAIL = auto()  # shown in JSON and with --verbose
-    EXPECTED = auto()  # in a directory it is no news, and is shown only if nothing is found
+    EXPECTED = auto()  # usual in a directory, so shown only if nothing is found
 
 
 class Note(str):

@@ -45,7 +45,7 @@ _LAYOUT = re.compile(r"SAME|VALID|EXPLICIT|N[CDHW]{2,4}")
 _NO_KERNEL_YET = re.compile(r"(?:Unknown(?: \((?:from Proto|with attributes)\))?)?")
 
 
-class Redactor:
+class StandInRedactor:
     """A name gets the same stand-in in all the entries that one redactor sees."""
 
     def __init__(self) -> None:
@@ -122,7 +122,7 @@ class _Copier:
         }
 
     def safe_copy(self, message: Any) -> Message | None:
-        """The messages inside it are safe copies already."""
+        """Copy one message. `transform` has already replaced the messages inside it."""
         if type(message).__qualname__ not in _SAFE:
             return None
         values: dict[str, Any] = {}
@@ -150,12 +150,12 @@ class _Copier:
                 yield name, protos.AttrValue(s=text.encode())
 
     def _event_name(self, text: str) -> str:
-        """On a GPU's stream it is `name:Type`, perhaps with a kernel after that."""
+        """Redact a node's name. On a GPU's stream it is `name:Type`, and a kernel may follow."""
         name, op_type = split_event_name(text)
         if op_type is None:
             copy = copy_type(text, "")
-            own = text if text == "RecvTensor" else self._names.name(text)
-            return f"{own}:{copy}" if copy and own != text else own
+            stand_in = text if text == "RecvTensor" else self._names.name(text)
+            return f"{stand_in}:{copy}" if copy and stand_in != text else stand_in
         kernel = kernel_name(text, "")
         after = f"::{self._names.kernel(kernel)}" if kernel else ""
         return f"{self._names.name(name)}:{self._names.type(op_type)}{after}"

@@ -50,6 +50,6 @@ def redacted_hlo(data: bytes, names: StandIns) -> bytes:
 
 
 def _known_settings(config: bytes) -> bytes:
-    """All that the analyses read of an instruction's configuration."""
+    """Keep only what the analyses read of an instruction's configuration."""
     found = (setting.search(config, endpos=LONGEST_CONFIG) for setting in SETTINGS)
-    return b",".join(own[0] for own in found if own)
+    return b",".join(match[0] for match in found if match)

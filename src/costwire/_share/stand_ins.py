@@ -89,14 +89,14 @@ class StandIns:
         return value if signed in (0, -1) else ids.setdefault(signed, len(ids) + 1)
 
     def count(self, value: int) -> int:
-        """Of a step's or a device's number."""
+        """Redact a step's or a device's number. A small one stays as it is."""
         return value if abs(value) < LARGE else LARGE + self.id("count", value)
 
     def word(self, text: str) -> str:
         return f"n{self._numbers.setdefault(text, len(self._numbers) + 1)}" if text else ""
 
     def name(self, text: str) -> str:
-        """Of an op, scope or function: `jit(step)/dense/MatMul` gives `jit(n1)/n2/n3`."""
+        """Redact an op, scope or function: `jit(step)/dense/MatMul` gives `jit(n1)/n2/n3`."""
         if text in BOOKKEEPING or is_copy(text):
             return text
         edge = _EDGE.match(text)  # it carries the output of the op that is named after this
@@ -126,13 +126,13 @@ class StandIns:
         return kind + self.word(word)
 
     def scope_or_argument(self, text: str) -> str:
-        """Of an XLA instruction. It keeps its layer: `params['w']` gives `n1.n2`."""
+        """Redact an XLA instruction's `op_name`, keeping its layer: `params['w']` gives `n1.n2`."""
         if "/" not in text:
             return ".".join(map(self.name, re.split(r"(?<=.)(?=[.[])", text, maxsplit=1)))
         if JAX_SIGN.search(text):
             return self.name(text)
         parts = zip(text.split("/"), self.name(text).split("/"))
-        return "/".join(new + "_grad" * is_an_op(old) for old, new in parts)
+        return "/".join(f"{new}_grad" if is_an_op(old) else new for old, new in parts)
 
     def source(self, path_and_line: str | None) -> tuple[str, int]:
         file, _, line = without_folder(path_and_line or "").rpartition(":")
@@ -145,7 +145,7 @@ class StandIns:
         return self.name(name) + ("" if name == text else f":{self.count(port)}")
 
     def type(self, text: str) -> str:
-        """Of an op, or its category. Any annotation with a colon looks like an op and its type."""
+        """Redact an op's type or category, as any annotation with a colon seems to have a type."""
         if not text or is_op_type(text) or is_category(text):
             return text
         if is_function_call(text):
@@ -153,12 +153,12 @@ class StandIns:
         elif start := _TELLING_START.match(text):
             prefix = f"{start[0]}_"
         else:
-            prefixes = _TYPE_PREFIXES.get(activity_of_type(text), ("Type_", ""))
-            prefix = prefixes[0 if _TENSORFLOW_TYPE.fullmatch(text) else 1]
+            in_tensorflow, in_xla = _TYPE_PREFIXES.get(activity_of_type(text), ("Type_", ""))
+            prefix = in_tensorflow if _TENSORFLOW_TYPE.fullmatch(text) else in_xla
         return prefix + self.word(text)
 
     def stage(self, text: str) -> str:
-        """Of an input pipeline. It may have an index, as in `Interleave[3]`."""
+        """Redact a stage of an input pipeline. It may have an index, as in `Interleave[3]`."""
         if indexed := re.fullmatch(r"([^\[]*)\[([0-9]{1,18})\]", text):
             return f"{self.stage(indexed[1])}[{self.count(int(indexed[2]))}]"
         if is_stage(text):
@@ -167,14 +167,14 @@ class StandIns:
         return (f"{waits[0]}_" if waits else "") + self.word(text)
 
     def module(self, text: str) -> str:
-        """The function `f` is compiled as `jit_f`."""
+        """Redact a program's name to match its function's: `f` is compiled as `jit_f`."""
         prefix, _, function = text.partition("_")
         if prefix not in ("jit", "pjit", "pmap"):
             return self.word(text)
         return f"{prefix}_{self.word('lambda' if function.strip('_') == 'lambda' else function)}"
 
     def kernel(self, text: str) -> str:
-        """Of a kernel or an XLA instruction. The kernel of `copy.3` is called `copy_3`."""
+        """Redact a kernel or an XLA instruction. `copy.3` and its kernel `copy_3` still match."""
         if is_copy(text):
             return text
         text = text.removesuffix(".kd")
@@ -184,19 +184,21 @@ class StandIns:
             return f"{found[0]}.{self._numbered(key)}"
         if says_nothing(family := NUMBERING.sub("", text)) and family.endswith("fusion"):
             return self._numbered(key, "_fusion" + _TENSOR_CORE_SIGNS[uses_tensor_cores(text)])
-        own_type = TYPE_IN_NAME.fullmatch(text)
-        typed = own_type or TYPE_IN_NAME.fullmatch(re.sub(r"_(?=\d)", ".", key).replace("_", "-"))
+        type_in_name = TYPE_IN_NAME.fullmatch(text)
+        typed = type_in_name or TYPE_IN_NAME.fullmatch(
+            re.sub(r"_(?=\d)", ".", key).replace("_", "-")
+        )
         kind = "command_buffer" if text.startswith("command_buffer") else None
         if found := _COLLECTIVE.match(text) or COPY_ENDS.search(text) or _COPY_START.match(text):
             kind = found[0]
         if typed and not (kind and typed[1]):
             kind = typed[1] or typed[2]
-        separator = "." if own_type and own_type[2] else "_"
-        own = self._numbered(key, _TENSOR_CORE_SIGNS[uses_tensor_cores(text)])
-        return f"{kind}{separator}{own}" if kind else own
+        separator = "." if type_in_name and type_in_name[2] else "_"
+        stand_in = self._numbered(key, _TENSOR_CORE_SIGNS[uses_tensor_cores(text)])
+        return f"{kind}{separator}{stand_in}" if kind else stand_in
 
     def _numbered(self, key: str, sign: str = "") -> str:
-        """The members of a family differ only in a number at the end."""
+        """Make a stand-in that keeps a family, whose names differ only in a final number."""
         family = NUMBERING.sub("", key)
         return self.word(family) + sign + (f"_{self.word(key)[1:]}" if family != key else "")
 
@@ -223,6 +225,6 @@ def launch_details(text: str) -> str:
 
 
 def equation(text: str) -> str:
-    """An Einsum's, with its letters in alphabetical order so that they spell nothing."""
+    """Redact an Einsum's equation, by renaming its letters in alphabetical order."""
     letters = dict(zip(dict.fromkeys(re.findall("[a-zA-Z]", text)), ascii_letters))
     return "".join(letters.get(char, char) for char in re.findall(r"[a-zA-Z.,>-]", text))

@@ -48,13 +48,14 @@ def check_writable(path: str) -> None:
 
 
 def whole_file(path: str, check: Callable[[str], object] = str) -> AbstractContextManager[Writable]:
-    """Write beside `path` and take its place on success. A name in `.gz` is gzipped.
+    """Write a draft beside `path`, and move it there on success. A name in `.gz` is gzipped.
 
     `check` gets the path of the finished draft, and can raise to keep the old file.
     """
     check_writable(path)
     descriptor = descriptor_named_by(path)
-    # These stay in place. Opening a descriptor by its name would erase the file behind it.
+    # Write to a descriptor, pipe or device directly. Opening a descriptor by its name would erase
+    # the file behind it.
     if descriptor is not None or (os.path.exists(path) and not os.path.isfile(path)):
         return open(path if descriptor is None else os.dup(descriptor), "wb")
     return _replacing(os.path.realpath(path), path.endswith(".gz"), check)  # a link stays a link
@@ -76,7 +77,10 @@ def _drafted(draft: str, target: str, is_zipped: bool) -> Iterator[Writable]:
     with open(draft, "xb") as file:
         if os.path.exists(target):
             shutil.copymode(target, draft)
-        yield from _zipping(file) if is_zipped else [file]
+        if is_zipped:
+            yield from _zipping(file)
+        else:
+            yield file
         file.flush()
         os.fsync(file.fileno())
 

@@ -12,7 +12,7 @@ from ..readers._detect.identify import identify
 from ..readers._file_bytes import FileBytes, open_file
 from ..readers._formats.chrome import is_chrome_trace
 from ..readers._record import CHROME_FORMAT, PROVENANCE_NAME, Entry, ReadOptions
-from ._trace_events import EXPORT_STARTS
+from ._chrome_trace import EXPORT_STARTS
 
 _DAMAGED = "damaged"
 _OWN_OUTPUTS = (b"<!DOCTYPE html>", *EXPORT_STARTS)
@@ -20,7 +20,7 @@ _WALL_TIME_TAG, _WALL_TIME_SIZE = b"\t", 9  # of an event's first field
 
 
 def recording_format(path: str) -> str | None:
-    """None if there is no such file, or if it is no recording."""
+    """The format of the recording at `path`. None if there is no such file, or no recording."""
     if not os.path.isfile(path):
         return None
     try:
@@ -45,9 +45,9 @@ def _format_of(data: FileBytes) -> str | None:
 
 
 def is_lost_by_replacing(path: str, draft: str) -> bool:
-    """The draft has the format of the file at `path`, if that is a recording.
+    """Tell whether replacing `path` by `draft`, of the same format, would lose a recording.
 
-    Only the same content may replace a recording, unless that is known to be a mere copy.
+    Nothing is lost if the content is the same, or if the old file is a trimmed or redacted copy.
     """
     format = recording_format(path)
     if format is None:
@@ -66,7 +66,7 @@ def _would_lose(old: FileBytes, new: FileBytes, format: str) -> bool:
 
 
 def _events(data: FileBytes) -> Iterator[bytes]:
-    """Without their times, as a message that has none gets the time of writing."""
+    """Yield the events without their times, as an untimed message gets the time of writing."""
     for event in read_tfrecords(data.stream):
         yield event[_WALL_TIME_SIZE:] if event.startswith(_WALL_TIME_TAG) else event
 
@@ -77,7 +77,7 @@ def _has_only_copies(path: str) -> bool:
 
 
 def _is_marked_profile(entry: Entry) -> bool:
-    """A trimmed or redacted profile has a mark."""
+    """Tell whether this is a profile that costwire has trimmed, redacted or salvaged."""
     if entry.cls is not protos.XSpace:
         return False
     return PROVENANCE_NAME in iter_decode(protos.XSpace, entry.encoded(), "planes.name")

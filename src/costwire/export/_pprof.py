@@ -14,47 +14,47 @@ _LARGEST = 2**63 - 1
 
 
 @message("perftools.profiles.ValueType")
-class ValueType(Message):
+class PprofValueType(Message):
     type: int = field(1, INT64)  # like every text, an index into the string table
     unit: int = field(2, INT64)
 
 
 @message("perftools.profiles.Label")
-class Label(Message):
+class PprofLabel(Message):
     key: int = field(1, INT64)
     str: int = field(2, INT64)
 
 
 @message("perftools.profiles.Sample")
-class Sample(Message):
+class PprofSample(Message):
     location_id: tuple[int, ...] = repeated(1, UINT64)  # the leaf first
     value: tuple[int, ...] = repeated(2, INT64)
-    label: tuple[Label, ...] = repeated(3, Label)
+    label: tuple[PprofLabel, ...] = repeated(3, PprofLabel)
 
 
 @message("perftools.profiles.Line")
-class Line(Message):
+class PprofLine(Message):
     function_id: int = field(1, UINT64)
 
 
 @message("perftools.profiles.Location")
-class Location(Message):
+class PprofLocation(Message):
     id: int = field(1, UINT64)
-    line: tuple[Line, ...] = repeated(4, Line)
+    line: tuple[PprofLine, ...] = repeated(4, PprofLine)
 
 
 @message("perftools.profiles.Function")
-class Function(Message):
+class PprofFunction(Message):
     id: int = field(1, UINT64)
     name: int = field(2, INT64)
 
 
 @message("perftools.profiles.Profile")
-class Profile(Message):
-    sample_type: tuple[ValueType, ...] = repeated(1, ValueType)
-    sample: tuple[Sample, ...] = repeated(2, Sample)
-    location: tuple[Location, ...] = repeated(4, Location)
-    function: tuple[Function, ...] = repeated(5, Function)
+class PprofProfile(Message):
+    sample_type: tuple[PprofValueType, ...] = repeated(1, PprofValueType)
+    sample: tuple[PprofSample, ...] = repeated(2, PprofSample)
+    location: tuple[PprofLocation, ...] = repeated(4, PprofLocation)
+    function: tuple[PprofFunction, ...] = repeated(5, PprofFunction)
     string_table: tuple[str, ...] = repeated(6, STRING)
     duration_nanos: int = field(10, INT64)
     comment: tuple[int, ...] = repeated(13, INT64)
@@ -68,7 +68,7 @@ def pprof_profile(result: OpMeasures) -> bytes:
     frames: dict[int, int] = {}  # the id of each name
 
     def text(value: str) -> int:
-        return strings.setdefault(printable(value), len(strings))  # pprof prints it as it is
+        return strings.setdefault(printable(value), len(strings))  # pprof does not escape names
 
     def frame(name: str) -> int:
         return frames.setdefault(text(name or "(unnamed)"), len(frames) + 1)
@@ -76,21 +76,23 @@ def pprof_profile(result: OpMeasures) -> bytes:
     samples = []
     for (path, name, op_type, device), row in values.items():
         stack = [name, *(f"{'/'.join(path[:depth])}/" for depth in range(len(path), 0, -1))]
-        labels = [("type", op_type), ("device", device)]
-        samples.append(
-            Sample(
-                location_id=tuple(map(frame, stack)),
-                value=tuple(max(min(row[measure], _LARGEST), 0) for measure in measures),
-                label=tuple(
-                    Label(key=text(key), str=text(value)) for key, value in labels if value
-                ),
-            )
+        location_ids = tuple(map(frame, stack))
+        labels = tuple(
+            PprofLabel(key=text(key), str=text(value))
+            for key, value in (("type", op_type), ("device", device))
+            if value
         )
-    profile = Profile(
-        sample_type=tuple(ValueType(type=text(name), unit=text(unit)) for name, unit in measures),
+        amounts = tuple(max(min(row[measure], _LARGEST), 0) for measure in measures)
+        samples.append(PprofSample(location_id=location_ids, value=amounts, label=labels))
+    profile = PprofProfile(
+        sample_type=tuple(
+            PprofValueType(type=text(name), unit=text(unit)) for name, unit in measures
+        ),
         sample=tuple(samples),
-        location=tuple(Location(id=id, line=(Line(function_id=id),)) for id in frames.values()),
-        function=tuple(Function(id=id, name=name) for name, id in frames.items()),
+        location=tuple(
+            PprofLocation(id=id, line=(PprofLine(function_id=id),)) for id in frames.values()
+        ),
+        function=tuple(PprofFunction(id=id, name=name) for name, id in frames.items()),
         duration_nanos=min(wall, _LARGEST),
         comment=tuple(map(text, shareable(notes))),
         default_sample_type=text(measures[0][0]),

@@ -24,10 +24,10 @@ def raw_lines(data: bytes) -> Iterator[str]:
 
 
 # (offset, depth, text)
-_Line = tuple["int | None", int, str]
+_OutputLine = tuple["int | None", int, str]
 
 
-def _fields(data: bytes, start: int, end: int, depth: int) -> Iterator[_Line]:
+def _fields(data: bytes, start: int, end: int, depth: int) -> Iterator[_OutputLine]:
     try:
         for field in iter_fields(data, start, end):
             yield from _field(data, field, depth)
@@ -36,7 +36,7 @@ def _fields(data: bytes, start: int, end: int, depth: int) -> Iterator[_Line]:
         raise
 
 
-def _field(data: bytes, field: RawField, depth: int) -> Iterator[_Line]:
+def _field(data: bytes, field: RawField, depth: int) -> Iterator[_OutputLine]:
     number, wire_type, offset, start, end = field
     is_group = wire_type == SGROUP
     if _may_nest(depth) and (is_group or (wire_type == LEN and _is_message(data, start, end))):
@@ -47,7 +47,7 @@ def _field(data: bytes, field: RawField, depth: int) -> Iterator[_Line]:
         yield offset, depth, f"{number}: {_value(wire_type, data[start:end])}"
 
 
-def _cut_off_field(data: bytes, error: DecodeError, depth: int) -> Iterator[_Line]:
+def _cut_off_field(data: bytes, error: DecodeError, depth: int) -> Iterator[_OutputLine]:
     """Show what there is of a value that the end of the data cuts off."""
     header = length_header_at(data, error.offset)
     if header is None:

@@ -45,7 +45,7 @@ def write_textual(
 
 
 def _batched(pieces: Iterator[str]) -> Iterator[str]:
-    """The whole text is several times the message's size, and a write for each piece is slow."""
+    """Join pieces into batches. The whole text is too large, and a write for each piece is slow."""
     while batch := list(islice(pieces, _PIECES_PER_WRITE)):
         yield "".join(batch)
 
@@ -73,6 +73,10 @@ def _count_unknown(message: Message) -> int:
     count = sum(1 for _ in iter_fields(unknown)) if unknown else 0
     for field, value in zip(schema.fields, schema.values_of(message)):
         if value and not field._scalar:
-            inner = value.values() if field.key else value if field.repeated else (value,)
-            count += sum(map(_count_unknown, inner))
+            if field.key:
+                count += sum(map(_count_unknown, value.values()))
+            elif field.repeated:
+                count += sum(map(_count_unknown, value))
+            else:
+                count += _count_unknown(value)
     return count

@@ -19,7 +19,7 @@ from .._message import M, full_name
 from .._plan import Plan, plan_for
 from ..text._common import (
     ParseLimitError,
-    Step,
+    ParseStep,
     UnknownEnumName,
     as_text,
     located,
@@ -28,7 +28,7 @@ from ..text._common import (
     steps_of,
 )
 from ._names import json_keys
-from ._scalars import Number, expected, reader
+from ._scalars import JsonNumber, expected, reader
 
 _BOOL_KEYS = {"true": True, "false": False}
 
@@ -63,8 +63,8 @@ def _read_json(text: str) -> Any:
         return json.loads(
             text,
             object_pairs_hook=_object,
-            parse_int=Number,
-            parse_float=Number,
+            parse_int=JsonNumber,
+            parse_float=JsonNumber,
             parse_constant=_refuse_constant,
         )
     except json.JSONDecodeError as error:
@@ -95,7 +95,7 @@ def _refuse_constant(name: str) -> NoReturn:
 
 
 @cache
-def _steps(plan: Plan) -> dict[str, Step]:
+def _steps(plan: Plan) -> dict[str, ParseStep]:
     steps = list(steps_of(plan, reader))
     keys = json_keys(plan.cls._schema, ParseError) if plan.cls else {}  # a map entry has no class
     by_name = {step.field.proto_name: step for step in steps}
@@ -156,7 +156,7 @@ def _item(
     raise MemoryError
 
 
-def _items(step: Step, name: str, array: Any, room: int, skipped: set[str] | None) -> Any:
+def _items(step: ParseStep, name: str, array: Any, room: int, skipped: set[str] | None) -> Any:
     if type(array) is not list:
         raise expected("an array", array)._inside(name)
     items, read, inner = [], step.read, step.plan
@@ -166,7 +166,7 @@ def _items(step: Step, name: str, array: Any, room: int, skipped: set[str] | Non
     return tuple(items)
 
 
-def _entries(step: Step, name: str, members: Any, room: int, skipped: set[str] | None) -> Any:
+def _entries(step: ParseStep, name: str, members: Any, room: int, skipped: set[str] | None) -> Any:
     if type(members) is not dict:
         raise expected("an object", members)._inside(name)
     if members and step.levels > room:

@@ -19,7 +19,7 @@ _BASE64 = re.compile(r"([A-Za-z0-9+/_-]*)={0,2}")
 _MOST_DIGITS = 20  # of a 64-bit integer
 
 
-class Number(str):
+class JsonNumber(str):
     """An unquoted number, kept as text so that no digit and no sign of zero is lost."""
 
     __slots__ = ()
@@ -36,7 +36,7 @@ def reader(kind: Scalar) -> Callable[[Any], Any]:
 
 def expected(what: str, value: Any) -> ParseError:
     if isinstance(value, str):
-        found = quoted(value)[1:-1] if type(value) is Number else f"the string {quoted(value)}"
+        found = quoted(value)[1:-1] if type(value) is JsonNumber else f"the string {quoted(value)}"
     elif isinstance(value, (dict, list)):
         found = "an object" if type(value) is dict else "an array"
     else:

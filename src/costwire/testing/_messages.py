@@ -66,7 +66,7 @@ def messages(
 
     @st.composite
     def message(draw: st.DrawFn) -> M:
-        example = _Example(draw, has_unknown=unknown_fields and draw(_SOMETIMES))
+        example = _MessageDrawer(draw, has_unknown=unknown_fields and draw(_SOMETIMES))
         drawn: M | None = example.message(cls, depth, tree)
         return reject() if drawn is None else drawn
 
@@ -111,7 +111,7 @@ def _override_tree(cls: type[Message], overrides: Mapping[str, Any]) -> _Overrid
     return root
 
 
-class _Example:
+class _MessageDrawer:
     def __init__(self, draw: st.DrawFn, has_unknown: bool) -> None:
         self.draw = draw
         self.has_unknown = has_unknown

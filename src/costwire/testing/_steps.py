@@ -16,7 +16,7 @@ _MOSTLY = st.sampled_from([True, True, True, False])
 _ADDED_FIELDS = _MOSTLY.flatmap(lambda is_plain: st.just(b"") if is_plain else UNKNOWN_FIELD)
 
 
-class Execution(NamedTuple):
+class SampleOp(NamedTuple):
     """One op with one float32 output. Times are microseconds from the start of the step."""
 
     name: str
@@ -38,10 +38,10 @@ class Execution(NamedTuple):
 
 
 @st.composite
-def steps(draw: st.DrawFn, max_ops: int, may_use_gpu: bool) -> list[Execution]:
+def steps(draw: st.DrawFn, max_ops: int, may_use_gpu: bool) -> list[SampleOp]:
     """Each op starts after its inputs have ended. A thread, or the GPU, runs one at a time."""
     has_gpu = may_use_gpu and draw(st.booleans())
-    step: list[Execution] = []
+    step: list[SampleOp] = []
     idle_from = [0] * (_THREADS + 1)  # the last is the GPU
     for index in range(draw(st.integers(1, max_ops))):
         op_type = draw(st.sampled_from(_TYPES))
@@ -49,13 +49,15 @@ def steps(draw: st.DrawFn, max_ops: int, may_use_gpu: bool) -> list[Execution]:
         inputs = tuple(draw(st.lists(st.integers(0, index - 1), max_size=3))) if index else ()
         shape = tuple(draw(st.lists(st.integers(1, 512), max_size=3)))
         is_on_gpu, thread = has_gpu and draw(st.booleans()), draw(st.integers(0, _THREADS - 1))
-        ready = max([idle_from[thread], idle_from[-1] * is_on_gpu, *(step[i].end for i in inputs)])
+        ready = max([idle_from[thread], *(step[i].end for i in inputs)])
+        if is_on_gpu:
+            ready = max(ready, idle_from[-1])
         start, duration = ready + draw(st.integers(0, 50)), draw(st.integers(1, 5000))
         launched = idle_from[thread] = start + (draw(st.integers(1, 20)) if is_on_gpu else duration)
-        end = launched + duration * is_on_gpu
+        end = launched
         if is_on_gpu:
-            idle_from[-1] = end
-        op = Execution(name, op_type, inputs, shape, is_on_gpu, thread, start, launched, end, 0)
+            end = idle_from[-1] = launched + duration
+        op = SampleOp(name, op_type, inputs, shape, is_on_gpu, thread, start, launched, end, 0)
         step.append(op._replace(has_buffer=draw(_MOSTLY), unknown=draw(_ADDED_FIELDS)))
     last_read: dict[int, int] = {}
     for op in step:
@@ -63,5 +65,5 @@ def steps(draw: st.DrawFn, max_ops: int, may_use_gpu: bool) -> list[Execution]:
     return [op._replace(freed=last_read.get(i, length(step))) for i, op in enumerate(step)]
 
 
-def length(step: list[Execution]) -> int:
+def length(step: list[SampleOp]) -> int:
     return max(op.end for op in step)

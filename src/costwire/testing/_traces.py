@@ -9,7 +9,7 @@ from hypothesis.strategies import SearchStrategy
 
 from .. import Message, decode, encode, protos
 from .._message import M
-from ._steps import Execution, length, steps
+from ._steps import SampleOp, length, steps
 
 _TASK = "/job:localhost/replica:0/task:0"
 _DATES_US = st.integers(1_500_000_000 * 10**6, 1_900_000_000 * 10**6)
@@ -35,7 +35,7 @@ def memory_logs(*, max_ops: int = 12) -> SearchStrategy[str]:
     return st.builds(_log, several, _DATES_US)
 
 
-def _run(step: list[Execution], date: int) -> protos.RunMetadata:
+def _run(step: list[SampleOp], date: int) -> protos.RunMetadata:
     lanes: dict[str, list[protos.NodeExecStats]] = {}
     for number, op in enumerate(step, 1):
         lanes.setdefault(_device(op), []).append(_on_host(op, number, step, date))
@@ -55,7 +55,7 @@ def _run(step: list[Execution], date: int) -> protos.RunMetadata:
     )
 
 
-def _on_host(op: Execution, number: int, step: list[Execution], date: int) -> protos.NodeExecStats:
+def _on_host(op: SampleOp, number: int, step: list[SampleOp], date: int) -> protos.NodeExecStats:
     records = (
         protos.AllocationRecord(alloc_micros=date + op.start, alloc_bytes=op.size),
         protos.AllocationRecord(alloc_micros=date + op.freed, alloc_bytes=-op.size),
@@ -80,11 +80,11 @@ def _on_host(op: Execution, number: int, step: list[Execution], date: int) -> pr
     return _with_unknown(node, op)
 
 
-def _with_unknown(message: M, op: Execution) -> M:
+def _with_unknown(message: M, op: SampleOp) -> M:
     return decode(type(message), encode(message) + op.unknown) if op.unknown else message
 
 
-def _cost_node(op: Execution, number: int) -> protos.CostGraphDef.Node:
+def _cost_node(op: SampleOp, number: int) -> protos.CostGraphDef.Node:
     node = protos.CostGraphDef.Node
     return node(
         name=op.name,
@@ -98,7 +98,7 @@ def _cost_node(op: Execution, number: int) -> protos.CostGraphDef.Node:
     )
 
 
-def _profile(several: list[list[Execution]], date: int) -> protos.XSpace:
+def _profile(several: list[list[SampleOp]], date: int) -> protos.XSpace:
     ids: dict[str, int] = {}
     host: dict[str, list[protos.XEvent]] = {"python": []}
     kernels: list[protos.XEvent] = []
@@ -135,7 +135,7 @@ def _profile(several: list[list[Execution]], date: int) -> protos.XSpace:
     return protos.XSpace(planes=(plane("/host:CPU", host), *gpu))
 
 
-def _log(several: list[list[Execution]], date: int) -> str:
+def _log(several: list[list[SampleOp]], date: int) -> str:
     from ..text import dumps  # a vendored copy may lack it
 
     records: list[tuple[int, Message]] = []
@@ -160,7 +160,7 @@ def _log(several: list[list[Execution]], date: int) -> str:
     return "".join(lines)
 
 
-def _in_turn(several: list[list[Execution]]) -> Iterator[tuple[int, int, list[Execution]]]:
+def _in_turn(several: list[list[SampleOp]]) -> Iterator[tuple[int, int, list[SampleOp]]]:
     """Yield each step after its number and its start."""
     now = 0
     for number, step in enumerate(several, 1):
@@ -168,7 +168,7 @@ def _in_turn(several: list[list[Execution]]) -> Iterator[tuple[int, int, list[Ex
         now += length(step) + 100
 
 
-def _tensor(op: Execution, allocation_id: int, has_buffer: bool = True) -> protos.TensorDescription:
+def _tensor(op: SampleOp, allocation_id: int, has_buffer: bool = True) -> protos.TensorDescription:
     buffer = protos.AllocationDescription(
         requested_bytes=op.size,
         allocated_bytes=op.size,
@@ -182,13 +182,13 @@ def _tensor(op: Execution, allocation_id: int, has_buffer: bool = True) -> proto
     )
 
 
-def _shape(op: Execution) -> protos.TensorShapeProto:
+def _shape(op: SampleOp) -> protos.TensorShapeProto:
     return protos.TensorShapeProto(dim=tuple(protos.TensorShapeProto.Dim(size=n) for n in op.shape))
 
 
-def _device(op: Execution) -> str:
+def _device(op: SampleOp) -> str:
     return f"{_TASK}/device:{'GPU' if op.is_on_gpu else 'CPU'}:0"
 
 
-def _allocator(op: Execution) -> str:
+def _allocator(op: SampleOp) -> str:
     return "GPU_0_bfc" if op.is_on_gpu else "cpu"

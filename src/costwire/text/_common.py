@@ -26,7 +26,7 @@ class ParseLimitError(ParseError, LimitError):
     """Text or JSON that is past a limit."""
 
 
-class Step(NamedTuple):
+class ParseStep(NamedTuple):
     """How to parse one field."""
 
     slot: int
@@ -37,17 +37,17 @@ class Step(NamedTuple):
     levels: int  # of nesting, counted as in binary so that whatever parses also encodes
 
 
-def steps_of(plan: Plan, reader: Callable[[Scalar], Any]) -> Iterator[Step]:
+def steps_of(plan: Plan, reader: Callable[[Scalar], Any]) -> Iterator[ParseStep]:
     bits: dict[object, int] = {}
     for slot, field in plan.fields.values():
         bit = bits.setdefault(field.oneof or slot, 1 << slot)
         if field.key:
             entry = entry_plan(field.key, field.kind, None)
-            yield Step(slot, bit, field, None, entry, 1 if field._scalar else 2)
+            yield ParseStep(slot, bit, field, None, entry, 1 if field._scalar else 2)
         elif field._scalar:
-            yield Step(slot, bit, field, reader(field._scalar), None, 0)
+            yield ParseStep(slot, bit, field, reader(field._scalar), None, 0)
         else:
-            yield Step(slot, bit, field, None, plan_for(field.kind), 1)
+            yield ParseStep(slot, bit, field, None, plan_for(field.kind), 1)
 
 
 def set_twice(plan: Plan, values: list[Any], field: Field) -> str:

@@ -20,7 +20,7 @@ from .._message import M
 from .._plan import Plan, plan_for
 from ._common import (
     ParseLimitError,
-    Step,
+    ParseStep,
     UnknownEnumName,
     as_text,
     located,
@@ -74,7 +74,7 @@ def first_field_name(text: str) -> str | None:
 
 
 @cache
-def _steps(plan: Plan) -> dict[str, Step]:
+def _steps(plan: Plan) -> dict[str, ParseStep]:
     return {step.field.proto_name: step for step in steps_of(plan, reader)}
 
 
@@ -142,7 +142,7 @@ class _Parser:
                 values[slot] = value
             seen |= bit
 
-    def add(self, step: Step, container: Any, token: str, room: int) -> None:
+    def add(self, step: ParseStep, container: Any, token: str, room: int) -> None:
         """Add one value, or a list of them, to a repeated field or a map."""
         try:
             for item in self.items(token) if token == "[" else (token,):
@@ -153,13 +153,13 @@ class _Parser:
         except ParseError as error:
             raise _inside_field(error, step, container) from None
 
-    def add_entry(self, step: Step, entries: Any, token: str, room: int) -> None:
+    def add_entry(self, step: ParseStep, entries: Any, token: str, room: int) -> None:
         skipped_before = self.values_skipped
         key, value, _ = self.block(step.plan, token, room, step.levels)
         if self.values_skipped == skipped_before or not step.field._scalar:
             entries[key] = step.field.kind() if value is None else value
 
-    def known_value(self, step: Step, token: str, room: int, name: str = "") -> Any:
+    def known_value(self, step: ParseStep, token: str, room: int, name: str = "") -> Any:
         """Return None for an enum name that is skipped. An error's path gets `name`, if given."""
         try:
             if step.read and token != "-":
@@ -197,7 +197,7 @@ class _Parser:
                 raise expected("',' or ']'", token)
             token = self.token()
 
-    def value(self, step: Step, token: str, room: int) -> Any:
+    def value(self, step: ParseStep, token: str, room: int) -> Any:
         if step.plan:
             return finish(step.plan, self.block(step.plan, token, room, 1))
         if step.read:
@@ -249,7 +249,7 @@ class _Parser:
             raise expected("a value", token)
 
 
-def _inside_field(error: ParseError, step: Step, so_far: Any) -> ParseError:
+def _inside_field(error: ParseError, step: ParseStep, so_far: Any) -> ParseError:
     return error._inside(step.field.proto_name, len(so_far) if step.field.repeated else None)
 
 

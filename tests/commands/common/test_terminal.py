@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from costwire._cli import progress
+from costwire._cli import terminal as terminal_module
 from costwire._cli.main import main
 from costwire._cli.table import _width
 from support.reference import EXAMPLE
@@ -94,12 +94,12 @@ def test_names_stay_text(on_terminal, save):
 
 
 def test_progress_comes_late_and_is_wiped(on_terminal, run, monkeypatch):
-    monkeypatch.setattr(progress, "_QUIET_SECONDS", 3600)
+    monkeypatch.setattr(terminal_module, "_QUIET_SECONDS", 3600)
     assert on_terminal("ops", EXAMPLE, stream="stderr") == ""
 
-    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(terminal_module, "_QUIET_SECONDS", 0)
     assert run("ops", EXAMPLE)[2] == ""
-    real_show, shown = progress._show, []
+    real_show, shown = terminal_module._show, []
 
     class AfterTheWork:
         """Lets one line through when the work is done, so that no timing matters."""
@@ -112,7 +112,9 @@ def test_progress_comes_late_and_is_wiped(on_terminal, run, monkeypatch):
             shown.append(seconds)
             return len(shown) > 1
 
-    monkeypatch.setattr(progress, "_show", lambda meter, done: real_show(meter, AfterTheWork(done)))
+    monkeypatch.setattr(
+        terminal_module, "_show", lambda meter, done: real_show(meter, AfterTheWork(done))
+    )
     assert re.fullmatch(
         r"\rcostwire: \d+ s, 7\d records read\r +\r", on_terminal("ops", EXAMPLE, stream="stderr")
     )

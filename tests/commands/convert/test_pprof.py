@@ -8,7 +8,7 @@ import pytest
 
 import costwire as cw
 from costwire import analysis
-from costwire.export._pprof import Profile
+from costwire.export._pprof import PprofProfile
 from support.reference import EXAMPLE, program
 from support.traces import CPU, GPU, HOSTILE, event, op, outputs, step, tensor
 
@@ -24,7 +24,7 @@ def convert(run, save, tmp_path):
 
 def values(path):
     """The sum of each sample type for each stack."""
-    profile = cw.decode(Profile, gzip.decompress(path.read_bytes()))
+    profile = cw.decode(PprofProfile, gzip.decompress(path.read_bytes()))
     text, found = profile.string_table, {}
     names = {function.id: text[function.name] for function in profile.function}
     for sample in profile.sample:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import costwire as cw
 from costwire import analysis, protos
-from costwire._share.redact import Redactor
+from costwire._share.redact import StandInRedactor
 from costwire._share.stand_ins import LARGE
 from costwire._trace.requirements import CAUSES
 from costwire._trace.xspace.plane import stat_names
@@ -144,7 +144,7 @@ def with_secret(message, place):
 
 
 def redacted_bytes(message):
-    copy = Redactor()(Entry(type(message), message)).content
+    copy = StandInRedactor()(Entry(type(message), message)).content
     return copy if isinstance(copy, bytes) else cw.encode(copy)
 
 

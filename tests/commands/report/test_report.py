@@ -11,7 +11,7 @@ from hypothesis import given
 
 import costwire as cw
 from costwire.analysis._report import timeline as _timeline
-from costwire.export.report import _page
+from costwire.export.report import SCRIPTS
 from support.odd_traces import profiles, runs
 from support.page import TWO_CAUSES, data_of, notes_of
 from support.profiles import host, plane, profile, span
@@ -187,7 +187,7 @@ def test_copies_of_one_name_add_up_on_the_path(report):
 
 
 def test_every_script_is_used():
-    assert {path.stem for path in PACKAGE.glob("export/report/assets/*.js")} == set(_page.SCRIPTS)
+    assert {path.stem for path in PACKAGE.glob("export/report/assets/*.js")} == set(SCRIPTS)
 
 
 def test_assets_load_from_a_zip(run, tmp_path):

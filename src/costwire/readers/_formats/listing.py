@@ -14,7 +14,7 @@ from ... import protos
 from ..._errors import Error, ParseError
 from ..._message import Message
 from ...protojson._parse import from_tree, read_tree
-from ...protojson._scalars import Number, expected
+from ...protojson._scalars import JsonNumber, expected
 from ...text._common import located
 from ...text._parse import first_field_name, parse
 from .._record import Entry, IdentifiedFile
@@ -102,7 +102,7 @@ def _label(name: str, value: Any) -> Any:
     kind = LABELS[name]
     if value is None:
         return None
-    json_type = str if kind is str else Number
+    json_type = str if kind is str else JsonNumber
     if type(value) is json_type and (kind is not int or len(value) <= 20):  # digits of an int64
         with suppress(ValueError):
             return kind(value)
