@@ -1,4 +1,4 @@
-"""What each op computes and moves, how fast it does so, and how near that is to the peak."""
+"""`costs`: what each op computes and moves, how fast, and how near that is to the peak."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from .._errors import Error, quoted
 from .._notes import Note, counted, detail, listed
 from .._trace.collect import AnalysisInputs, collect
-from .._trace.model import Cost, Footprint, Kind, Shapes, micros
+from .._trace.model import Footprint, Kind, Shapes, micros
 from .._trace.precedence import Collected
 from .._trace.requirements import COSTS, ESTIMATES
 from .._trace.vocabulary import asynchronous_part
@@ -31,7 +31,7 @@ COLLECTORS = TimeTotals, CostTable, CollectiveTimes
 
 _WELL_COVERED = 0.9
 _MOST_TYPES_NAMED = 3
-_LEAST_SHARE_OF_TIME = 0.05  # for ops that beat the peaks to put those in doubt
+_LEAST_SHARE_OF_TIME = 0.05  # ops with less of the time than this get no prominent note
 
 _NOTHING_COVERED = Note(
     "No op has both a formula and recorded shapes. Shapes are in step stats, in the .xplane.pb of "
@@ -71,19 +71,19 @@ class OpCost(Row):
     flops_per_second: float | None = None
     bytes_per_second: float | None = None
     intensity: float | None = None  # FLOPs for each byte
-    peak_share: float | None = None  # the time that it needs at peak rates, over what it took
+    peak_share: float | None = None  # the time needed at peak rates, as a share of the time taken
     lost_us: float | None = None  # the rest of the time that it took
     origin: str | None = None  # of the FLOPs and bytes: "recorded", "HLO" or "shapes"
     covered_share: float | None = None  # of the row's time, in ops whose FLOPs are known
 
-    kernel: str | None = None  # the op's longest GPU kernel, and how that was started
+    kernel: str | None = None  # the op's longest GPU kernel. The next four describe its launch
     grid: tuple[int, ...] | None = None
     block: tuple[int, ...] | None = None
     registers: int | None = None
     tensor_cores: bool | None = None
 
-    dtype: str | None = None  # in which the row's longest op computes
-    peak_flops_per_second: float | None = None  # for that op
+    dtype: str | None = None  # the dtype in which the row's longest op computes
+    peak_flops_per_second: float | None = None  # the peak for that op and dtype
 
 
 @frozen
@@ -100,7 +100,7 @@ class DevicePeaks(Row):
     flops_per_second: float | None
     bytes_per_second: float | None
     origin: str  # "profile", "given", "profile and given", or "estimates"
-    dtype: str | None = None  # that the FLOP/s are for: that of most of the device's products
+    dtype: str | None = None  # of the peak FLOP/s: the one that takes most time in matrix products
 
 
 @frozen
@@ -196,11 +196,14 @@ def costs_result(
     else:
         model = [(cost, figures) for cost, figures in model if cost.op.kind in kinds]
         is_timed = not table.is_all_estimates
-        ranked = [OpRuns(cost.op, 1, max(cost.cost, 0) * is_timed, given) for cost, _ in model]
+        ranked = [OpRuns(c.op, 1, max(c.cost, 0) if is_timed else 0, given) for c, _ in model]
         runs_of_costs = [[runs] for runs in ranked]
 
     if model and selection.by == "op" and not (selection.kind and steps):
-        rows = [_model_row(*row, runs) for row, runs in zip(model, runs_of_costs)]
+        rows = [
+            _row(cost.op.name, cost.op.device, runs, figures, cost.footprint, cost.shapes)
+            for (cost, figures), runs in zip(model, runs_of_costs)
+        ]
         modelled = {cost.op.name for cost, _ in model}
         others = (runs for runs in ranked if runs.op.name not in modelled)
         rows += _measured_rows(others, selection, totals)
@@ -214,7 +217,8 @@ def costs_result(
     implied = implied_peaks([cost for cost, _ in model])
     peaks = [*_device_peaks(ranked, totals, given)]
     has_bandwidth = any(row.bytes_per_second for row in peaks)
-    peaks += [DevicePeaks("", *implied, "estimates")] if any(implied) else []
+    if any(implied):
+        peaks.append(DevicePeaks("", *implied, "estimates"))
     graph_costs = table.totals.items()
     return Costs(
         ops=tuple(rows),
@@ -225,9 +229,9 @@ def costs_result(
             *kind_notes,
             *selection.grouping_notes(ops),
             *model_notes,
-            *notes_on_estimates(implied, ranked),
-            *notes_on_coverage(ranked),
-            *notes_on_peaks(ranked, has_bandwidth),
+            *_notes_on_estimates(implied, ranked),
+            *_notes_on_coverage(ranked),
+            *_notes_on_peaks(ranked, has_bandwidth),
             *(totals.notes_on_traces() if steps or planned else ()),
         ),
         steps=steps or None,
@@ -239,7 +243,7 @@ def costs_result(
 
 
 def _by_work(row: OpCost) -> tuple[float, float]:
-    """It orders the ops of a program that never ran."""
+    """A sort key for the ops of a program that never ran. It is 0 for an op with a time."""
     count = 0 if row.total_us else row.count or 0
     return -count * (row.flops or 0), -count * (row.bytes_accessed or 0)
 
@@ -251,10 +255,6 @@ def _by_name(all_runs: Iterable[OpRuns]) -> dict[str, list[OpRuns]]:
     return found
 
 
-def _model_row(cost: Cost, model: ModelFigures, runs: Sequence[OpRuns]) -> OpCost:
-    return _row(cost.op.name, cost.op.device, runs, model, cost.footprint, cost.shapes)
-
-
 def _measured_rows(
     ranked: Iterable[OpRuns], selection: Selection, totals: TimeTotals
 ) -> Iterator[OpCost]:
@@ -262,12 +262,12 @@ def _measured_rows(
     groups: defaultdict[tuple[str, str | None], list[OpRuns]] = defaultdict(list)
     for runs in ranked:
         groups[selection.group(runs.op)].append(runs)
-    for (name, op_type), own in groups.items():
-        mean = sum(runs.time for runs in own) / sum(runs.executions for runs in own)
-        devices = ", ".join(sorted({runs.op.device for runs in own}))
+    for (name, op_type), group in groups.items():
+        mean = sum(runs.time for runs in group) / sum(runs.executions for runs in group)
+        devices = ", ".join(sorted({runs.op.device for runs in group}))
         op_shapes = shapes.get(name, Shapes()) if selection.by == "op" else None
         model = ModelFigures(op_type, measured_us=None if is_planned else micros(mean))
-        yield _row(name, devices, own, model, Footprint(), op_shapes)
+        yield _row(name, devices, group, model, Footprint(), op_shapes)
 
 
 def _row(
@@ -278,13 +278,13 @@ def _row(
     footprint: Footprint,
     shapes: Shapes | None,
 ) -> OpCost:
-    """A group of several ops has no `shapes`."""
+    """`shapes` is None for a group of several ops."""
     figures = figures_of(runs, is_one_op=shapes is not None)
     fields = {**model._asdict(), **figures._asdict(), "bound": figures.bound or model.bound}
     fields.update((f"{purpose}_bytes", size) for purpose, size in footprint._asdict().items())
     fields["inputs"], fields["outputs"] = (shapes or Shapes()).as_text()
     if shapes is not None and runs:
-        longest = max(runs, key=lambda own: own.time).op
+        longest = max(runs, key=lambda part: part.time).op
         fields.update((longest.launch or Launch())._asdict(), kernel=longest.kernel)
     return OpCost(name=name, device=device, **fields)
 
@@ -294,13 +294,13 @@ def _device_peaks(
 ) -> Iterator[DevicePeaks]:
     times: defaultdict[str, Counter[tuple[float, str | None]]] = defaultdict(Counter)
     for runs in ranked:
-        own, work = times[runs.op.device], runs.op.work
+        by_peak, work = times[runs.op.device], runs.op.work
         if work and work.is_product and runs.peaks.flops_per_second and not given.flops_per_second:
-            own[runs.peaks.flops_per_second, work.dtype] += runs.time
-    for device, own in sorted(times.items()):
+            by_peak[runs.peaks.flops_per_second, work.dtype] += runs.time
+    for device, by_peak in sorted(times.items()):
         peaks, dtype = totals.chips.get(device, Chip()).peaks.overridden_by(given), None
-        if own:
-            rate, dtype = max(own, key=lambda key: (own[key], key[0], key[1] or ""))
+        if by_peak:
+            rate, dtype = max(by_peak, key=lambda key: (by_peak[key], key[0], key[1] or ""))
             peaks = peaks._replace(flops_per_second=rate)
         origins = {"given" if theirs else "profile" for theirs, used in zip(given, peaks) if used}
         if origins:
@@ -326,7 +326,7 @@ def _step_cost(ranked: Sequence[OpRuns], totals: TimeTotals) -> StepCost | None:
     return StepCost(flops / steps, sum(moved) / steps if moved else None, rate, share)
 
 
-def notes_on_coverage(ranked: Sequence[OpRuns]) -> Iterator[Note]:
+def _notes_on_coverage(ranked: Sequence[OpRuns]) -> Iterator[Note]:
     uncovered: Counter[str] = Counter()
     for runs in ranked:
         if not runs.op.work and not runs.op.exchange:
@@ -345,7 +345,7 @@ def notes_on_coverage(ranked: Sequence[OpRuns]) -> Iterator[Note]:
         yield Note("Ops that only launch kernels have no rates, as their time is the host's.")
 
 
-def notes_on_peaks(ranked: Sequence[OpRuns], has_bandwidth: bool) -> Iterator[Note]:
+def _notes_on_peaks(ranked: Sequence[OpRuns], has_bandwidth: bool) -> Iterator[Note]:
     timed = [runs for runs in ranked if runs.op.work and runs.work_time]
     lacking = [runs for runs in timed if not all(runs.peaks)]
     options = {
@@ -372,7 +372,7 @@ def _time(all_runs: Sequence[OpRuns]) -> int:
     return sum(runs.time for runs in all_runs)
 
 
-def notes_on_estimates(implied: Peaks, ranked: Sequence[OpRuns]) -> Iterator[Note]:
+def _notes_on_estimates(implied: Peaks, ranked: Sequence[OpRuns]) -> Iterator[Note]:
     assumed = implied.flops_per_second
     if not assumed:
         return

@@ -1,4 +1,4 @@
-"""What changed between two recordings."""
+"""`diff`: what changed between two recordings. `_comparison` works out each figure."""
 
 from __future__ import annotations
 
@@ -23,15 +23,21 @@ from ._comparison.op_rows import op_changes, slowed_alike, telling_grouping
 from ._comparison.peaks import allocator_peaks, planned_peaks
 from ._comparison.runs import SideRuns
 from ._comparison.sides import Side, Sides, both_sides
-from ._comparison.times import Wall, op_time_change, subject_that_grew, wall_of, wall_time_change
+from ._comparison.times import (
+    WallTime,
+    op_time_change,
+    subject_that_grew,
+    wall_of,
+    wall_time_change,
+)
 from ._comparison.work import FLOPS, WorkComparison, compare_work
 from ._memory_totals import MemoryTotals
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-_SAME_WORK = 0.01  # the most that an amount may differ by
-_LEAST_DRIFT = 0.05  # of the op time, for the machine to be named
+_SAME_WORK = 0.01  # work that differs by no more than this share is unchanged
+_LEAST_DRIFT = 0.05  # the growth in op time from which the machine may be blamed
 
 _SINGLE_STEPS = Note(
     "One step against one step cannot tell change from noise, and equal steps can differ "
@@ -90,7 +96,7 @@ def collect_sides(
     tag: str | None,
     executor: Executor | None,
 ) -> tuple[Collected, Collected]:
-    """If steps are inferred, the function that makes BEFORE's makes AFTER's too."""
+    """Read both sides. If steps are inferred, AFTER prefers the function that BEFORE chose."""
     with on_side(is_before=True):
         old = collect(before, requirements, (*makers, SideRuns), step, tag, executor)
     runs, _ = old[SideRuns].finish()
@@ -116,7 +122,9 @@ def compare(
     groups = op_changes(sides.regrouped(grouping)) if grouping else ()
     op_time = op_time_change(sides) if ops else None
     work = compare_work(sides) if has_work else WorkComparison()
-    wall, breakdown, parts = None, tuple[CauseChange, ...](), tuple[PartChange, ...]()
+    wall = None
+    breakdown: tuple[CauseChange, ...] = ()
+    parts: tuple[PartChange, ...] = ()
     if old.run.causes.steps and new.run.causes.steps:
         walls = wall_of(old, old.run), wall_of(new, new.run)
         wall, parts = wall_time_change(sides), tuple(_parts(*walls, steps))
@@ -157,13 +165,13 @@ def _per_step(before: float, after: float, steps: int) -> tuple[float, float, fl
     return micros(before / steps), micros(after / steps), micros((after - before) / steps)
 
 
-def _parts(before: Wall, after: Wall, steps: int) -> Iterator[PartChange]:
+def _parts(before: WallTime, after: WallTime, steps: int) -> Iterator[PartChange]:
     for part in before.parts:
         yield PartChange(part, *_per_step(before.of_part(part), after.of_part(part), steps))
 
 
 def _breakdown(
-    sides: Sides, before: Wall, after: Wall, *tables: Sequence[OpChange]
+    sides: Sides, before: WallTime, after: WallTime, *tables: Sequence[OpChange]
 ) -> tuple[CauseChange, ...]:
     rows = []
     for cause in Cause:
@@ -179,6 +187,7 @@ def _machine_notes(
     work: Sequence[WorkChange],
     breakdown: Sequence[CauseChange],
 ) -> Iterator[Note]:
+    """Blame the machine if the ops slowed alike while their work stayed the same."""
     is_slower = op_time and op_time.verdict == "slower" and (op_time.growth or 0) >= _LEAST_DRIFT
     is_same_work = all(abs(row.growth or 0) <= _SAME_WORK for row in work)
     of_ops = sum(row.change_us for row in breakdown if row.cause in (Cause.COMPUTE, Cause.DISPATCH))
@@ -203,10 +212,8 @@ def _notes(sides: Sides) -> Iterator[Note]:
     if new.run.causes.warm_up and not old.run.causes.warm_up and _starts_slowly(new.run.causes):
         yield _WARM_UP
     for name, side in ("Before", old), ("After", new):
-        times = [
-            (op.work, side.run.times.ops[op].time) for op in side.rows if op in side.run.times.ops
-        ]
-        known, whole = sum(time for work, time in times if work), sum(time for _, time in times)
+        times = {op: sums.time for op, sums in side.run.times.ops.items() if op in side.rows}
+        known, whole = sum(time for op, time in times.items() if op.work), sum(times.values())
         if 0 < 2 * known < whole:
             yield Note(
                 f"{name}: FLOPs and bytes are known for only {known / whole:.0%} of the op time."
@@ -216,6 +223,7 @@ def _notes(sides: Sides) -> Iterator[Note]:
 
 
 def _starts_slowly(totals: CauseTotals) -> bool:
+    """Tell whether the first step is slow even without the time that it spends compiling."""
     compiling = list(Cause).index(Cause.COMPILE)
     first, *others = (sum(step.times) - step.times[compiling] for step in totals.first_steps)
     return bool(others) and first >= TIMES_THE_MEDIAN * median(others)

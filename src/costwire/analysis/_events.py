@@ -1,4 +1,4 @@
-"""One row for each execution, counted once."""
+"""`events`: one row for each execution of an op, with none counted twice."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._notes import Note, with_counts
 from .._trace.collect import AnalysisInputs, collect
+from .._trace.events import OUTSIDE_STEPS, UNCOUNTED
+from .._trace.intervals import Timetable
 from .._trace.model import Kind, Op, Trace, micros
 from .._trace.requirements import START_TIMES
 from ._common.selection import Selection, default_kinds
@@ -54,7 +56,7 @@ class Events(Result):
 
 
 class EventStream(NamedTuple):
-    """As `Events`, but each row is a tuple of `Event`'s fields, and is made on demand."""
+    """Like `Events`, but each row is made on demand, as a tuple of the fields of `Event`."""
 
     rows: Iterator[tuple[Any, ...]]
     length: int
@@ -130,7 +132,7 @@ class _EventList:
 
     def __init__(self, trace: Trace, ops: list[Op], chosen: array[int]) -> None:
         self.start_ps, self.ops, self.threads = trace.start_ps, ops, trace.threads
-        self.step_numbers = [*(step.number for step in trace.steps), None]  # outside is the last
+        self.step_numbers = {index: step.number for index, step in enumerate(trace.steps)}
         events = trace.events
 
         def outermost_first(event: int) -> tuple[int, int]:
@@ -145,19 +147,29 @@ class _EventList:
 
         self.starts, self.durations = in_order(events.starts), in_order(events.durations)
         self.self_times = in_order(events.self_times) if events.can_nest else self.durations
-        self.indexes = list(map(in_order, (events.ops, events.threads, events.steps)))
+        self.op_indexes, self.thread_indexes = in_order(events.ops), in_order(events.threads)
+        self.steps = in_order(events.steps)
+        if UNCOUNTED in self.steps:
+            self._assign_steps(trace)
+
+    def _assign_steps(self, trace: Trace) -> None:
+        """Runtime events that a finding is about have no step. Each gets the one it starts in."""
+        steps = Timetable((*span, i) for i, step in enumerate(trace.steps) for span in step.windows)
+        for row, start in enumerate(self.starts):
+            if self.steps[row] == UNCOUNTED:
+                step = steps.at(start)
+                self.steps[row] = OUTSIDE_STEPS if step is None else step
 
     def rows(self, zero_ps: int) -> Iterator[tuple[int, tuple[Any, ...]]]:
         """Yield (start in picoseconds, row), with starts counted from `zero_ps`."""
         shift = self.start_ps - zero_ps
-        for start, duration, self_time, op_index, thread, step in zip(
-            self.starts, self.durations, self.self_times, *self.indexes
-        ):
-            op, start = self.ops[op_index], shift + start
-            place = op.device, self.threads[thread] or None, op.kind.value, self.step_numbers[step]
-            times = micros(start), micros(duration), micros(self_time)
-            source = op.source_line and op.source_folder + op.source_line
-            yield start, (op.name, op.type, *place, *times, op.kernel, source)
+        times = zip(self.starts, self.durations, self.self_times)
+        indexes = zip(self.op_indexes, self.thread_indexes, self.steps)
+        for (start, duration, self_time), (op_index, thread, step) in zip(times, indexes):
+            op, start, number = self.ops[op_index], shift + start, self.step_numbers.get(step)
+            place = op.device, self.threads[thread] or None, op.kind.value, number
+            in_us = micros(start), micros(duration), micros(self_time)
+            yield start, (op.name, op.type, *place, *in_us, op.kernel, op.source_path)
 
 
 class _EventLists:
@@ -175,7 +187,7 @@ class _EventLists:
         kinds: Container[str] = default_kinds({op.kind for op in trace.ops})
         candidates: Iterable[int] = trace.events.counted()
         if self._finding:
-            from ._causes.evidence import events_of  # few runs need the causes
+            from ._causes.evidence import events_of  # slow to import, and rarely needed
 
             ops = [op._replace(name=op.subject) if op.kind is Kind.RUNTIME else op for op in ops]
             kinds, candidates = list(Kind), events_of(self._finding, trace)

@@ -1,4 +1,4 @@
-"""How much memory was in use, when, and by what."""
+"""`memory`: how much memory was in use, when and by what, and what compiled programs plan."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from ._tables import Result, Row, frozen
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-WHAT_PLANS_LACK = Note(
+_WHAT_PLANS_LACK = Note(
     "A planned peak is the compiler's, for one run on one device. It leaves out other live arrays, "
     "gaps between buffers, code, and what libraries allocate for themselves."
 )
@@ -43,7 +43,7 @@ class LiveBuffer(Row):
     source_line: str | None
     purpose: str  # argument, donated, output, constant or temp
     layer: str
-    made_in: str  # a pass
+    made_in: str  # the pass, such as forward or backward
     is_kept_for_backward: bool
 
 
@@ -74,7 +74,7 @@ class ProgramPeak(Row):
     passes: tuple[LiveBytes, ...]
 
 
-def program_peak(plan: MemoryPlan) -> ProgramPeak:
+def _program_peak(plan: MemoryPlan) -> ProgramPeak:
     sizes, op = Counter(plan.sizes), plan.peak_op
     live = sorted(map(_live_buffer, plan.live), key=lambda row: (-row.bytes, row.op or ""))
     return ProgramPeak(
@@ -99,10 +99,13 @@ def program_peak(plan: MemoryPlan) -> ProgramPeak:
 def _live_buffer(buffer: Buffer) -> LiveBuffer:
     op = buffer.op
     scope = op and op.made_from
-    if buffer.purpose in _ARGUMENTS:  # the arrays of one argument go together, as in `params['w']`
-        layer, made_in = f"(argument {re.split(r'[.[]', scope or '')[0]}".rstrip() + ")", OTHER
+    if buffer.purpose in _ARGUMENTS:  # `params['w']` and `params['b']` both count under `params`
+        argument = re.split(r"[.[]", scope or "")[0]
+        layer, made_in = f"(argument {argument}".rstrip() + ")", OTHER
+    elif op:
+        layer, made_in = layer_of(op) or NO_SCOPE, pass_of(op)
     else:
-        layer, made_in = (op and layer_of(op)) or NO_SCOPE, pass_of(op) if op else OTHER
+        layer, made_in = NO_SCOPE, OTHER
     return LiveBuffer(
         op=op and op.name,
         dtype=buffer.tensor.dtype,
@@ -150,7 +153,7 @@ class AllocatorPeak(Row):
     unattributed_bytes: int | None  # the part of the peak that no row of `live` explains
     live: tuple[Allocation, ...]  # at the peak, largest first
     never_freed: tuple[Allocation, ...] | None  # in a log
-    # In a profile. They have defaults, as older pickles lack them.
+    # Only a profile has these.
     reserved_bytes: int | None = None  # the part of the peak that was only reserved
     lifetime_peak_bytes: int | None = None  # the most in use since the process began
     capacity_bytes: int | None = None
@@ -183,7 +186,7 @@ class StepGrowth(Row):
     peak_bytes: int
     end_bytes: int
     growth_bytes: int  # since the step began
-    reserved_bytes: int | None = None  # in a profile, besides `end_bytes`. The peak counts both
+    reserved_bytes: int | None = None  # in a profile. It is in the peak, and not in `end_bytes`
 
 
 @frozen
@@ -229,23 +232,23 @@ def memory_result(totals: MemoryTotals, notes: Iterable[Note] = ()) -> Memory:
         ),
         coverage=totals.coverage(),
         notes=(*notes, *notes_on_peaks(totals), *totals.notes(), *notes_on_columns(totals)),
-        programs=tuple(map(program_peak, totals.plans())),
+        programs=tuple(map(_program_peak, totals.plans())),
     )
 
 
 def notes_on_peaks(totals: MemoryTotals) -> list[Note]:
-    """What the peaks measure, or why there are none."""
+    """Say what the peaks measure, or why there are none."""
     notes = [totals.peak_note] if totals.peaks and totals.peak_note else []
-    notes += [WHAT_PLANS_LACK] if totals.plans() else []
+    if totals.plans():
+        notes.append(_WHAT_PLANS_LACK)
     return notes if notes or totals.allocators() or totals.logs else [_NO_PEAKS]
 
 
 def notes_on_columns(totals: MemoryTotals) -> list[Note]:
-    footprints = totals.footprints.values()
-    is_old = any(
-        used.host_temp or used.device_temp or used.device_persistent for used in footprints
-    )
-    return [_OLD_FIELDS] if is_old else []
+    for used in totals.footprints.values():
+        if used.host_temp or used.device_temp or used.device_persistent:
+            return [_OLD_FIELDS]
+    return []
 
 
 def _peak(totals: MemoryTotals, allocator: Allocator) -> AllocatorPeak:

@@ -13,7 +13,7 @@ from ._tables import Row, frozen
 
 @frozen
 class LogCoverage(Row):
-    """How many of a log's records could be matched. Only those with an id can."""
+    """How many of a log's records could be matched. Only records with an id can be."""
 
     allocations: int
     allocations_without_id: int
@@ -28,13 +28,13 @@ class MemoryTotals:
 
     def __init__(self) -> None:
         self.peak_note: Note | None = None
-        self.peaks: dict[str, Reservoir[int]] = {}  # of each trace
+        self.peaks: dict[str, Reservoir[int]] = {}  # by allocator: its peak in each trace
         self.in_use: dict[str, int] = {}
         self.requested: dict[str, int] = {}
         self.footprints: dict[tuple[str, str], Footprint] = {}
         self.step_levels: list[StepLevel] = []
         self.logs: list[LogAccount] = []
-        self._plans: dict[Hashable, MemoryPlan] = {}  # every host and run has the same
+        self._plans: dict[Hashable, MemoryPlan] = {}  # without repeats from other hosts and runs
         self._highest: dict[str, Allocator] = {}
         self._notes: Counter[Note] = Counter()
 
@@ -72,7 +72,7 @@ class MemoryTotals:
             self.peaks.setdefault(name, Reservoir()).merge(peaks.items, peaks.seen)
 
     def allocators(self) -> list[Allocator]:
-        """Each allocator, from the trace in which its peak was highest. The highest comes first."""
+        """Return each allocator as it was in the trace with its highest peak, highest first."""
         return sorted(self._highest.values(), key=lambda found: (-(found.peak or 0), found.name))
 
     def plans(self) -> list[MemoryPlan]:

@@ -1,4 +1,4 @@
-"""Every measure of every op, with the op's scopes: the data of a flame graph."""
+"""Every measure of every op, with the op's scopes: the data for `convert --to pprof`."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class ScopedOp(NamedTuple):
 
 
 class OpMeasures(NamedTuple):
-    measures: list[Measure]  # those that any op has, the most useful first
+    measures: list[Measure]  # only those that some op has, the most useful first
     values: dict[ScopedOp, Counter[Measure]]
     wall_ns: int
     notes: list[Note]
@@ -51,15 +51,8 @@ def op_measures(
     step_function: str | None,
     executor: Executor | None,
 ) -> OpMeasures:
-    requirements = TIMES_OR_MEMORY._replace(causes=False)
-    collected = collect(
-        source,
-        requirements.with_steps_of(step_function),
-        (TimeTotals, MemoryTotals),
-        step,
-        tag,
-        executor,
-    )
+    requirements = TIMES_OR_MEMORY._replace(causes=False).with_steps_of(step_function)
+    collected = collect(source, requirements, (TimeTotals, MemoryTotals), step, tag, executor)
     times = collected[TimeTotals]
     ranked, notes = Selection().kinds(times.ops, times.wall is not None)
     values: defaultdict[ScopedOp, Counter[Measure]] = defaultdict(Counter)

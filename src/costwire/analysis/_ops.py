@@ -1,4 +1,4 @@
-"""Where the time went, by op or by a group of ops."""
+"""`ops`: where the time went, by op or by a group of ops."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from functools import partial
 from itertools import compress
 from operator import add
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._notes import Note
 from .._trace.collect import AnalysisInputs, collect
@@ -106,7 +106,8 @@ def ops(
     """
     selection = Selection(by, depth, kind, name, device, OPS_GROUPINGS)
     makers: list[Any] = [TimeTotals, BusyTimes]
-    makers += [partial(_SumsByStep, selection)] if by == "step" else []
+    if by == "step":
+        makers.append(partial(_SumsByStep, selection))
     requirements = selection.added_to(OP_TIMES).with_steps_of(step_function)
     collected = collect(source, requirements, makers, step, tag, executor)
     return rank(collected, selection, collected.notes)
@@ -115,6 +116,7 @@ def ops(
 def rank(
     collected: Collected, selection: Selection, notes: Iterable[Note] = (), top: int | None = None
 ) -> Ops:
+    """Build the result from collected totals. `top` keeps only that many of the largest rows."""
     totals = collected[TimeTotals]
     chosen, filter_notes = selection.chosen(totals.ops)
     kinds, kind_notes = selection.kinds(chosen, totals.wall is not None)
@@ -154,7 +156,8 @@ def _rows(
 ) -> tuple[OpTime, ...]:
     counts: defaultdict[tuple[str, str | None], int] = defaultdict(int)
     times, groups = counts.copy(), list(map(selection.group, ops))
-    for sums, group in zip(map(totals.ops.__getitem__, ops), groups):
+    for op, group in zip(ops, groups):
+        sums = totals.ops[op]
         counts[group] += sums.events if selection.by == "kernel" else sums.executions
         times[group] += sums.time
     ranked = sum(times.values())
@@ -180,7 +183,13 @@ def _row(
     return OpTime(name, op_type, count, micros(time), share, micros(steps.median), _spread(steps))
 
 
-_ByKind = tuple[Counter[Kind], Counter[Kind]]  # executions, and time
+class _StepRow(NamedTuple):
+    """The selected ops' figures in one step of a trace, or outside its steps."""
+
+    number: int | None
+    wall: int | None
+    executions: Counter[Kind]
+    times: Counter[Kind]
 
 
 class _SumsByStep:
@@ -188,23 +197,25 @@ class _SumsByStep:
 
     def __init__(self, selection: Selection) -> None:
         self._selection = selection
-        self.steps: list[tuple[int | None, int | None, _ByKind]] = []  # with number and wall time
-        self.outside: list[_ByKind] = []
+        self.steps: list[_StepRow] = []
+        self.outside: list[_StepRow] = []
 
     def add(self, trace: Trace) -> None:
         kinds = [op.kind if self._selection.has_op(op) else None for op in trace.ops]
         step_sums = StepSums(trace)
         for step in (*range(len(trace.steps)), OUTSIDE_STEPS):
             sums, executions = step_sums.of(step)
-            counts, times = by_kind = Counter[Kind](), Counter[Kind]()
+            counts, times = Counter[Kind](), Counter[Kind]()
             for op, time in sums.self_times.items():
                 if kind := kinds[op]:
                     counts[kind] += executions[op]
                     times[kind] += time
             if step != OUTSIDE_STEPS:
-                self.steps.append((*trace.steps[step][:2], by_kind))
+                self.steps.append(
+                    _StepRow(trace.steps[step].number, trace.steps[step].wall, counts, times)
+                )
             elif sums.counts:
-                self.outside.append(by_kind)
+                self.outside.append(_StepRow(None, None, counts, times))
 
     def merge(self, other: _SumsByStep) -> None:
         self.steps += other.steps
@@ -212,31 +223,23 @@ class _SumsByStep:
 
 
 def _step_rows(sums: _SumsByStep, kinds: Collection[Kind], by_wall: bool) -> tuple[OpTime, ...]:
-    """Steps with one number share a row. A step without a number is named by its position."""
-    by_name: defaultdict[str, list[_ByKind]] = defaultdict(list)
-    walls: dict[str, int] = {}
-    for position, (number, wall, by_kind) in enumerate(sums.steps, 1):
-        name = f"#{position}" if number is None else str(number)
-        by_name[name].append(by_kind)
-        if wall is not None:
-            walls[name] = walls.get(name, 0) + wall
-    if any(kind in counts for counts, _ in sums.outside for kind in kinds):
+    """Steps with the same number share a row. A step without a number is named by its position."""
+    by_name: defaultdict[str, list[_StepRow]] = defaultdict(list)
+    for position, step in enumerate(sums.steps, 1):
+        by_name[f"#{position}" if step.number is None else str(step.number)].append(step)
+    if any(kind in part.executions for part in sums.outside for kind in kinds):
         by_name[_OUTSIDE_STEPS] = sums.outside
-
-    def ranked(name: str, column: int) -> list[int]:
-        return [sum(step[column][kind] for kind in kinds) for step in by_name[name]]
-
-    times = {name: ranked(name, 1) for name in by_name}
-    whole = sum(map(sum, times.values()))
-
-    def row(name: str) -> StepTime:
-        own = _row(
-            name, None, sum(ranked(name, 0)), sum(times[name]), whole, Distribution(times[name])
-        )
-        return StepTime(**vars(own), wall_us=micros(walls[name]) if name in walls else None)
-
-    in_order = sorted(times, key=lambda name: (-walls.get(name, 0) * by_wall, -sum(times[name])))
-    return tuple(map(row, in_order))
+    whole = sum(step.times[kind] for steps in by_name.values() for step in steps for kind in kinds)
+    rows = []
+    for name, steps in by_name.items():
+        count = sum(step.executions[kind] for step in steps for kind in kinds)
+        times = [sum(step.times[kind] for kind in kinds) for step in steps]
+        walls = [step.wall for step in steps if step.wall is not None]
+        figures = vars(_row(name, None, count, sum(times), whole, Distribution(times)))
+        row = StepTime(**figures, wall_us=micros(sum(walls)) if walls else None)
+        rows.append((sum(walls) if by_wall else 0, sum(times), row))
+    rows.sort(key=lambda item: item[:2], reverse=True)
+    return tuple(row for _, _, row in rows)
 
 
 def _devices(totals: TimeTotals, times: BusyTimes) -> Iterable[DeviceTime]:
@@ -252,8 +255,33 @@ def _spread(sample: Distribution | None) -> float | None:
     return micros(sample.spread) if sample and sample.size > 1 else None
 
 
+def _working_spans(trace: Trace) -> dict[str, Spans]:
+    """For each device, collect the times at which an op of some step was working on it."""
+    events, by_device = trace.events, {device: Spans() for device in trace.devices}
+    targets = [by_device[op.device] if op.kind in OP_KINDS else None for op in trace.ops]
+    # A thread's events are adjacent and mostly on one device, so whole stretches are copied.
+    spans_by_op = [by_device.get(op.device) for op in trace.ops]
+    column = [spans_by_op[op] for op in events.ops]
+    for rows in equal_stretches(column):
+        if spans := column[rows.start]:
+            ops, steps = events.ops[rows], events.steps[rows]
+            starts, durations = events.starts[rows], events.durations[rows]
+            if min(steps) < 0 or not all(targets[op] for op in set(ops)):
+                flags = [targets[op] and step >= 0 for op, step in zip(ops, steps)]
+                starts = array("q", compress(starts, flags))
+                durations = array("q", compress(durations, flags))
+            spans.starts += starts
+            spans.ends.extend(map(add, starts, durations))
+    for event, inside in events.pauses.items():
+        if (spans := targets[events.ops[event]]) and events.steps[event] >= 0:
+            paused = events.spans(inside)
+            spans.ends += paused.starts  # work ends where a pause starts
+            spans.starts += paused.ends
+    return by_device
+
+
 class BusyTimes:
-    """A collector. For each device: the time that it was in a step, and that it ran an op then."""
+    """A collector of each device's time within steps, and of how much of it ran an op."""
 
     def __init__(self) -> None:
         self.available: Counter[str] = Counter()
@@ -262,33 +290,11 @@ class BusyTimes:
     def add(self, trace: Trace) -> None:
         if not trace.has_start_times or trace.lacks_events:
             return
-        events, shared = trace.events, union(w for step in trace.steps for w in step.windows)
-        have_own = {device for step in trace.steps for device in step.device_windows}
-        by_device = {device: Spans() for device in trace.devices}
-        targets = [by_device[op.device] if op.kind in OP_KINDS else None for op in trace.ops]
-        # A thread's events are next to each other, and mostly all those of one device.
-        column = list(map([by_device.get(op.device) for op in trace.ops].__getitem__, events.ops))
-        for rows in equal_stretches(column):
-            if spans := column[rows.start]:
-                starts, durations = events.starts[rows], events.durations[rows]
-                if min(events.steps[rows]) < 0 or not all(
-                    map(targets.__getitem__, set(events.ops[rows]))
-                ):
-                    pairs = zip(events.ops[rows], events.steps[rows])
-                    flags = [targets[op] and step >= 0 for op, step in pairs]
-                    starts, durations = (
-                        array("q", compress(c, flags)) for c in (starts, durations)
-                    )
-                spans.starts += starts
-                spans.ends.extend(map(add, starts, durations))
-        for event, inside in events.pauses.items():
-            if (spans := targets[events.ops[event]]) and events.steps[event] >= 0:
-                paused = events.spans(inside)
-                spans.ends += paused.starts  # work ends where a pause starts
-                spans.starts += paused.ends
-        for device, spans in by_device.items():
+        shared = union(window for step in trace.steps for window in step.windows)
+        with_windows = {device for step in trace.steps for device in step.device_windows}
+        for device, spans in _working_spans(trace).items():
             windows = shared
-            if device in have_own:
+            if device in with_windows:
                 windows = union(w for step in trace.steps for w in step.windows_of(device))
             self.available[device] += length(windows)
             self.busy[device] += spans.length_within(windows)

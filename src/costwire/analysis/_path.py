@@ -1,4 +1,4 @@
-"""The critical path: the chain of dependent executions that takes the longest."""
+"""`path`: the chain of dependent executions that takes the longest, and each op's slack."""
 
 from __future__ import annotations
 
@@ -82,7 +82,7 @@ def path(
 
 
 def checked_factor(factor: float) -> float:
-    if not factor >= _LEAST_FACTOR:  # which refuses NaN too
+    if not factor >= _LEAST_FACTOR:  # this form refuses NaN too
         raise Error(f"a speed-up must be a factor from {_LEAST_FACTOR:f} up, not {quoted(factor)}")
     return factor
 

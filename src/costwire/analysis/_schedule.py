@@ -1,4 +1,4 @@
-"""The longest chain through a step's executions, and how far each other one is from it."""
+"""The longest chain through a step's executions, and the choice of a typical step for it."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Schedule:
                 for execution, node in enumerate(executions.nodes)
                 if node.role is NodeRole.RECEIVES and executions.runs[execution].kind in HOST_KINDS
             )
-        self._finish()
+        self._find_ends()
         has_loop = NodeRole.NEXT_ITERATION in roles
         if self._wall is None:
             if has_loop:
@@ -62,7 +62,7 @@ class Schedule:
             # Clocks differ between devices, so start times are used only as a last resort.
             self._notes.append(_OVERLAPS)
             self._discount_overlap(executions.order)
-            self._finish()
+            self._find_ends()
 
     def speed_up(self, factors: Mapping[str, float]) -> None:
         """Divide each execution's time by the factor for its op's name, if there is one."""
@@ -70,7 +70,7 @@ class Schedule:
             round(time / factors[node.name]) if node.name in factors else time
             for time, node in zip(self._times, self._executions.nodes)
         ]
-        self._finish()
+        self._find_ends()
 
     @property
     def length_us(self) -> float:
@@ -89,28 +89,28 @@ class Schedule:
         """The executions on the path that took time or have a record, in order."""
         executions, chain = self._executions, []
         # On a tie take the last, so that the path continues through ops that took no time.
-        last = max(reversed(executions.order), key=self._ends.__getitem__, default=None)
+        last = self._latest(reversed(executions.order))
         while last is not None:
             if self._times[last] or self._is_shown(last):
                 chain.append(last)
-            last = max(executions.waited_for(last), key=self._ends.__getitem__, default=None)
+            last = self._latest(executions.waited_for(last))
         return chain[::-1]
 
     def events_on_path(self) -> set[int]:
         return {event for e in self.chain for event in self._executions.runs[e].events}
 
     def arrows(self) -> Iterator[tuple[int, int, str]]:
-        """Yield (event, an event that waited for it, the kind of arrow)."""
+        """Yield (an event, an event that waited for it, the kind of arrow)."""
         runs, chain = self._executions.runs, self.chain
         critical = set(zip(chain, chain[1:]))
-        # A node without records passes on the latest of its inputs.
+        # A node without events has no place to draw, so the latest of its inputs stands for it.
         last_recorded: list[int | None] = [None] * len(runs)
         for execution in self._executions.order:
             run = runs[execution]
             links = [last_recorded[link] for link in self._executions.waited_for(execution)]
             producers = [producer for producer in dict.fromkeys(links) if producer is not None]
             if not run.events:
-                last_recorded[execution] = max(producers, key=self._ends.__getitem__, default=None)
+                last_recorded[execution] = self._latest(producers)
                 continue
             last_recorded[execution] = execution
             if run.launch is not None:
@@ -120,17 +120,20 @@ class Schedule:
                 yield runs[producer].events[-1], run.events[0], kind
 
     def copies(self) -> dict[str, str]:
-        """The name of the copy that each receiving node stands for."""
-        ops, op_indexes = self._trace.ops, self._trace.events.ops
-        pairs = zip(self._executions.nodes, self._executions.runs)
+        """Map the name of each receiving node to the name of the copy that it stands for."""
         return {
-            n.name: ops[op_indexes[run.events[0]]].name for n, run in pairs if run.kind is Kind.COPY
+            node.name: self._trace.op_of(run.events[0]).name
+            for node, run in zip(self._executions.nodes, self._executions.runs)
+            if run.kind is Kind.COPY
         }
 
     def longest(self, count: int) -> list[int]:
         return sorted(self.chain, key=lambda execution: -self._times[execution])[:count]
 
-    def _finish(self) -> None:
+    def _latest(self, executions: Iterable[int]) -> int | None:
+        return max(executions, key=lambda execution: self._ends[execution], default=None)
+
+    def _find_ends(self) -> None:
         ends = self._ends = [0] * len(self._times)
         for execution in self._executions.order:
             ready = 0
@@ -145,7 +148,7 @@ class Schedule:
         runs, wall = self._executions.runs, self._wall or 0
         ends, after_inputs = [0] * len(runs), [0] * len(runs)
         for execution in self._executions.order:
-            ready = max(map(ends.__getitem__, self._executions.waited_for(execution)), default=0)
+            ready = max([ends[link] for link in self._executions.waited_for(execution)], default=0)
             ends[execution] = max(ready, min(runs[execution].end, wall))
             after_inputs[execution] = ends[execution] - ready
         for execution in executions:
@@ -163,39 +166,40 @@ class Schedule:
         return PathNode(*self._identity(execution), kind, start, micros(self._times[execution]))
 
     def _identity(self, execution: int) -> tuple[str, str | None, str]:
-        node, run, trace = (
-            self._executions.nodes[execution],
-            self._executions.runs[execution],
-            self._trace,
-        )
+        node, run = self._executions.nodes[execution], self._executions.runs[execution]
         if not run.events:
             return node.name, node.type, node.device
-        op = trace.ops[trace.events.ops[run.events[0]]]
+        op = self._trace.op_of(run.events[0])
         return node.name, op.type if run.kind is Kind.COPY else node.type, node.device or op.device
 
     def slack(self) -> Iterator[tuple[str, str | None, str, int, float, float]]:
-        """For each op: name, type, device, executions and time on the path, and slack."""
+        """Yield each op's name, type and device, its count and time on the path, and its slack."""
         executions, times = self._executions, self._times
         after = [0] * len(times)  # the longest chain that follows
         for execution in reversed(executions.order):
             for link in self._executions.waited_for(execution):
                 after[link] = max(after[link], after[execution] + times[execution])
         on_path = set(self.chain)
-        by_node: dict[Node, list[int]] = {}  # [an execution, count, time, slack]
+        firsts: dict[Node, int] = {}
+        slacks: dict[Node, int] = {}
+        path_times: dict[Node, list[int]] = {}
         for execution, node in enumerate(executions.nodes):
             if execution in on_path or self._is_shown(execution):
                 slack = self._length - self._ends[execution] - after[execution]
-                row = by_node.setdefault(node, [execution, 0, 0, slack])
-                row[3] = min(row[3], slack)
+                firsts.setdefault(node, execution)
+                slacks[node] = min(slacks.get(node, slack), slack)
                 if execution in on_path:
-                    row[1] += 1
-                    row[2] += times[execution]
-        for execution, count, time, slack in by_node.values():
-            yield *self._identity(execution), count, micros(time), micros(slack)
+                    path_times.setdefault(node, []).append(times[execution])
+        for node, first in firsts.items():
+            on = path_times.get(node, ())
+            yield *self._identity(first), len(on), micros(sum(on)), micros(slacks[node])
 
 
 class TypicalStep:
-    """A collector that keeps a few steps: most near the median so far, some in case it moves."""
+    """A collector that finds the step whose wall time is nearest the median.
+
+    It keeps only a few steps: most are near the median so far, and some are in case that moves.
+    """
 
     def __init__(self) -> None:
         self._walls = array("d")
@@ -237,7 +241,7 @@ class TypicalStep:
             self._candidates.remove(self._least_missed())
 
     def _least_missed(self) -> Trace:
-        """The candidate to drop: one that is close to its neighbours and far from the median."""
+        """Choose the candidate to drop: one that is close to others and far from the median."""
         ranked = sorted(self._candidates, key=_wall)
         ranks = [0, *(bisect_left(self._walls, _wall(trace)) for trace in ranked), len(self._walls)]
         middle = (len(self._walls) - 1) // 2

@@ -1,4 +1,4 @@
-"""The first look at a file: the headline of every analysis that it has the data for."""
+"""`summary`: the first look at a file, with a headline from each analysis that it has data for."""
 
 from __future__ import annotations
 
@@ -112,7 +112,7 @@ def summary(
 
 
 def typical_path(typical: TypicalStep) -> tuple[Schedule | None, list[Note]]:
-    """The schedule of a typical step, if it has a graph, and notes on it."""
+    """Return the schedule of a typical step, or None if it has no graph, and notes on it."""
     if not typical or not (graph := typical.trace().graph()):
         return None, []
     try:

@@ -1,4 +1,4 @@
-"""What all results have in common."""
+"""What all results have in common: frozen rows, pickling, flat tables and a notebook's view."""
 
 from __future__ import annotations
 
@@ -40,10 +40,10 @@ unpickle.__module__ = _PACKAGE  # so that pickles refer to it by its public name
 
 
 class Row:
-    """A result or one of its rows. Users keep these as pickles."""
+    """A result or one of its rows. Users keep these as pickles, so names must not change."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # A pickle names neither a private module nor the class of a note.
+        # Notes are stored as plain text, so that a pickle names no private class.
         state = vars(self).copy()
         for name in state.keys() & {"notes", "obstacles", "reasons"}:
             state[name] = tuple(map(str, state[name]))
@@ -102,7 +102,7 @@ def plain(value: Any) -> Any:
 
 @cache
 def row_type(cls: type, parent: str | None = None) -> Any:
-    """A named tuple with the plain fields of `cls`, after a text column called `parent` if given.
+    """Make a named tuple of the plain fields of `cls`. `parent` names an extra first column.
 
     Its fields have types, because polars would otherwise guess them from the first rows.
     """
@@ -120,7 +120,7 @@ def row_type(cls: type, parent: str | None = None) -> Any:
 
 
 def flat_row(cls: type, parent: str | None, *values: Any) -> Any:
-    """A row from an older pickle lacks the columns that were added since."""
+    """Make a flat row. Columns that an older pickle lacks become None."""
     flat = row_type(cls, parent) if parent else row_type(cls)
     return flat(*values, *[None] * (len(flat._fields) - len(values)))
 
@@ -142,7 +142,7 @@ def flat_rows(items: Iterable[Any]) -> list[Any]:
 
 
 def rows_of_table(result: Any, table: str) -> list[Any]:
-    """`table` is a dotted path to a tuple of rows. The last name alone is enough."""
+    """`table` is a dotted path to a tuple of rows, or just the last name of that path."""
     paths = list(_table_paths(type(result)))
     path = next((path for path in paths if table in (path, path.rpartition(".")[2])), None)
     if path is None:
@@ -161,6 +161,7 @@ def rows_of_table(result: Any, table: str) -> list[Any]:
 
 
 def _table_paths(cls: Any, prefix: str = "") -> Iterator[str]:
+    """Yield the dotted path of each tuple of rows in a result class."""
     for field in fields(cls):
         found = re.match(r"(tuple\[)?([A-Z]\w*)", str(field.type))
         inner: Any = found and getattr(sys.modules[cls.__module__], found[2])

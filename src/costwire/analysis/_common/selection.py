@@ -1,4 +1,4 @@
-"""Which ops an analysis looks at, and how it groups them."""
+"""Which ops an analysis looks at, how it groups them, and which grouping tells the most."""
 
 from __future__ import annotations
 
@@ -19,8 +19,11 @@ from ..._trace.requirements import Requirements
 GROUPINGS = ("op", "type", "family", "layer", "pass", "source", "scope", "device", "kernel")
 NOT_RECORDED, NO_SCOPE = "(not recorded)", "(no scope)"
 
+_NO_KERNELS = Note("No GPU kernels are recorded, so ops are ranked by time on the host.")
+
 _MOST_ROWS = 3
-_WEIGHTS = {"source": 0.9}  # a name says a little more than a line
+_WEIGHTS = {"source": 0.9}  # a name tells a little more than a source line
+# A row with nearly everything in it, such as the whole model, narrows little down.
 _NEARLY_ALL, _WEIGHT_OF_ONE_PLACE = 0.9, 0.25
 
 
@@ -65,10 +68,10 @@ class Selection:
         return bool(self._device.search(op.device) and self._name.search(op.name))
 
     def chosen(self, ops: Collection[Op]) -> tuple[Collection[Op], list[Note]]:
-        """The ops that pass the filters on name and device, and a note if there are none."""
-        chosen = (
-            list(filter(self.has_op, ops)) if self._name.pattern or self._device.pattern else ops
-        )
+        """Return the ops that pass the filters on name and device, and a note if none does."""
+        chosen = ops
+        if self._name.pattern or self._device.pattern:
+            chosen = [op for op in ops if self.has_op(op)]
         if chosen or not ops:
             return chosen, []
         if any(self.has_device(op.device) for op in ops):
@@ -77,14 +80,14 @@ class Selection:
         return chosen, [Note(f"No device matches; there are {devices}.")]
 
     def kinds(self, ops: Collection[Op], is_measured: bool) -> tuple[tuple[Kind, ...], list[Note]]:
-        """The kinds of time to rank, and notes. All the costs of a cost model rank together."""
+        """Choose the kinds of time to rank, with notes. A cost model's kinds all rank together."""
         present = {op.kind for op in ops}
         if self.kind:
             if self.kind in present:
                 return (self.kind,), []
             return (self.kind,), [Note(f"No {self.kind.value} time is recorded.")]
         recorded = tuple(kind for kind in default_kinds(present) if kind in present)
-        # Without a filter on devices, launch time could be taken for the GPU's own time.
+        # A reader who did not filter by device could mistake launch time for the GPU's time.
         lacks_kernels = Kind.LAUNCH in recorded and not self._device.pattern
         if not is_measured or (len(recorded) == 1 and not lacks_kernels):
             return recorded, []
@@ -93,11 +96,7 @@ class Selection:
             text = f"Ranked by kernel time; --kind ranks {others} time."
             return (Kind.KERNEL,), [detail(text, shareable="")]  # the report has a menu for that
         host = tuple(kind for kind in recorded if kind is not Kind.COPY)
-        if lacks_kernels:
-            return host, [
-                Note("No GPU kernels are recorded, so ops are ranked by time on the host.")
-            ]
-        return host, []
+        return host, [_NO_KERNELS] if lacks_kernels else []
 
     def group(self, op: Op) -> tuple[str, str | None]:
         """The name and the type of the op's row."""
@@ -138,7 +137,7 @@ class Selection:
 
 
 def default_kinds(present: Collection[Kind]) -> tuple[Kind, ...]:
-    """The kinds of time that ops have. For a profile without ops, what it has instead."""
+    """Return the kinds of time that ops have or, for a profile without ops, the next best kind."""
     if any(kind in present for kind in OP_KINDS):
         return OP_KINDS
     return (Kind.WAIT,) if Kind.WAIT in present else (Kind.RUNTIME,)
@@ -152,26 +151,27 @@ def pattern(text: str) -> re.Pattern[str]:
 
 
 class Leaders(NamedTuple):
-    """The few largest rows of a grouping. An op that it cannot name has a row of its own."""
+    """The few largest rows of a grouping. An op that is in no group is a row by itself."""
 
     by: str
     rows: list[tuple[str, float]]
-    named: list[tuple[str, float]]  # those of the rows that the grouping names
-    is_one_place: bool = False  # such as the whole model, which narrows little down
+    named: list[tuple[str, float]]  # the rows that are groups, and not such single ops
+    is_one_place: bool = False  # true if one layer or source line has nearly everything
 
 
 def leaders(amounts: Collection[tuple[Op, float]], groupings: Sequence[str]) -> list[Leaders]:
-    """The grouping whose named leaders hold the most comes first. An amount can be negative."""
+    """Rank the groupings by how much their largest groups hold. An amount can be negative."""
 
-    def rank(own: Leaders) -> float:
-        weight = _WEIGHT_OF_ONE_PLACE if own.is_one_place else _WEIGHTS.get(own.by, 1)
-        return -round(weight * sum(abs(amount) for _, amount in own.named), 3)
+    def rank(grouping: Leaders) -> float:
+        weight = _WEIGHT_OF_ONE_PLACE if grouping.is_one_place else _WEIGHTS.get(grouping.by, 1)
+        return -round(weight * sum(abs(amount) for _, amount in grouping.named), 3)
 
     found = (_leaders(amounts, by) for by in groupings)
-    return sorted((own for own in found if own.named), key=rank)
+    return sorted((grouping for grouping in found if grouping.named), key=rank)
 
 
 def row_name(op: Op, selection: Selection) -> str | None:
+    """Return the name of the op's group, or None if that name tells nothing."""
     name = selection.group(op)[0]
     return None if name in (NOT_RECORDED, NO_SCOPE) or says_nothing(name) else name
 

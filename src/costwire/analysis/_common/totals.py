@@ -1,16 +1,19 @@
-"""Time by op, summed over all steps in memory that does not grow with them."""
+"""Each op's count and self time, summed over all steps.
+
+Memory does not grow with the number of steps, because medians come from a sample of them.
+"""
 
 from __future__ import annotations
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import chain
 from random import Random
 from typing import Generic, NamedTuple, TypeVar
 
 from ..._notes import Note, counted, detail, with_counts
-from ..._trace.events import OUTSIDE_STEPS, UNCOUNTED, Sums
+from ..._trace.events import OUTSIDE_STEPS, UNCOUNTED, Sums, equal_stretches
 from ..._trace.model import OP_KINDS, Kind, Op, Shapes, Trace
 from ..._trace.work.model import Chip
 
@@ -42,32 +45,31 @@ class Reservoir(Generic[T]):
         self.add_some(1, lambda _: item)
 
     def add_some(self, count: int, make: Callable[[int], T]) -> None:
-        """Add `count` items. Only those that are kept are made, from their positions."""
-        places: dict[int, int] = {}
+        """Add `count` items. `make` builds one from its position, and only if it is kept."""
+        positions: dict[int, int] = {}  # by index in `items`
         for position in range(count):
             self.seen += 1
-            place = (
-                self.seen - 1 if self.seen <= MOST_SAMPLED else self._random.randrange(self.seen)
-            )
-            if place < MOST_SAMPLED:
-                places[place] = position
-        for place in sorted(places):
-            self.items[place : place + 1] = [make(places[place])]
+            is_full = self.seen > MOST_SAMPLED
+            index = self._random.randrange(self.seen) if is_full else self.seen - 1
+            if index < MOST_SAMPLED:
+                positions[index] = position
+        for index in sorted(positions):
+            self.items[index : index + 1] = [make(positions[index])]  # replaces or appends
 
     def merge(self, items: list[T], seen: int) -> None:
-        """Take in the `items` that another reservoir kept of the `seen` that it was given."""
+        """Add another reservoir's `items`, which are its sample of `seen` items."""
         if seen == len(items):
             for item in items:
                 self.add(item)
             return
-        own, self.seen = self.seen, self.seen + seen
+        seen_here, self.seen = self.seen, self.seen + seen
         draw = self._random.sample
-        kept = sum(place < own for place in draw(range(self.seen), MOST_SAMPLED))
+        kept = sum(place < seen_here for place in draw(range(self.seen), MOST_SAMPLED))
         self.items = draw(self.items, kept) + draw(items, MOST_SAMPLED - kept)
 
 
 class Distribution:
-    """Values that are not negative. If there are fewer than `size`, the rest are 0."""
+    """Values that are not negative, for their quantiles. Zeros fill them up to `size`."""
 
     def __init__(self, values: Iterable[float], size: int = 0) -> None:
         self.values = sorted(values)
@@ -93,7 +95,7 @@ class Distribution:
 
 
 class OpSums:
-    """One op's figures. An execution on a GPU can have several kernels, each of them an event."""
+    """One op's totals. One execution on a GPU can have several events, one for each kernel."""
 
     __slots__ = (
         "events",
@@ -120,6 +122,8 @@ class OpSums:
 
 
 class _SampledStep(NamedTuple):
+    """One step's wall time, and the self time of each op that ran in it."""
+
     wall: float | None
     op_indexes: array[int]
     times: array[float]
@@ -134,7 +138,7 @@ class TimeTotals:
         self.resolution = 1  # the coarsest of any trace
         self.shapes: dict[str, Shapes] = {}  # from the first trace that has each op
         self.chips: dict[str, Chip] = {}  # by device
-        self.planned_runs: Counter[Op] = Counter()  # of programs that are only compiled
+        self.planned_runs: Counter[Op] = Counter()  # the ops of programs that are only compiled
         self.trace_notes: Counter[Note] = Counter()
         self._steps: Reservoir[_SampledStep] = Reservoir()
 
@@ -142,7 +146,8 @@ class TimeTotals:
     def steps(self) -> int:
         return self._steps.seen
 
-    def add(self, trace: Trace) -> None:
+    def add(self, trace: Trace, step_sums: StepSums | None = None) -> None:
+        """Pass `step_sums` to divide the events into steps in another way than the trace does."""
         self._add_shapes(trace.shapes)
         self.planned_runs |= trace.planned_runs
         if not trace.steps and not trace.planned_runs:
@@ -152,23 +157,23 @@ class TimeTotals:
         self.trace_notes.update(trace.notes)
         if trace.has_start_times:
             self.wall = (self.wall or 0) + sum(step.wall or 0 for step in trace.steps)
-        step_sums = StepSums(trace)
+        step_sums = step_sums or StepSums(trace)
         whole, executions = step_sums.whole()
         known = {op: self._sums_of(trace.ops[op]) for op in whole.counts}
-        for op, own in known.items():
-            own.events += whole.counts[op]
-            own.executions += executions[op]
-            own.time += whole.self_times[op]
+        for op, sums in known.items():
+            sums.events += whole.counts[op]
+            sums.executions += executions[op]
+            sums.time += whole.self_times[op]
         outside, executions = step_sums.of(OUTSIDE_STEPS)
         for op, time in outside.self_times.items():
             known[op].events_outside += outside.counts[op]
             known[op].executions_outside += executions[op]
             known[op].time_outside += time
-        indexes = {op: own.index for op, own in known.items()}
+        indexes = {op: sums.index for op, sums in known.items()}
 
         def step_times(step: int) -> _SampledStep:
             times = step_sums.times(step)
-            ops = array("I", map(indexes.__getitem__, times))
+            ops = array("I", [indexes[op] for op in times])
             return _SampledStep(trace.steps[step].wall, ops, array("d", times.values()))
 
         self._steps.add_some(len(trace.steps), step_times)
@@ -178,7 +183,7 @@ class TimeTotals:
             self._sums_of(op).add(sums)
         indexes = [self.ops[op].index for op in other.ops]
         steps = [
-            step._replace(op_indexes=array("I", map(indexes.__getitem__, step.op_indexes)))
+            step._replace(op_indexes=array("I", [indexes[i] for i in step.op_indexes]))
             for step in other._steps.items
         ]
         self._steps.merge(steps, other.steps)
@@ -197,9 +202,9 @@ class TimeTotals:
     def samples(
         self, group_of: Callable[[Op], K | None], with_zeros: bool = False
     ) -> dict[K, Distribution]:
-        """Each group's time in each step. Ops whose group is None are left out.
+        """Return each group's times in the sampled steps, leaving out ops whose group is None.
 
-        A step in which the group did not run counts as 0 if `with_zeros`, and else not at all.
+        A step in which a group did not run counts as 0 if `with_zeros`, and is skipped otherwise.
         """
         groups = list(map(group_of, self.ops))
         values: defaultdict[K, list[float]] = defaultdict(list)
@@ -214,9 +219,9 @@ class TimeTotals:
         return {group: Distribution(times, size) for group, times in values.items()}
 
     def notes_on_traces(self) -> list[Note]:
-        own = [sums for op, sums in self.ops.items() if op.kind in OP_KINDS]
-        are_many = sum(10 * sums.time_outside - sums.time for sums in own) > 0
-        outside = sum(sums.executions_outside for sums in own)
+        op_sums = [sums for op, sums in self.ops.items() if op.kind in OP_KINDS]
+        are_many = sum(10 * sums.time_outside - sums.time for sums in op_sums) > 0
+        outside = sum(sums.executions_outside for sums in op_sums)
         return with_counts(
             {**self.trace_notes, _MANY_OUTSIDE if are_many else _FEW_OUTSIDE: outside}
         )
@@ -242,51 +247,68 @@ class TimeTotals:
 
 
 class StepSums:
-    """A trace's sums, and how often each op ran.
+    """The sums of a trace's events in each step, and how often each op ran.
 
     One execution can start several kernels, and one kernel several times. So in each step, a GPU op
     ran as often as the host launched it, or else as often as its rarest kernel did.
     """
 
-    def __init__(self, trace: Trace) -> None:
-        self._trace, self._stretches = trace, trace.events.by_step()
-        self._groups = _ops_with_several_kernels(trace)
+    def __init__(self, trace: Trace, event_steps: Sequence[int] | None = None) -> None:
+        """`event_steps` gives each event's step, to use in place of `Events.steps`."""
+        self._trace, self._groups = trace, _ops_with_several_kernels(trace)
+        self._counted: array[int] | None = None  # the stretches that count, if not the trace's
+        if event_steps is None:
+            self._stretches = trace.events.by_step()
+            return
+        self._stretches, self._counted = defaultdict(lambda: array("I")), array("I")
+        for rows in equal_stretches(event_steps):
+            step = event_steps[rows.start]
+            if step != UNCOUNTED:
+                self._stretches[step].extend((rows.start, rows.stop))
+                self._counted.extend((rows.start, rows.stop))
 
     def times(self, step: int) -> dict[int, int]:
         return self._trace.events.sums(self._stretches[step]).self_times
 
     def of(self, step: int) -> tuple[Sums, Mapping[int, int]]:
+        """Return one step's sums, and each op's number of executions in it."""
         sums = self._trace.events.sums(self._stretches[step])
         return sums, {**sums.counts, **self._executions(sums.counts)}
 
     def whole(self) -> tuple[Sums, Mapping[int, int]]:
-        sums, events = self._trace.events.sums(), self._trace.events
+        """Return the same as `of`, for all the events that count."""
+        events = self._trace.events
+        sums = events.sums(self._counted)
         executions = {**sums.counts, **dict.fromkeys(self._groups, 0)}
-        for step in self._stretches.keys() - {UNCOUNTED} if self._groups else ():
-            edges = self._stretches[step]
-            ops = map(events.ops.__getitem__, map(slice, edges[0::2], edges[1::2]))
-            for op, count in self._executions(Counter(chain.from_iterable(ops))).items():
-                executions[op] += count
+        for step, edges in self._stretches.items():
+            if self._groups and step != UNCOUNTED:
+                ops = (events.ops[start:stop] for start, stop in zip(edges[0::2], edges[1::2]))
+                for op, count in self._executions(Counter(chain.from_iterable(ops))).items():
+                    executions[op] += count
         return sums, executions
 
     def _executions(self, counts: Counter[int]) -> dict[int, int]:
-        """Of the ops in a group. The first one of each gets them all."""
+        """Count the executions of each group, and give them all to its first kernel that ran."""
         executions = dict.fromkeys(self._groups.keys() & counts.keys(), 0)
-        for kernels, launches in set(map(self._groups.__getitem__, executions)):
+        for kernels, launches in {self._groups[op] for op in executions}:
+            present = [op for op in kernels if op in counts]
             by_kernel: dict[str | None, int] = {}
-            for op in (present := [op for op in kernels if op in counts]):
+            for op in present:
                 kernel = self._trace.ops[op].kernel
                 by_kernel[kernel] = by_kernel.get(kernel, 0) + counts[op]
-            launched = sum(map(counts.__getitem__, launches)) or min(by_kernel.values())
+            launched = sum(counts[op] for op in launches) or min(by_kernel.values())
             executions[present[0]] = min(launched, sum(by_kernel.values()))
         return executions
 
 
-_Group = tuple[tuple[int, ...], tuple[int, ...]]  # the ops of its kernels, and of its launches
+_Group = tuple[tuple[int, ...], tuple[int, ...]]  # one GPU op's kernels and launches, as indexes
 
 
 def _ops_with_several_kernels(trace: Trace) -> dict[int, _Group]:
-    """They are those that have several kernel names, or launches to tell."""
+    """Find the GPU ops that may run several kernels at a time, and map each kernel to its group.
+
+    Such an op has kernels of several names, or has launches whose number can show it.
+    """
     kernels: defaultdict[Hashable, list[int]] = defaultdict(list)
     launches: defaultdict[Hashable, list[int]] = defaultdict(list)
     devices: defaultdict[str, set[str]] = defaultdict(set)
@@ -297,11 +319,11 @@ def _ops_with_several_kernels(trace: Trace) -> dict[int, _Group]:
             kernels[op.name, op.type, op.made_from, op.work, op.device].append(index)
             devices[op.name].add(op.device)
     groups = {}
-    for own in kernels.values():
-        op = trace.ops[own[0]]
+    for indexes in kernels.values():
+        op = trace.ops[indexes[0]]
         # The launches of an op on several devices do not say which device each is for.
-        own_launches = launches.get((op.name, op.work), ()) if len(devices[op.name]) == 1 else ()
+        launched = launches.get((op.name, op.work), ()) if len(devices[op.name]) == 1 else ()
         is_eager = op.name == op.type  # its calls can each pick another kernel
-        if own_launches or (not is_eager and len({trace.ops[i].kernel for i in own}) > 1):
-            groups.update(dict.fromkeys(own, (tuple(own), tuple(own_launches))))
+        if launched or (not is_eager and len({trace.ops[i].kernel for i in indexes}) > 1):
+            groups.update(dict.fromkeys(indexes, (tuple(indexes), tuple(launched))))
     return groups

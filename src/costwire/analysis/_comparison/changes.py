@@ -1,4 +1,8 @@
-"""A figure on each side, and the range that the recordings allow for it."""
+"""The result of `diff`, and the arithmetic that its figures share: growth, range and noise.
+
+*Noise* is the change that chance would explain. It is estimated from BEFORE, so that a regression
+cannot hide itself by making AFTER's steps less steady.
+"""
 
 from __future__ import annotations
 
@@ -12,10 +16,8 @@ from ..._notes import Note
 from ..._trace.model import micros
 from .._tables import Result, Row, frozen
 
-_WORDS = {"us": ("slower", "faster"), "bytes": ("bigger", "smaller")}
-
-_MOST_STEPS = 200  # as all pairs of them are compared
-_FEWEST_PAIRS = 3  # two steps are often alike on both sides by chance
+_MOST_STEPS = 200  # limits the cost of comparing every step with every other
+_FEWEST_PAIRS = 3  # with only two steps, the sides often vary alike by chance
 _QN_FACTOR = 2.222  # makes Rousseeuw and Croux's Qn estimate the deviation of normal noise
 
 
@@ -27,9 +29,9 @@ class Change(Row):
     unit: str  # "us" or "bytes"
     before: float | None
     after: float | None
-    noise: float | None  # the change that chance would explain, where BEFORE's steps show that
+    noise: float | None  # the change that chance would explain; None if that is not known
     verdict: str  # slower, faster, bigger, smaller, added, removed, noise or same
-    middle_growth: float | None = None  # with several runs, that between the sides' middle runs
+    middle_growth: float | None = None  # with several runs: the growth of the median run
     least: float | None = None  # the range of `after` that the recordings allow
     most: float | None = None  # None if they set no limit
 
@@ -68,7 +70,7 @@ class OpChange(Row):
 
 @frozen
 class WorkGrowth(Row):
-    name: str  # of a row, or of a function that is compiled
+    name: str  # an op or a group; for compiles, a function
     change: float
 
 
@@ -119,12 +121,12 @@ class Diff(Result):
     allocators: tuple[Change, ...]  # their peaks
     ops: tuple[OpChange, ...]  # largest change first
     notes: tuple[Note, ...]
-    breakdown: tuple[CauseChange, ...] = ()  # adds up to `wall`; largest change first
-    parts: tuple[PartChange, ...] = ()  # so do these
+    breakdown: tuple[CauseChange, ...] = ()  # by cause; adds up to `wall`; largest change first
+    parts: tuple[PartChange, ...] = ()  # before, in and after the steps; also adds up to `wall`
     work: tuple[WorkChange, ...] = ()
     uncounted_work: WorkChange | None = None  # the bytes of the ops whose FLOPs are not known
     shows_work: bool | None = None  # false if most op time is in ops of which nothing is known
-    steps: int | None = None  # those of one run of BEFORE, for which the sides are compared
+    steps: int | None = None  # in one run of BEFORE; both sides are scaled to this many
     before_runs: int | None = None
     after_runs: int | None = None
     machine_is_likely_cause: bool | None = None
@@ -155,7 +157,7 @@ def change_of(
     chance: float | None = None,
     others: Iterable[tuple[float, float]] = (),
 ) -> Change:
-    """Times are given in picoseconds. `others` are as for `range_of`."""
+    """Compare two figures. Give times in picoseconds, and `others` as for `range_of`."""
     in_unit = micros if unit == "us" else round
     was, now, band = (
         None if value is None else in_unit(value) for value in (before, after, chance)
@@ -163,25 +165,35 @@ def change_of(
     if was is None or now is None:
         return Change(name, unit, was, now, None, "added" if was is None else "removed")
     is_chance = band is not None and abs(now - was) <= band
-    verdict = "same" if was == now else "noise" if is_chance else _WORDS[unit][now < was]
-    no_change = [(1, 1)] if is_chance else []
-    least, most = range_of(was, now, [*others, *no_change])
+    if was == now:
+        verdict = "same"
+    elif is_chance:
+        verdict = "noise"
+    elif unit == "us":
+        verdict = "faster" if now < was else "slower"
+    else:
+        verdict = "smaller" if now < was else "bigger"
+    # Within the noise, no change at all is one more possibility.
+    least, most = range_of(was, now, [*others, (1, 1)] if is_chance else others)
     return Change(name, unit, was, now, band, verdict, None, least, most)
 
 
 def range_of(
     before: float, after: float, others: Iterable[tuple[float, float]]
 ) -> tuple[float, float | None]:
-    """The least and the most for `after`, if `before` stays as it is.
+    """Return the least and the most that `after` could be, with `before` held fixed.
 
-    `others` has a (before, after) for each other reading. Only the ratio of each pair matters.
+    `others` has a (before, after) pair for each other way to read the recordings. Only the ratio
+    within each pair matters.
     """
     values = [after]
     for was, now in others:
         if was:
             values.append(before * now / was)
-        else:  # any growth from 0 is without limit
-            values.append(inf if now and (before or now == inf) else now or before)
+        elif now == inf or (now and before):  # growth from 0 has no limit
+            values.append(inf)
+        else:
+            values.append(now or before)
     least, most = (after if isclose(v, after) else v for v in (min(values), max(values)))
     return least, None if most == inf else most
 
@@ -189,9 +201,10 @@ def range_of(
 def noise_of_mean_step(
     before: Sequence[float], after: Sequence[float], resolution: float
 ) -> float | None:
-    """For a figure that a threshold judges. Regular stalls, such as checkpoints, are no noise.
+    """Estimate the noise of the mean step, for the times that a threshold judges.
 
-    Nor are steps that differ in the same way on both sides, as with batches of several lengths.
+    Regular stalls, such as checkpoints, do not count as noise. Neither does variation that both
+    sides share step by step, as with batches of several lengths.
     """
     if len(before) < 2:
         return None
@@ -206,12 +219,12 @@ def noise_of_mean_step(
 
 
 def noise_of_row(steps: Sequence[float], other_steps: int, resolution: float) -> float | None:
-    """For one op among many. It is wider, as some of those would stand out by chance."""
+    """Estimate the noise of one op. The band is wider, as some of many ops stand out by chance."""
     if len(steps) < 2:
         return None
     return max(_margin(3, 10, len(steps), other_steps), 1) * max(stdev(steps), resolution)
 
 
 def _margin(errors: float, for_few_steps: float, steps: int, other_steps: int) -> float:
-    """In deviations of one step. Few steps tell little about the spread, as in Student's t."""
+    """Return the band in standard deviations of a step. Few steps widen it, as in Student's t."""
     return (errors + for_few_steps / (steps - 1)) * sqrt(1 / steps + 1 / other_steps)

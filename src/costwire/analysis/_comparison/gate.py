@@ -1,7 +1,7 @@
 """The gate: whether AFTER has grown past the thresholds.
 
-Each figure is a range, over every reading that the recordings allow. A figure passes if its whole
-range is under the threshold, and fails if it is all above. Otherwise it is undecided.
+Each figure is a range that covers every way to read the recordings. A figure passes if its whole
+range is under the threshold, and fails if its whole range is above. Otherwise it is undecided.
 """
 
 from __future__ import annotations
@@ -62,7 +62,7 @@ class Thresholds(NamedTuple):
 
 
 def percentage(text: str) -> Fraction:
-    # Without the sign, 0.1 could mean 10%.
+    # The percent sign is required, as a bare 0.1 could mean 10% or 0.1%.
     if not isinstance(text, str) or not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9})?%", text):
         raise Error(f"expected a percentage such as 10%, got {quoted(text)}")
     return Fraction(text[:-1]) / 100
@@ -71,21 +71,22 @@ def percentage(text: str) -> Fraction:
 def judge(
     result: Diff, limits: Thresholds, sides: Sides, work: WorkComparison, hints: Sequence[str]
 ) -> tuple[str, tuple[Note, ...]]:
-    """The outcome and its reasons. `hints` may explain a slower time."""
+    """Return the outcome and its reasons. `hints` are added to a failure of the time threshold."""
     if obstacles := result.obstacles:
         texts = " ".join(obstacles), " ".join(shareable(obstacles))
         text, without_files = (f"No threshold can be judged. {text}" for text in texts)
         return UNDECIDED, (Note(text, shareable=without_files),)
     verdicts: list[_Verdict] = []
     if limits.work is not None:
-        verdicts += _of_work(result, limits.work, sides, work)
+        verdicts += _judge_work(result, limits.work, sides, work)
     if limits.time is not None:
-        verdicts += _of_time(result, limits.time, sides, hints)
+        verdicts += _judge_time(result, limits.time, sides, hints)
     if limits.memory is not None:
-        verdicts += _of_memory(result, limits.memory)
-    worst = max((outcome for outcome, _ in verdicts), key=(PASSED, UNDECIDED, FAILED).index)
-    # A failure also says what else is still open.
-    shown = (FAILED, UNDECIDED) if worst != PASSED else (PASSED,)
+        verdicts += _judge_memory(result, limits.memory)
+    outcomes = {outcome for outcome, _ in verdicts}
+    worst = next(outcome for outcome in (FAILED, UNDECIDED, PASSED) if outcome in outcomes)
+    # A failure also lists what is undecided.
+    shown = (PASSED,) if worst == PASSED else (FAILED, UNDECIDED)
     reasons = (Note(reason) for kind in shown for outcome, reason in verdicts if outcome == kind)
     return worst, tuple(dict.fromkeys(reasons))
 
@@ -97,7 +98,9 @@ def title(change: Change, result: Diff) -> str:
 
 
 def growth_text(share: float | None) -> str:
-    return "-" if share is None else "new" if share == inf else f"{share:+.1%}"
+    if share is None:
+        return "-"
+    return "new" if share == inf else f"{share:+.1%}"
 
 
 def _outcome(change: Change | WorkChange, limit: Fraction) -> str:
@@ -108,7 +111,7 @@ def _outcome(change: Change | WorkChange, limit: Fraction) -> str:
 
 
 def _is_above(share: float | None, limit: Fraction) -> bool:
-    # A mean is rounded, which must not decide a growth of exactly the limit.
+    # The margin keeps rounding from failing a growth of exactly the limit.
     return share is not None and share > limit + 1e-9
 
 
@@ -116,12 +119,12 @@ def _percent(limit: Fraction) -> str:
     return f"{float(limit * 100):g}%"
 
 
-def _above(name: str, change: Change | WorkChange, limit: Fraction) -> str:
+def _above_text(name: str, change: Change | WorkChange, limit: Fraction) -> str:
     grown = growth_text(change.growth) if change.before else "grew from 0, which"
     return f"{name} {grown} is above {_percent(limit)}"
 
 
-def _open(name: str, change: Change | WorkChange, limit: Fraction) -> str:
+def _undecided_text(name: str, change: Change | WorkChange, limit: Fraction) -> str:
     least, most = (growth(change.before, value) for value in (change.least, change.most))
     upper = "or more" if most in (None, inf) else f"to {growth_text(most)}"
     allowed = f"the recordings allow {growth_text(least)} {upper}"
@@ -132,7 +135,7 @@ def _names(names: Sequence[str]) -> str:
     return listed(names, "and", most=_MOST_NAMED + 1)
 
 
-def _of_work(
+def _judge_work(
     result: Diff, limit: Fraction, sides: Sides, work: WorkComparison
 ) -> Iterator[_Verdict]:
     known = [change for change in work.changes if change.growth is not None]
@@ -143,7 +146,7 @@ def _of_work(
             grown = change.grown[:_MOST_NAMED]
             ops = ", ".join(f"{row.name or 'a function'} +{format(row.change)}" for row in grown)
             unit = "" if change.name == COMPILES else each
-            yield FAILED, f"{_above(name, change, limit)}: {ops}{unit}"
+            yield FAILED, f"{_above_text(name, change, limit)}: {ops}{unit}"
         return
     is_one_sided = any((row.before is None) != (row.after is None) for row in work.changes)
     has_ops = any(change.name == EXECUTIONS and change.before for change in known)
@@ -155,8 +158,8 @@ def _of_work(
         yield PASSED, f"No figure of the work grew by over {_percent(limit)}."
         return
     if undecided:
-        yield UNDECIDED, _open(WORK[undecided[0].name][0], undecided[0], limit)
-    if sides.doubt:  # ops cannot cancel out until the steps are settled
+        yield UNDECIDED, _undecided_text(WORK[undecided[0].name][0], undecided[0], limit)
+    if sides.doubt:  # say this first, as unknown step counts can be why ops do not match
         yield UNDECIDED, sides.doubt
     elif rows := work.only_after or work.only_before:
         has_it, lacks_it = ("AFTER", "BEFORE") if work.only_after else ("BEFORE", "AFTER")
@@ -167,7 +170,7 @@ def _of_work(
         yield UNDECIDED, _OTHER_LENGTHS if result.before_steps else _OTHER_PROGRAMS
 
 
-def _of_time(
+def _judge_time(
     result: Diff, limit: Fraction, sides: Sides, hints: Sequence[str]
 ) -> Iterator[_Verdict]:
     time = result.op_time if sides.old.selection.has_filters else result.wall or result.op_time
@@ -178,9 +181,9 @@ def _of_time(
     if outcome == PASSED:
         yield PASSED, f"{name} {growth_text(time.growth)} is not above {_percent(limit)}."
     elif outcome == FAILED:
-        yield FAILED, ". ".join([_above(name, time, limit) + _what_grew(result, time), *hints])
+        yield FAILED, ". ".join([_above_text(name, time, limit) + _what_grew(result, time), *hints])
     else:
-        yield UNDECIDED, _open(name, time, limit)
+        yield UNDECIDED, _undecided_text(name, time, limit)
         yield UNDECIDED, sides.doubt or _doubt_about(time, limit)
 
 
@@ -197,9 +200,9 @@ def _doubt_about(time: Change, limit: Fraction) -> str:
 def _what_grew(result: Diff, time: Change) -> str:
     steps = result.steps or 1
     if time is result.wall:
-        causes = result.breakdown
         grown = [
-            (f"{r.cause} ({r.subject})" if r.subject else r.cause, r.change_us) for r in causes
+            (f"{row.cause} ({row.subject})" if row.subject else row.cause, row.change_us)
+            for row in result.breakdown
         ]
     else:
         grown = [(row.name, row.change_us) for row in result.groups or result.ops]
@@ -210,7 +213,7 @@ def _what_grew(result: Diff, time: Change) -> str:
     return text if part == STEPS else f"{text}, most of it {part}"
 
 
-def _of_memory(result: Diff, limit: Fraction) -> Iterator[_Verdict]:
+def _judge_memory(result: Diff, limit: Fraction) -> Iterator[_Verdict]:
     large = large_programs(result.programs)
     judged = [change for change in (*result.allocators, *large) if change.growth is not None]
     if not judged:
@@ -218,7 +221,7 @@ def _of_memory(result: Diff, limit: Fraction) -> Iterator[_Verdict]:
         return
     for change in judged:
         if (outcome := _outcome(change, limit)) != PASSED:
-            above = _above(title(change, result), change, limit)
+            above = _above_text(title(change, result), change, limit)
             yield outcome, above if outcome == FAILED else f"{above}, but BEFORE's peaks vary too."
     names = _names([title(change, result) for change in judged])
     yield PASSED, f"No growth of over {_percent(limit)} in the {names}."
@@ -227,9 +230,11 @@ def _of_memory(result: Diff, limit: Fraction) -> Iterator[_Verdict]:
     if small := len(result.programs) - len(large):
         yield PASSED, f"Not judged: {counted(small, 'program')} under a tenth of the highest peak."
     for rows, candidates in (result.allocators, result.allocators), (large, result.programs):
+        # A peak that only AFTER has may be a renamed one that only BEFORE has.
         gone = [row for row in candidates if row.after is None]
+        least = min(gone, key=lambda row: row.before or 0, default=None)
         for added in (row for row in rows if row.before is None):
-            name, least = title(added, result), min(gone, key=lambda r: r.before or 0, default=None)
+            name = title(added, result)
             if least and _is_above(growth(least.before, added.after), limit):
                 yield UNDECIDED, f"The {name} is new, and may replace the smaller {least.name}."
             yield PASSED, f"Not judged: the {name}, which only AFTER has."

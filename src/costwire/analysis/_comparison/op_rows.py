@@ -1,4 +1,4 @@
-"""The change in each op's time, split into that of each call and that of the number of calls."""
+"""The change in each op's time, split into a change of speed and a change in its calls."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from .changes import OpChange, noise_of_row
 from .sides import OpFigures, Side, Sides
 
 _LEAST_CHANGE_IN_CALLS = 0.05  # a few calls can be cut off where a recording starts or stops
-_FEWEST_GROUPED = 20  # ops. Fewer fit on a screen
+_FEWEST_GROUPED = 20  # fewer ops fit on a screen, so they need no grouping
 _LARGE_OPS_SHARE, _FEWEST_LARGE_OPS = 0.9, 3
 
 
-class _Rows:
-    """What one side knows of each row."""
+class _SideRows:
+    """One side's figures for each row, which is an op or a group of ops."""
 
     def __init__(self, side: Side) -> None:
         self.side = side
@@ -26,39 +26,42 @@ class _Rows:
         self.figures = self.of_runs[0]
         typed = [(name, side.selection.group(op)[1]) for op, name in side.rows.items()]
         self.types = dict(sorted((name, op_type) for name, op_type in typed if op_type))
-        self.shapes = side.shapes() if side.selection.by == "op" else {}
+        self.shapes: dict[str, Shapes] = {}
         self.output_bytes: dict[str, int] = {}
-        for (name, _), used in side.memory.footprints.items() if side.selection.by == "op" else ():
-            name = side.new_names.get(name, name)
-            if used.output is not None:
-                self.output_bytes[name] = max(self.output_bytes.get(name, 0), used.output)
+        if side.selection.by == "op":
+            for name, shapes in side.run.times.shapes.items():
+                self.shapes.setdefault(side.new_names.get(name, name), shapes)
+            for (name, _), used in side.memory.footprints.items():
+                name = side.new_names.get(name, name)
+                if used.output is not None:
+                    self.output_bytes[name] = max(self.output_bytes.get(name, 0), used.output)
 
     @cached_property
     def by_step(self) -> dict[str, Sequence[float]]:
-        """Of the steps in which the row's ops ran."""
+        """Each row's time in each of the steps in which it ran."""
         samples = self.side.run.times.samples(self.side.rows.get)
         return {name: sample.values for name, sample in samples.items()}
 
     def noise(self, name: str, other: Side) -> float | None:
-        if self.of_runs[1:]:
+        if len(self.of_runs) > 1:
             times = [figures.get(name, OpFigures()).time for figures in self.of_runs]
             return max(times) - min(times)
-        steps, own = self.by_step.get(name, ()), self.side.run
-        resolution = max(own.times.resolution, other.run.times.resolution)
-        other_steps = max(len(steps) * other.run.steps // own.steps, 1)
+        steps, run = self.by_step.get(name, ()), self.side.run
+        resolution = max(run.times.resolution, other.run.times.resolution)
+        other_steps = max(len(steps) * other.run.steps // run.steps, 1)
         chance = noise_of_row(steps, other_steps, resolution)
         return chance and chance * len(steps)
 
 
 def op_changes(sides: Sides) -> tuple[OpChange, ...]:
     """The largest change comes first."""
-    old, new = _Rows(sides.old), _Rows(sides.new)
+    old, new = _SideRows(sides.old), _SideRows(sides.new)
     rows = (_op_change(name, old, new, sides.steps) for name in {*old.figures, *new.figures})
     return tuple(sorted(rows, key=lambda row: (-abs(row.change_us), row.name)))
 
 
 def telling_grouping(sides: Sides) -> str | None:
-    """The grouping whose few largest changes hold more than those of single ops do, if any."""
+    """Find a grouping whose few largest changes explain more than those of single ops do."""
     old, new = sides.old, sides.new
     if old.selection.by != "op" or len({*old.rows.values(), *new.rows.values()}) < _FEWEST_GROUPED:
         return None
@@ -71,7 +74,7 @@ def telling_grouping(sides: Sides) -> str | None:
     return groupings[0].by if groupings and groupings[0].by != "op" else None
 
 
-def _op_change(name: str, old: _Rows, new: _Rows, steps: int) -> OpChange:
+def _op_change(name: str, old: _SideRows, new: _SideRows, steps: int) -> OpChange:
     before, after = old.figures.get(name), new.figures.get(name)
     change = (after.time if after else 0) - (before.time if before else 0)
     chance, from_calls, verdict = None, change, "added" if after else "removed"
@@ -121,7 +124,7 @@ def _verdict(
         return "more calls" if after.calls > before.calls else "fewer calls"
     if not round(after.time - before.time):
         return "same"
-    # In several steps, one call against one call tells nothing.
+    # An op that ran only once in several steps has too few calls to judge.
     if is_chance or not round(from_speed) or (steps > 1 and max(before.calls, after.calls) <= 1):
         return "noise"
     return "slower" if from_speed > 0 else "faster"

@@ -14,17 +14,17 @@ _LEAST_PLANNED_PEAK = 0.1  # of the highest, for a program to be judged
 
 
 def allocator_peaks(old: MemoryTotals, new: MemoryTotals) -> Iterator[Change]:
-    """The highest peak is the one that runs out of memory."""
+    """Compare each allocator's highest peak, as that is where it would run out of memory."""
     if not old.peaks or not new.peaks:
         return
     for name in sorted({*old.peaks, *new.peaks}):
         peaks = old.peaks[name].items if name in old.peaks else []
-        chance = max(peaks) - median(peaks) if peaks[1:] else None
+        chance = max(peaks) - median(peaks) if len(peaks) > 1 else None
         yield change_of(name, "bytes", old.highest_peak(name), new.highest_peak(name), chance)
 
 
 def planned_peaks(old: MemoryTotals, new: MemoryTotals) -> list[Change]:
-    """The highest comes first. A renamed program is known by its peak, or by its arguments."""
+    """Compare each program's planned peak, the highest first."""
     before, after = old.plans(), new.plans()
     if not before or not after:
         return []
@@ -43,7 +43,7 @@ def planned_peaks(old: MemoryTotals, new: MemoryTotals) -> list[Change]:
 
 
 def large_programs(programs: Sequence[Change]) -> list[Change]:
-    """A program makes many small ones to set itself up, and none of those runs out of memory."""
+    """Leave out the many small programs that only set things up. They never run out of memory."""
     least = _LEAST_PLANNED_PEAK * max((row.after or 0 for row in programs), default=0)
     return [row for row in programs if _size(row) >= least]
 
@@ -63,7 +63,7 @@ def _match(
     most: int | None,
     pairs: list[tuple[MemoryPlan, MemoryPlan]],
 ) -> tuple[list[MemoryPlan], list[MemoryPlan]]:
-    """Add the plans that have one key to `pairs`, the highest first. Return those that are left."""
+    """Add plans with equal keys to `pairs`, the highest first, and return the unpaired plans."""
     alike: defaultdict[Hashable, tuple[list[MemoryPlan], ...]] = defaultdict(lambda: ([], []))
     for side, plans in enumerate((before, after)):
         for plan in plans:
@@ -78,8 +78,9 @@ def _arguments(plan: MemoryPlan) -> Hashable:
     return plan.space, frozenset(op.made_from for op in ops if op)
 
 
-# What two plans must share to be of one program, in the order in which it is tried. The number
-# limits the pairs for each key: the highest of each name meet first, as those can run out.
+# What two plans must share to count as the same program, in the order in which it is tried. The
+# number limits the pairs for each key, so that the highest plans of each name are paired first.
+# The last two keys find a program that was renamed.
 _MATCHES: list[tuple[Callable[[MemoryPlan], Hashable], int | None]] = [
     (lambda plan: plan.name, 1),
     (lambda plan: (plan.name, plan.peak), None),

@@ -1,13 +1,16 @@
-"""Telling a side's runs apart, as the steps of one run say nothing about the next run."""
+"""The totals of each run on one side of a comparison.
+
+A run is one profile, or the steps in one file of step stats. Runs are kept apart because a
+machine's speed varies far more between runs than between the steps of one run.
+"""
 
 from __future__ import annotations
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from copy import copy
 from fractions import Fraction
-from itertools import accumulate, compress
+from itertools import accumulate
 from math import ceil, floor
 
 from ..._notes import Note
@@ -18,48 +21,48 @@ from ..._trace.vocabulary import copies_to_a_device
 from .._causes.totals import CauseTotals
 from .._common.totals import StepSums, TimeTotals
 
-_MOST_STEPS_IN_ONE = 3  # whose ops a step can show, if the recording began while they were queued
+# If work was queued when the recording began, one step can show the ops of this many steps.
+_MOST_STEPS_IN_ONE = 3
 
-EACH_STEP, WHOLE = "", "(the whole recording)"  # units, besides the keys of `Calls.counts`
+# A *unit* is what counts as one step: a key of `Calls.counts`, or one of these two.
+EACH_STEP, WHOLE = "", "(the whole recording)"
 
 _MOST_RUNS = 10
 
 
 class ExecutionCounts:
-    """A collector."""
+    """How often each op runs, counted so that the machine's speed does not change the result."""
 
     def __init__(self) -> None:
         self.steps = 0
         # For each op, the number of steps in which it ran once, twice and so on.
         self._steps_by_count: defaultdict[Op, Counter[int]] = defaultdict(Counter)
         self.outside: Counter[Op] = Counter()
-        self.left_out: set[Op] = set()  # the recording shows only some of their executions
+        self.left_out: set[Op] = set()  # ops that are recorded only when they are slow
 
-    def add(self, trace: Trace) -> None:
-        # A pipeline works ahead for as long as it has time.
-        of_model = [
-            op.activity is Activity.HOST_COPY
-            or (op.kind in OP_KINDS and op.activity not in (*OF_PIPELINE, Activity.INPUT_WAIT))
-            for op in trace.ops
-        ]
-        for index, op in enumerate(trace.ops if trace.lacks_cheap_ops else ()):
-            if of_model[index] and op.kind in (Kind.CPU, Kind.LAUNCH) and not op.program_and_name:
-                self.left_out.add(op)
-                of_model[index] = False
-        sums, firsts = StepSums(trace), dict[Op, int]()
+    def add(self, trace: Trace, sums: StepSums) -> None:
+        is_counted = list(map(_is_model_work, trace.ops))
+        if trace.lacks_cheap_ops:
+            for index, op in enumerate(trace.ops):
+                is_on_host = op.kind in (Kind.CPU, Kind.LAUNCH) and not op.program_and_name
+                if is_counted[index] and is_on_host:
+                    self.left_out.add(op)
+                    is_counted[index] = False
+        firsts: dict[Op, int] = {}  # a trace can list the same op twice
         first_equal = [firsts.setdefault(op, index) for index, op in enumerate(trace.ops)]
 
         def counts(step: int) -> Counter[int]:
-            found = Counter[int]()
+            found: Counter[int] = Counter()
             for op, count in sums.of(step)[1].items():
-                if count and of_model[op]:
+                if count and is_counted[op]:
                     found[first_equal[op]] += count
             return found
 
-        (usual, varying), seen = _middle_steps(trace, counts), Counter[tuple[int, int]]()
+        usual, varying = _middle_steps(trace, counts)
+        seen: Counter[tuple[int, int]] = Counter()  # the number of steps, by op and count
         for step in map(counts, range(len(trace.steps))):
-            # The profiler can start and stop while work is queued. The first steps then show some
-            # ops of earlier ones, and the last lack some of their own. They count as usual steps.
+            # The profiler can start and stop while work is queued. The first steps then show ops
+            # of earlier steps, and the last steps lack ops. Such steps get the usual counts.
             if all(op in varying or n <= _MOST_STEPS_IN_ONE * usual[op] for op, n in step.items()):
                 seen.update({**step, **usual}.items())
             else:
@@ -81,16 +84,17 @@ class ExecutionCounts:
         return Counter({op: _total(steps) for op, steps in self._steps_by_count.items()})
 
     def in_a_part(self, share: Fraction, knows_steps: bool) -> Iterator[tuple[Op, float, float]]:
-        """The least and the most that each op would run in a recording of this share of the steps.
+        """Yield each op's least and most executions in a recording of `share` of these steps.
 
-        What comes only in some steps, such as an evaluation, comes a whole number of times.
+        Occasional work, such as an evaluation, would occur in it a whole number of times.
         """
         for op in {*self._steps_by_count, *self.outside}:
             steps_by_count, once = self._steps_by_count.get(op, Counter()), self.outside[op]
             each_step = min(steps_by_count) if sum(steps_by_count.values()) == self.steps else 0
             extra = _total(steps_by_count) - each_step * self.steps
             occasions = sum(steps for count, steps in steps_by_count.items() if count > each_step)
-            if once and (occasions or not knows_steps):  # it may be the last of those
+            # What ran outside the steps may be one more occasion, and not work that runs once.
+            if once and (occasions or not knows_steps):
                 extra, occasions, once = extra + once, occasions + 1, 0
             always = each_step * self.steps * share.numerator / share.denominator + once
             least, most = whole_occasions(occasions, share)
@@ -102,6 +106,13 @@ def whole_occasions(count: int, share: Fraction) -> tuple[int, int]:
     return floor(count * share), ceil(count * share)
 
 
+def _is_model_work(op: Op) -> bool:
+    """An input pipeline works ahead while it has time, so its counts depend on the machine."""
+    if op.activity is Activity.HOST_COPY:
+        return True
+    return op.kind in OP_KINDS and op.activity not in (*OF_PIPELINE, Activity.INPUT_WAIT)
+
+
 def _total(steps_by_count: Counter[int]) -> int:
     return sum(count * steps for count, steps in steps_by_count.items())
 
@@ -109,7 +120,7 @@ def _total(steps_by_count: Counter[int]) -> int:
 def _middle_steps(
     trace: Trace, counts: Callable[[int], Counter[int]]
 ) -> tuple[Counter[int], set[int]]:
-    """The ops that run equally often in each of the middle steps, and the other ops of those."""
+    """In the middle half of the steps, find the counts that stay equal, and the ops that vary."""
     steps = next((n for n in range(len(trace.steps), 0, -1) if counts(n - 1)), 0)
     if not (edge := steps // 4):
         return Counter(), set()
@@ -121,14 +132,16 @@ def _middle_steps(
 
 
 class RunTotals:
-    """A collector for one profile, or for the steps in one file of step stats."""
+    """A collector for one run."""
 
     def __init__(self) -> None:
         self.causes = CauseTotals()
-        self.times = TimeTotals()  # here only what precedes or follows all steps is outside them
+        self.times = TimeTotals()  # in which an op between two steps belongs to the later one
         self.executions = ExecutionCounts()
         self.calls = Calls()
-        self.is_profile = self.has_ends = self.lacks_steps = self.works_late = False
+        self.is_profile = self.lacks_steps = False
+        self.has_ends = False  # true if the time before and after the steps is recorded too
+        self.works_late = False  # see `_works_late`
 
     @property
     def steps(self) -> int:
@@ -139,22 +152,24 @@ class RunTotals:
         self.calls = trace.calls
         self.is_profile, self.has_ends = bool(trace.process), bool(trace.recordings)
         self.lacks_steps = self.is_profile and trace.steps[0].number is None
+        event_steps = None
         if self.has_ends:
-            trace = copy(trace)  # other collectors read it too
-            trace.events = copy(trace.events)
-            trace.events.steps = trace.events.steps[:]
-            _count_host_copies(trace)
-            outside = list(
-                compress(range(len(trace.events)), map(OUTSIDE_STEPS.__eq__, trace.events.steps))
-            )
+            # A comparison gives some events other steps than the trace does.
+            event_steps = trace.events.steps[:]
+            for event in _host_copies(trace):
+                event_steps[event] = OUTSIDE_STEPS
+            outside = [event for event, step in enumerate(event_steps) if step == OUTSIDE_STEPS]
             self.works_late = _works_late(trace, outside)
-            _add_gaps_to_steps(trace, outside, self.works_late)
-            _leave_out_autotuning(trace)
-        self.times.add(trace)
-        self.executions.add(trace)
+            for event, step in _steps_after_gaps(trace, outside, self.works_late):
+                event_steps[event] = step
+            for event in _autotuning(trace):
+                event_steps[event] = UNCOUNTED
+        sums = StepSums(trace, event_steps)
+        self.times.add(trace, sums)
+        self.executions.add(trace, sums)
 
     def merge(self, other: RunTotals) -> None:
-        """Add the steps of other step stats."""
+        """Add further steps. Only step stats are merged, as each profile is a run by itself."""
         self.causes.merge(other.causes)
         self.times.merge(other.times)
         self.executions.merge(other.executions)
@@ -164,7 +179,7 @@ class RunTotals:
         return 1 if unit == WHOLE else self.calls.counts.get(unit, self.steps)
 
     def time(self) -> float:
-        """A cost model has only op times."""
+        """The wall time without the warm-up. A cost model has none, so its op time is used."""
         wall = self.causes.whole - self.causes.warm_up
         return wall or sum(sums.time for sums in self.times.ops.values())
 
@@ -173,13 +188,13 @@ class RunTotals:
 
 
 class SideRuns:
-    """A collector. To keep its memory small, it keeps only the first few runs and the fastest."""
+    """A collector of one side's runs. To save memory, it keeps the first few and the fastest."""
 
     def __init__(self) -> None:
         self.steps = 0
-        self.notes: Counter[Note] = Counter()  # those of all traces
-        self.planned = TimeTotals()  # of programs that are only compiled
-        self.programs: Counter[str] = Counter()  # the number of those, by name
+        self.notes: Counter[Note] = Counter()  # from all traces, even those of dropped runs
+        self.planned = TimeTotals()  # the programs that are compiled but never ran
+        self.programs: Counter[str] = Counter()  # how many of those programs have each name
         self.open_loops: Counter[Op] = Counter()
         self._count = 0
         self._kept: list[RunTotals] = []
@@ -212,7 +227,7 @@ class SideRuns:
         self._keep(other._kept, other._count)
 
     def finish(self) -> tuple[list[RunTotals], int]:
-        """The runs that are kept, the fastest first, and the number of all runs."""
+        """Return the runs that are kept, the fastest first, and the number of all runs."""
         self._close()
         others = [self._single_steps] if self._single_steps.steps else []
         return sorted(self._kept + others, key=RunTotals.pace), self._count + len(others)
@@ -232,28 +247,28 @@ class SideRuns:
             self._kept[_MOST_RUNS - 1 :] = [min(others, key=RunTotals.pace)]
 
 
-def _count_host_copies(trace: Trace) -> None:
-    """On a CPU, JAX records a copy to the device only as a call on the host.
+def _host_copies(trace: Trace) -> list[int]:
+    """Find the calls that copy to the device. On a CPU, JAX has no other record of a copy.
 
-    Other threads than the loop's load ahead for as long as they have time, so theirs do not count.
+    Only the threads of the program's loop count, as other threads load ahead while they have time.
     """
+    if "jax" not in trace.libraries or any(op.kind is Kind.KERNEL for op in trace.ops):
+        return []
     events = trace.events
-    if "jax" in trace.libraries and not any(op.kind is Kind.KERNEL for op in trace.ops):
-        copies = (
-            (events.starts[event], events.end(event), event)
-            for event in trace.events_doing(Activity.HOST_COPY)
-            if events.threads[event] in trace.driving_threads
-            and events.steps[event] == UNCOUNTED
-            and copies_to_a_device(trace.op_of(event).name)
-        )
-        for _, _, event in outermost(copies):
-            events.steps[event] = OUTSIDE_STEPS
+    copies = (
+        (events.starts[event], events.end(event), event)
+        for event in trace.events_doing(Activity.HOST_COPY)
+        if events.threads[event] in trace.driving_threads
+        and events.steps[event] == UNCOUNTED
+        and copies_to_a_device(trace.op_of(event).name)
+    )
+    return [event for _, _, event in outermost(copies)]
 
 
 def _works_late(trace: Trace, outside: list[int]) -> bool:
-    """Tell whether most work follows the steps, although nothing is called after them.
+    """Tell whether most op time follows the steps, although the host calls nothing after them.
 
-    The steps then only queued it, and the recording does not link it to them.
+    The steps then only queued that work, and the recording does not link it to them.
     """
     events, end = trace.events, max(step.windows[-1][1] for step in trace.steps)
     if any(events.starts[call] >= end for call in trace.events_doing(Activity.CALL)):
@@ -264,22 +279,24 @@ def _works_late(trace: Trace, outside: list[int]) -> bool:
     return 2 * sum(events.self_times[e] for e in late if trace.op_of(e).kind in OP_KINDS) > whole
 
 
-def _add_gaps_to_steps(trace: Trace, outside: list[int], works_late: bool) -> None:
-    """What runs between two steps counts for the later one."""
-    events, first = trace.events, min(step.windows[0][0] for step in trace.steps)
+def _steps_after_gaps(
+    trace: Trace, outside: list[int], works_late: bool
+) -> Iterator[tuple[int, int]]:
+    """Yield each event between two steps with the later step. Late work goes to the last step."""
+    first = min(step.windows[0][0] for step in trace.steps)
     ends = list(accumulate((step.windows[-1][1] for step in trace.steps), max))
     for event in outside:
-        if first <= (start := events.starts[event]) and (start < ends[-1] or works_late):
-            events.steps[event] = min(bisect_left(ends, start), len(ends) - 1)
+        start = trace.events.starts[event]
+        if first <= start and (start < ends[-1] or works_late):
+            yield event, min(bisect_left(ends, start), len(ends) - 1)
 
 
-def _leave_out_autotuning(trace: Trace) -> None:
-    """The kernels that a GPU tries out are a part of compiling."""
-    if tuning := trace.times_doing(Activity.AUTOTUNE):
-        compiles = trace.times_doing(Activity.COMPILE, Activity.RECOMPILE)
-        tuning |= TimeSet.of_intervals(span for span in compiles if tuning.length_within(*span))
-        for event in trace.events.with_ops(
-            [op.kind in (Kind.KERNEL, Kind.COPY) for op in trace.ops]
-        ):
-            if trace.events.starts[event] in tuning:
-                trace.events.steps[event] = UNCOUNTED
+def _autotuning(trace: Trace) -> list[int]:
+    """Find the kernels and copies that a GPU only tries out. They are a part of compiling."""
+    tuning = trace.times_doing(Activity.AUTOTUNE)
+    if not tuning:
+        return []
+    compiles = trace.times_doing(Activity.COMPILE, Activity.RECOMPILE)
+    tuning |= TimeSet.of_intervals(span for span in compiles if tuning.length_within(*span))
+    on_device = trace.events.with_ops([op.kind in (Kind.KERNEL, Kind.COPY) for op in trace.ops])
+    return [event for event in on_device if trace.events.starts[event] in tuning]

@@ -18,7 +18,7 @@ _Origins = dict[str, frozenset[str]]  # for each name, the framework's ops that 
 
 
 def shared_names(before: Iterable[Op], after: Iterable[Op]) -> tuple[NewNames, NewNames]:
-    """For each side, the ops that need another name to meet their match on the other side."""
+    """For each side, give new names to the ops whose match on the other side has another name."""
     old_ops, new_ops = list(before), list(after)
     old_names, new_names = _with_shared_programs(old_ops, new_ops)
     renumbered = _renumbered(_origins(old_ops, old_names), _origins(new_ops, new_names))
@@ -29,6 +29,7 @@ def shared_names(before: Iterable[Op], after: Iterable[Op]) -> tuple[NewNames, N
 
 
 def _with_shared_programs(before: Iterable[Op], after: Iterable[Op]) -> tuple[NewNames, NewNames]:
+    """Put the program in an op's name on both sides or on neither."""
     new_names: tuple[NewNames, NewNames] = ({}, {})
     old_namesakes, new_namesakes = _namesakes(before), _namesakes(after)
     for name in sorted(old_namesakes.keys() & new_namesakes.keys()):
@@ -45,7 +46,7 @@ def _with_shared_programs(before: Iterable[Op], after: Iterable[Op]) -> tuple[Ne
 
 
 def _namesakes(ops: Iterable[Op]) -> dict[str, dict[str, str]]:
-    """For each name inside a program, the full name and the program of every op that has it."""
+    """Map each name within a program to the full name and the program of every op that has it."""
     found: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for op in ops:
         if op.program_and_name:
@@ -70,7 +71,7 @@ def _renumbered(old: _Origins, new: _Origins) -> NewNames:
             renamed.update(zip(names, new_copies[key]))
     taken = set(renamed.values())
     for name in (old.keys() & new.keys()) - renamed.keys():
-        # The scopes alone prove nothing, as the user may have renamed one.
+        # Keep apart different ops of one name. Ignore scopes, as the user may have renamed one.
         was, now = ({origin.rpartition("/")[2] for origin in side[name]} for side in (old, new))
         if name in taken or (was and now and not was & now):
             renamed[name] = f"{name} (before)"
@@ -78,7 +79,7 @@ def _renumbered(old: _Origins, new: _Origins) -> NewNames:
 
 
 def _numbered_copies(origins: _Origins) -> dict[tuple[str, frozenset[str]], list[str]]:
-    """The names that differ only in their numbers and have the same origins, in XLA's order."""
+    """Group the names that have the same origins and differ only in numbers, in XLA's order."""
     found = defaultdict(list)
     for name in sorted(origins, key=lambda name: (len(name), name)):
         if origins[name]:

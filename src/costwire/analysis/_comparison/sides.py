@@ -1,4 +1,10 @@
-"""The two sides of a comparison: which run and ops count, and how steps are counted."""
+"""The two sides of a comparison: which run and which ops count, and how steps are counted.
+
+If one side does more than the other, either it is a longer recording or each step does more. If
+both recordings have step annotations (*marks*), each annotation is one step. Without marks, the
+sides are equally long if a function recurs all through both, equally often. If none does, several
+ways to count steps remain possible, and each is called a *reading*.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +16,7 @@ from typing import NamedTuple
 
 from ..._errors import quoted
 from ..._notes import Note, counted, with_counts
-from ..._trace.model import MARK_KIND, REPEATS, Activity, Kind, Op, Shapes
+from ..._trace.model import MARK_KIND, REPEATS, Activity, Kind, Op
 from ..._trace.precedence import Collected
 from ..._trace.vocabulary import copies_to_a_device
 from .._common.selection import Selection
@@ -18,29 +24,28 @@ from .._memory_totals import MemoryTotals
 from .runs import EACH_STEP, WHOLE, RunTotals, SideRuns
 from .shared_names import NewNames, shared_names
 
-_MOST_VARIATION = 2  # in the executions of a step, among the runs of one program
+_MOST_VARIATION = 2  # the factor by which runs of one program can differ in ops per step
 
 
 class StepReading(NamedTuple):
-    """What counts as one step on each side, as `RunTotals.count` takes it."""
+    """The unit that counts as one step on each side."""
 
     before: str
     after: str
 
 
 def readings_of(old: Sequence[RunTotals], new: Sequence[RunTotals]) -> list[StepReading]:
-    """The first is the one to show. The others give the shortest and the longest AFTER."""
-    if old[0].lacks_steps:  # then extra calls are extra work
+    """Return the reading to show, and then any that make AFTER's step shortest and longest."""
+    if old[0].lacks_steps:  # BEFORE has no steps, so extra calls count as extra work
         return [StepReading(WHOLE, WHOLE)]
     runs = [*old, *new]
     has_marks = all(run.calls.has_marks for run in runs)
     before, after = units_of(old, has_marks), units_of(new, has_marks)
     if shared := [unit for unit in before if unit in after]:
         readings = [StepReading(unit, unit) for unit in shared]
-    else:  # they were renamed
-        readings = list(
-            map(StepReading._make, product(before or [EACH_STEP], after or [EACH_STEP]))
-        )
+    else:  # the units were renamed, so any pair of them may be the step
+        pairs = product(before or [EACH_STEP], after or [EACH_STEP])
+        readings = [StepReading(*pair) for pair in pairs]
     for reading in readings:
         if _shows_equal_lengths(reading, old, new):
             return [reading]
@@ -56,7 +61,7 @@ def readings_of(old: Sequence[RunTotals], new: Sequence[RunTotals]) -> list[Step
 
 
 def units_of(runs: Sequence[RunTotals], are_marks: bool) -> list[str]:
-    """The kinds of mark, or else the functions, that all the runs repeat, the likeliest first."""
+    """List the kinds of mark, or else the functions, that every run repeats, likeliest first."""
     calls = runs[0].calls
     candidates = frozenset[str]().union(*(run.calls.candidates for run in runs))
     names = [name for name in candidates if name.startswith(MARK_KIND) == are_marks]
@@ -71,44 +76,45 @@ def _shows_equal_lengths(
     units = [*((run, reading.before) for run in old), *((run, reading.after) for run in new)]
     if not all(unit in run.calls.recurring for run, unit in units):
         return False
-    # What comes every fifth step comes three times in 15 steps, and in 19. Only the ends differ.
+    # A call in every fifth step occurs three times both in 15 steps and in 19. Such recordings
+    # differ only in what lies outside the first and the last call, and are not equally long.
     between, outside = map(set, zip(*(run.calls.recurring[unit] for run, unit in units)))
     only_ends_differ = len(between) == 1 and len(outside) > 1
     return len({run.count(unit) for run, unit in units}) == 1 and not only_ends_differ
 
 
 class OpFigures(NamedTuple):
-    """For as many steps as BEFORE has."""
+    """An op's time and number of calls, scaled to as many steps as BEFORE has."""
 
     time: float = 0
     calls: float = 0
 
 
 class Side:
+    """BEFORE or AFTER: its runs, and the row of the comparison that each op belongs to."""
+
     def __init__(self, collected: Collected, selection: Selection, new_names: NewNames) -> None:
         self.content, self.memory = collected.content, collected[MemoryTotals]
         self.selection, self.new_names = selection, new_names
-        self.runs, self.run_count = collected[SideRuns].finish()
-        self.steps, self.planned = collected[SideRuns].steps, collected[SideRuns].planned
-        self.programs, self.open_loops = (
-            collected[SideRuns].programs,
-            collected[SideRuns].open_loops,
-        )
+        side_runs = collected[SideRuns]
+        self.runs, self.run_count = side_runs.finish()
+        self.steps, self.planned = side_runs.steps, side_runs.planned
+        self.programs, self.open_loops = side_runs.programs, side_runs.open_loops
         self.unit, self.wanted_steps = WHOLE, 1  # `both_sides` sets them
 
-        # A filter goes by the names that the comparison shows.
+        # Filters apply to the names that the comparison shows, and not to the recorded ones.
         shown = {op: self._renamed(op) for op in _ops(collected)}
         _, filter_notes = selection.chosen(shown.values())
         chosen = [op for op, renamed in shown.items() if selection.has_op(renamed)]
         self.kinds, kind_notes = selection.kinds(chosen, self.run.times.wall is not None)
         self.rows = self._rows_of(op for op in chosen if op.kind in self.kinds)
-        # These are work too, although their time is of another kind.
+        # Copies to a device count as work, although their kind of time is not compared.
         self.copies = {
             op: op.name for op in chosen if _is_copy_to_a_device(op) and not selection.kind
         }
         self.notes = [
             *collected.notes,
-            *with_counts(collected[SideRuns].notes),
+            *with_counts(side_runs.notes),
             *(note for note in self.memory.notes() if note.is_loss),
             *filter_notes,
             *kind_notes,
@@ -116,7 +122,8 @@ class Side:
         ]
 
     def _rows_of(self, ops: Iterable[Op]) -> dict[Op, str]:
-        # An op keeps its row when an optimizer changes its type. A new name changes no family.
+        # The type is no part of a row's key, as an optimizer can change it. A family is found from
+        # the recorded name.
         group, is_by_family = self.selection.group, self.selection.by == "family"
         return {op: group(op if is_by_family else self._renamed(op))[0] for op in ops}
 
@@ -130,7 +137,7 @@ class Side:
         return other
 
     def count_by(self, unit: str) -> None:
-        """Make each `unit` one step, and put the runs in order by that."""
+        """Count each `unit` as one step, and sort the runs by their time per step."""
         time = self.whole().op_time if self.selection.has_filters else RunTotals.time
         self.unit = unit
         if len(self.runs) == self.run_count and unit != WHOLE and not self.run.calls.has_marks:
@@ -145,11 +152,11 @@ class Side:
 
     @property
     def run(self) -> RunTotals:
-        """The fastest, which a busy machine disturbed the least."""
+        """The fastest run, which is the one that a busy machine disturbed the least."""
         return self.runs[0] if self.runs else RunTotals()
 
     def scale(self, run: RunTotals) -> Fraction:
-        """What to multiply the work of a run's steps by, to get that of `wanted_steps`."""
+        """Return the factor that scales a run's steps to `wanted_steps`."""
         return Fraction(self.wanted_steps, run.count(self.unit))
 
     def figures_by_op(self, run: RunTotals) -> Iterator[tuple[Op, OpFigures]]:
@@ -163,21 +170,18 @@ class Side:
                 yield op, OpFigures(time, outside + (count - outside) * scale)
 
     def op_figures(self, run: RunTotals) -> dict[str, OpFigures]:
-        """By row."""
+        """Add up a run's figures by row."""
         figures: dict[str, OpFigures] = {}
-        for op, own in self.figures_by_op(run):
+        for op, added in self.figures_by_op(run):
             known = figures.get(self.rows[op], OpFigures())
-            figures[self.rows[op]] = OpFigures(known.time + own.time, known.calls + own.calls)
+            figures[self.rows[op]] = OpFigures(known.time + added.time, known.calls + added.calls)
         return figures
 
     def op_time(self, run: RunTotals) -> float:
         return sum(figures.time for figures in self.op_figures(run).values())
 
-    def shapes(self) -> dict[str, Shapes]:
-        shapes = reversed(self.run.times.shapes.items())
-        return {self.new_names.get(name, name): own for name, own in shapes}
-
     def repeats_one_program(self) -> bool:
+        """Tell whether the runs are alike enough to be of the same program."""
         counts = [sum(r.executions.in_steps().values()) / r.count(self.unit) for r in self.runs]
         inferred = [run for run in self.runs if run.calls.main and not run.calls.has_marks]
         shares_a_function = not inferred or units_of(inferred, are_marks=False)
@@ -188,8 +192,8 @@ class Side:
 class Sides(NamedTuple):
     old: Side
     new: Side
-    steps: int  # every figure is for this many steps, and is then divided by it
-    readings: list[StepReading]  # the figures are by the first
+    steps: int  # both sides are scaled to this many steps
+    readings: list[StepReading]  # the figures use the first, and the others give their ranges
 
     @property
     def knows_steps(self) -> bool:
@@ -202,7 +206,7 @@ class Sides(NamedTuple):
 
     @property
     def doubt(self) -> str:
-        """Why there are several readings, and what to do about that."""
+        """Say why the number of steps is uncertain and how to settle it, or return ""."""
         if self.knows_steps:
             return ""
         old, new = self.old.run, self.new.run
@@ -219,18 +223,17 @@ class Sides(NamedTuple):
     def notes(self) -> Iterator[Note]:
         if not self._have_marks and self.old.unit != WHOLE:
             steps = _steps_of(self.old.run, self.old.unit)
-            how = (
-                "The sides are equally long, so they are compared whole. The figures are divided by"
-            )
-            if not self.knows_steps:
-                how = "The figures assume that the steps are"
+            how = "The figures assume that the steps are"
+            if self.knows_steps:
+                how = "The sides are equally long, so they are compared whole. "
+                how += "The figures are divided by"
             yield Note(f"No marks give the steps of both sides. {how} the {steps} in BEFORE.")
 
     def regrouped(self, by: str) -> Sides:
         return self._replace(old=self.old.regrouped(by), new=self.new.regrouped(by))
 
     def differences(self) -> Iterator[str]:
-        """The ways in which the sides measure different things."""
+        """Yield a sentence for each way in which the sides measure different things."""
         old, new = self.old, self.new
         for name, side in (("Before", old), ("After", new)):
             if not side.repeats_one_program():

@@ -1,4 +1,10 @@
-"""How much work each side does. Unlike time, that is the same on an idle and a busy machine."""
+"""How much work each side does. Unlike time, work is the same on an idle and a busy machine.
+
+Some ops are *uncounted*: their FLOPs are not known. Such an op cancels out if both sides have it
+with the same shapes, attributes and number of calls. A GPU kernel's grid stands in for shapes that
+are not recorded. TensorFlow's profiles have no attributes, and an eager op has no shapes either.
+Time is the only sign that such an op changed, so it cancels out unless it is clearly slower.
+"""
 
 from __future__ import annotations
 
@@ -18,22 +24,22 @@ from .changes import WorkChange, WorkGrowth, range_of
 from .runs import RunTotals, whole_occasions
 from .sides import Side, Sides
 
-REAL_SHARE = 0.01  # of the op time. Ops that take less cannot hide much work
-_CLEARLY_SLOWER = 1.25  # times as long, beyond the change in the ops that are counted
+_LEAST_UNCOUNTED_SHARE = 0.01  # of the op time. Ops that take less cannot hide much work
+_CLEARLY_SLOWER = 1.25  # a factor, on top of the slowdown of the counted ops
 _MOVES_DATA = (Activity.COLLECTIVE, Activity.COPY, Activity.HOST_COPY)  # their size is their work
 
 FLOPS, BYTES, EXECUTIONS, COMPILES = "flops", "bytes_accessed", "executions", "compiles"
-COPIED, UNCOUNTED = "copied_bytes", "uncounted_bytes"
+COPIED, _UNCOUNTED_BYTES = "copied_bytes", "uncounted_bytes"
 
 _MOST_NAMED, _LEAST_SHARE_OF_LARGEST = 5, 0.1
-_LARGEST_SCALAR = 16  # bytes. Passing one more number to a function is no more traffic
+_LARGEST_SCALAR = 16  # bytes. Copying a scalar argument does not count as traffic
 
-_Counts = Mapping[Op, Union[Fraction, int]]  # of executions
-_Amounts = dict[str, dict[str, Fraction]]  # for each figure that is recorded, by row
+_Counts = Mapping[Op, Union[Fraction, int]]  # each op's executions
+_Amounts = dict[str, dict[str, Fraction]]  # by figure, such as FLOPS, and then by row
 
 
 class _Likeness(NamedTuple):
-    """What equal ops share, whatever they are called."""
+    """A key under which equal ops meet, whatever their names are."""
 
     type: str
     details: Hashable = None
@@ -51,8 +57,8 @@ class _Quartiles(NamedTuple):
     high: float
 
 
-class UncountedOps:
-    """Those of one run. `rows` names the ops that are compared."""
+class _UncountedOps:
+    """The uncounted ops of one run. `rows` has all the ops that are compared."""
 
     def __init__(
         self, times: TimeTotals, rows: Mapping[Op, str], ops: Iterable[Op], argument_bytes: int
@@ -63,7 +69,7 @@ class UncountedOps:
         self._whole = sum(self._time(op) for op in rows)
 
     def shapeless_share(self, left_out: Iterable[Op]) -> float:
-        """The share of the op time in ops of which only the time is known."""
+        """Return the share of the op time in ops that have a time but no recorded size."""
         ops = (op for op in {*self._ops, *left_out} if op.activity is not Activity.HOST_COPY)
         shapeless = (op for op in ops if not self._has_sizes(op))
         return sum(self._time(op) for op in shapeless if op in self._rows) / (self._whole or 1)
@@ -73,11 +79,11 @@ class UncountedOps:
         return counted_or_none(bytes_of, [*(shapes.inputs or ()), *(shapes.outputs or ())]) or 0
 
     def unmatched(
-        self, counts: Mapping[Op, float], other: UncountedOps, other_counts: Mapping[Op, float]
+        self, counts: Mapping[Op, float], other: _UncountedOps, other_counts: Mapping[Op, float]
     ) -> dict[Op, float]:
-        """The ops that the other side does not cancel out, with their shares of the op time.
+        """Return the ops that the other side does not cancel out, with their shares of op time.
 
-        A program that never ran has no times, so there each could be all of the work.
+        A program that never ran has no times, so each of its ops gets a share of 1.
         """
         ours, theirs = self._amounts(counts), other._amounts(other_counts)
         slower, found = self._slower_than(other), {}
@@ -92,7 +98,7 @@ class UncountedOps:
         return found
 
     def bytes_by_type(self, counts: Mapping[Op, float]) -> defaultdict[str | None, float]:
-        sizes = defaultdict["str | None", float](float)
+        sizes: defaultdict[str | None, float] = defaultdict(float)
         for op in self._ops:
             sizes[op.type] += counts.get(op, 0) * self.tensor_bytes(op)
         return sizes
@@ -112,7 +118,7 @@ class UncountedOps:
         amounts = defaultdict[_Likeness, float](float)
         for op, alike in self._ops.items():
             size = self.tensor_bytes(op) if op.activity in _MOVES_DATA else 0
-            if op.activity is Activity.HOST_COPY:  # it has no size, but it fills an argument
+            if op.activity is Activity.HOST_COPY:  # it has no size, so assume the arguments'
                 size = self._argument_bytes
             amounts[alike] += counts.get(op, 0) * (size or 1)
         return amounts
@@ -128,17 +134,19 @@ class UncountedOps:
                 times[alike] += self._time(op)
                 calls[alike] += self._times.ops[op].executions
         samples, found = self._times.samples(self._likenesses.get), {}
-        for alike in (alike for alike, time in times.items() if time and calls[alike]):
+        for alike in times:
+            if not times[alike] or not calls[alike]:
+                continue
             steps = sorted(samples[alike].values) if alike in samples else [1.0]
             scale, quarter = times[alike] / calls[alike] / (fmean(steps) or 1), len(steps) // 4
             quartiles = steps[quarter], median_low(steps), steps[-1 - quarter]
             found[alike] = _Quartiles(*(max(time * scale, 1) for time in quartiles))
         return found
 
-    def _slower_than(self, other: UncountedOps) -> dict[_Likeness, float]:
-        """For the ops that are clearly slower here, the share of their time that is new.
+    def _slower_than(self, other: _UncountedOps) -> dict[_Likeness, float]:
+        """For each op that is clearly slower than in `other`, return the new share of its time.
 
-        A busy machine slows some steps, so this compares a quick step here with a slow one there.
+        A busy machine slows some steps, so a quick step here is compared with a slow step there.
         """
         if all(alike.signature.has_attributes for alike in self._ops.values()):
             return {}
@@ -154,7 +162,10 @@ class UncountedOps:
 
 
 def _does_work_itself(op: Op) -> bool:
-    """XLA's loops and calls get a signature if the ops inside them have no events."""
+    """Exclude transfers, and loops or calls of XLA whose inner ops have their own events.
+
+    A loop or a call has a signature only if its inner ops have no events.
+    """
     only_holds_ops = op.activity is Activity.CONTAINER and op.program_and_name and not op.signature
     is_transfer = op.kind is Kind.COPY or op.activity is Activity.RECEIVE
     return bool(op.work) or not (only_holds_ops or is_transfer)
@@ -162,9 +173,9 @@ def _does_work_itself(op: Op) -> bool:
 
 class WorkComparison(NamedTuple):
     changes: tuple[WorkChange, ...] = ()
-    uncounted: WorkChange | None = None  # the size of the tensors of the ops without a count
-    shows_work: bool = False  # false if most op time is in ops of which only the time is known
-    # The rows that cannot be counted, and that the other side does not cancel out.
+    uncounted: WorkChange | None = None  # the size of the uncounted ops' tensors
+    shows_work: bool = False  # false if most op time is in ops without recorded sizes
+    # The uncounted rows that the other side does not cancel out.
     only_before: tuple[str, ...] = ()
     only_after: tuple[str, ...] = ()
     has_open_loop: bool = False  # AFTER records a loop of unknown length as one op
@@ -178,18 +189,20 @@ class _Bound(NamedTuple):
 
 
 class _SideWork:
+    """The work of one side's largest run, or else of its programs that never ran."""
+
     def __init__(self, side: Side, steps: int) -> None:
         self._side, self._rows = side, {**side.rows, **side.copies}
         self._figures = {op: list(_of_one_execution(op, op in side.rows)) for op in self._rows}
         self._run: RunTotals | None = None
         counts: _Counts = {**side.planned.planned_runs, **side.open_loops}
-        if side.runs:  # A choice by time would let the machine's speed in.
+        if side.runs:  # choosing by time would make the result depend on the machine
             choices = ((run, self._counts(run, steps)) for run in side.runs)
             self._run, counts = max(choices, key=lambda choice: self._size(*choice))
         self._shown = {op: count for op, count in counts.items() if op in self._rows}
         times = self._run.times if self._run else side.planned
         arguments = sum(plan.sizes.get(Purpose.ARGUMENT, 0) for plan in side.memory.plans())
-        self.uncounted = UncountedOps(times, self._rows, self._shown, arguments)
+        self.uncounted = _UncountedOps(times, self._rows, self._shown, arguments)
         self.amounts = self._amounts()
 
     def shows_work(self) -> bool:
@@ -200,7 +213,7 @@ class _SideWork:
         return self._run.count(unit) if self._run else 1
 
     def bounds(self, share: Fraction, knows_steps: bool, other: Side) -> tuple[_Bound, _Bound]:
-        """The least and the most in a share of the recording."""
+        """Return the least and the most work in a recording of `share` of this side's steps."""
         if not self._run:
             return self._bound(self._without_surplus(other)), self._bound(self._shown)
         ranges = list(self._run.executions.in_a_part(share, knows_steps))
@@ -211,11 +224,11 @@ class _SideWork:
         )
 
     def by_row(self, shares: Mapping[Op, float]) -> dict[str, float]:
-        """The largest rows, or none unless the ops have a real share of the op time together."""
+        """Add up the shares by row, and keep the large rows, or none if the total is negligible."""
         rows = defaultdict[str, float](float)
         for op, share in shares.items():
             rows[self._rows[op]] += share
-        if sum(rows.values()) < REAL_SHARE:
+        if sum(rows.values()) < _LEAST_UNCOUNTED_SHARE:
             return {}
         least = _LEAST_SHARE_OF_LARGEST * max(rows.values())
         return {row: share for row, share in rows.items() if share >= least}
@@ -225,7 +238,7 @@ class _SideWork:
         return any(op.signature and op.signature.depends_on_data for op in ops)
 
     def _without_surplus(self, other: Side) -> _Counts:
-        """A folder can still hold the programs of an older dump, under the same names."""
+        """Leave out programs that this side has more copies of. They may be from an older dump."""
         programs = self._side.programs
         surplus = {name for name, count in programs.items() if count > other.programs[name] > 0}
         return {
@@ -252,7 +265,7 @@ class _SideWork:
         return [totals[figure] for figure in (COMPILES, FLOPS, BYTES, EXECUTIONS)]
 
     def _scaled_compiles(self, run: RunTotals) -> dict[str, Fraction]:
-        """A shorter recording is not scaled up, as a function may be compiled only once."""
+        """Scale the compiles down but never up, as a function may be compiled only once."""
         scale = min(self._side.scale(run), Fraction(1))
         return {function: count * scale for function, count in _compiles(run).items()}
 
@@ -262,10 +275,10 @@ class _SideWork:
             for figure, amount in self._figures[op]:
                 amounts[figure][self._rows[op]] += count * amount
             if not op.work and op.activity is not Activity.CONTAINER:
-                amounts[UNCOUNTED][self._rows[op]] += count * self.uncounted.tensor_bytes(op)
+                amounts[_UNCOUNTED_BYTES][self._rows[op]] += count * self.uncounted.tensor_bytes(op)
         if self._run and self._run.is_profile:
             amounts[COMPILES] = self._scaled_compiles(self._run)
-        return {UNCOUNTED: {}, COPIED: {}, **amounts}
+        return {_UNCOUNTED_BYTES: {}, COPIED: {}, **amounts}
 
 
 def compare_work(sides: Sides) -> WorkComparison:
@@ -290,7 +303,8 @@ def compare_work(sides: Sides) -> WorkComparison:
             return WorkChange(name, before, after, ())
         changes = sorted((was.get(row, 0) - now[row], row) for row in now)
         grown = (WorkGrowth(row, _number(-less)) for less, row in changes if less < 0)
-        others = [(a.totals[name], b.totals[name]) for a, b in pairs if name != UNCOUNTED]
+        others = [(a.totals[name], b.totals[name]) for a, b in pairs if name != _UNCOUNTED_BYTES]
+        # An unmatched op can hide any amount of work, so it opens one end of the range.
         if name in (FLOPS, BYTES) and only_before:
             others.append((inf, 0))
         if name in (FLOPS, BYTES) and only_after:
@@ -303,7 +317,7 @@ def compare_work(sides: Sides) -> WorkComparison:
         figures.append(COPIED)
     return WorkComparison(
         changes=tuple(map(change, figures)),
-        uncounted=change(UNCOUNTED),
+        uncounted=change(_UNCOUNTED_BYTES),
         shows_work=old.shows_work() and new.shows_work(),
         only_before=_largest_first(only_before),
         only_after=_largest_first(only_after),
@@ -318,7 +332,7 @@ def _largest_first(shares: Mapping[str, float]) -> tuple[str, ...]:
 def _gone(
     old: _SideWork, old_counts: Mapping[Op, float], new: _SideWork, new_counts: Mapping[Op, float]
 ) -> dict[Op, float]:
-    """An op is not gone if AFTER has its type on larger tensors."""
+    """Return BEFORE's unmatched ops, except those whose type has larger tensors in AFTER."""
     was, now = old.uncounted.bytes_by_type(old_counts), new.uncounted.bytes_by_type(new_counts)
     unmatched = old.uncounted.unmatched(old_counts, new.uncounted, new_counts)
     return {op: share for op, share in unmatched.items() if now[op.type] <= was[op.type]}
@@ -329,7 +343,10 @@ def _compiles(run: RunTotals) -> dict[str, int]:
 
 
 def _of_one_execution(op: Op, is_row: bool) -> Iterator[tuple[str, int]]:
-    """A copy on a device counts by its size. One on a host has no size, so it counts as an op."""
+    """Yield (figure, amount) for one execution of an op.
+
+    A device's copy counts by its size. A host's copy has no recorded size, so it counts as an op.
+    """
     if op.kind is Kind.COPY and not is_row:
         if (size := op.copied_bytes or 0) > _LARGEST_SCALAR:
             yield COPIED, size

@@ -1,4 +1,4 @@
-"""Reading the inputs once, and running every analysis that the report shows."""
+"""The report's data: the inputs are read once, and every analysis that it shows is run."""
 
 from __future__ import annotations
 
@@ -58,25 +58,21 @@ def report_data(
     peak_flops: float | None = None,
     peak_bandwidth: float | None = None,
 ) -> tuple[dict[str, Any], Sequence[Collected]]:
-    """Also return what was read for each input. Of two, the second is compared with the first."""
+    """Return the page's data, and what was read from each input. Two inputs are compared."""
     given = given_peaks(peak_flops, peak_bandwidth)
     sides: Sequence[Collected]
-    is_pair = len(inputs) == 2
-    requirements = (COMPARISON if is_pair else _REQUIREMENTS).with_steps_of(step_function)
-    if is_pair:
+    if len(inputs) == 2:
+        requirements = COMPARISON.with_steps_of(step_function)
         sides = collect_sides(inputs[0], inputs[1], requirements, _COLLECTORS, step, tag, executor)
+        names = names_for_both(*sides)
+        recordings = [_recording(side, given, new_names) for side, new_names in zip(sides, names)]
+        comparison = plain(compare(*sides, Selection(), Thresholds()))
     else:
+        requirements = _REQUIREMENTS.with_steps_of(step_function)
         sides = [_collect_alone(inputs[0], requirements, step, tag, executor)]
-    new_names = names_for_both(*sides) if is_pair else ({},)
-    return {
-        "causes": {
-            cause: {"caption": r.caption, "colour": r.colour} for cause, r in CAUSES.items()
-        },
-        "recordings": [_recording(side, given, names) for side, names in zip(sides, new_names)],
-        "comparison": plain(compare(sides[0], sides[1], Selection(), Thresholds()))
-        if is_pair
-        else None,
-    }, sides
+        recordings, comparison = [_recording(sides[0], given, {})], None
+    causes = {cause: {"caption": r.caption, "colour": r.colour} for cause, r in CAUSES.items()}
+    return {"causes": causes, "recordings": recordings, "comparison": comparison}, sides
 
 
 def _collect_alone(
@@ -102,7 +98,7 @@ def _recording(collected: Collected, given: Peaks, names_in_comparison: NewNames
     critical = schedule.events_on_path() if schedule else set()
     timelines = timelines_data(drawn, critical, findings, nesting, facts)
     nesting.add_to(facts)
-    # Each note stands once, in the section that it is about.
+    # Each note is shown once, in the section that it is about.
     warnings = [note for note in summary.notes if why and note.importance is Importance.FIRST]
     why_notes = [note for note in causes.notes() if note not in warnings]
     elsewhere = {*warnings, *why_notes, *(path_notes if schedule else ())}
@@ -110,19 +106,21 @@ def _recording(collected: Collected, given: Peaks, names_in_comparison: NewNames
     costs = costs_result(collected, Selection(), given, "lost") if summary.ranked else None
     remarks = {"warnings": shareable(warnings), "notes": why_notes}
     return {
-        "why": why and {**why_data(why, causes, drawn), **remarks},
+        "why": why and {**_why_data(why, causes, drawn), **remarks},
         "summary": {**plain(summary), "notes": notes},
         "timelines": timelines,
         "path": schedule and {**path_data(schedule, facts), "notes": path_notes},
         "rankings": rankings(collected, facts),
         "roofline": costs and roofline_data(costs, facts, said=summary.notes),
-        "memory": memory_data(collected[MemoryTotals], times.ops, facts),
+        "memory": _memory_data(collected[MemoryTotals], times.ops, facts),
         "ops": facts.listing(times.ops, times.shapes),
         "kernels": list(facts.kernels),
     }
 
 
-def why_data(why: Why, causes: CausesAndTraces, drawn: Drawn) -> dict[str, Any]:
+def _why_data(why: Why, causes: CausesAndTraces, drawn: Drawn) -> dict[str, Any]:
+    """Return the answer of `why`, with each step's place in the timelines."""
+
     def located(step: Step, gap: int, files: Sequence[str]) -> dict[str, Any]:
         return {
             "step": None if step.number is None else str(step.number),  # too large for JavaScript
@@ -132,9 +130,9 @@ def why_data(why: Why, causes: CausesAndTraces, drawn: Drawn) -> dict[str, Any]:
         }
 
     data: dict[str, Any] = plain(why)
-    for row, own, files in zip(data["by_step"], causes.first_steps, causes.files_of_steps):
-        gap = {cause: both - time for cause, time, both in zip(Cause, own.times, own.with_gap)}
-        row.update(located(own.step, sum(gap.values()), files), is_slow=drawn.is_slow(own.step))
+    for row, step, files in zip(data["by_step"], causes.first_steps, causes.files_of_steps):
+        gap = {cause: both - time for cause, time, both in zip(Cause, step.times, step.with_gap)}
+        row.update(located(step.step, sum(gap.values()), files), is_slow=drawn.is_slow(step.step))
         row["gap"] = {cause.value: micros(time) for cause, time in gap.items() if time}
     for row, long in zip(data["slow_steps"], causes.long_steps):
         place = drawn.place_of(long.step)
@@ -155,7 +153,8 @@ def why_data(why: Why, causes: CausesAndTraces, drawn: Drawn) -> dict[str, Any]:
     return data
 
 
-def memory_data(totals: MemoryTotals, ran: Iterable[Op], facts: OpFacts) -> dict[str, Any]:
+def _memory_data(totals: MemoryTotals, ran: Iterable[Op], facts: OpFacts) -> dict[str, Any]:
+    """Return each allocator's peak and level over time, and each program's memory plan."""
     result = memory_result(totals)
     for row in result.ops:
         facts.add(row.name, **{k: v for k, v in vars(row).items() if k.endswith("_bytes")})
@@ -177,15 +176,16 @@ def memory_data(totals: MemoryTotals, ran: Iterable[Op], facts: OpFacts) -> dict
 def _link_to_ops(
     programs: list[dict[str, Any]], plans: list[MemoryPlan], ran: Iterable[Op], facts: OpFacts
 ) -> None:
-    """A buffer gets the id of the op that made it, if the names leave no doubt which that is."""
+    """Give each buffer the id of the op that made it, if the names leave no doubt."""
     names: defaultdict[tuple[str, str | None] | None, set[str]] = defaultdict(set)
     for op in ran:
         names[op.program_and_name].add(op.name)
     namesakes = Counter((plan.program, plan.space) for plan in plans)
     for program, plan in zip(programs, plans):
-        for buffer in program["live"] if namesakes[plan.program, plan.space] == 1 else ():
-            if len(own := names[plan.program, buffer["op"]]) == 1:
-                buffer["made_by"] = facts.id(min(own))
+        if namesakes[plan.program, plan.space] == 1:
+            for buffer in program["live"]:
+                if len(makers := names[plan.program, buffer["op"]]) == 1:
+                    buffer["made_by"] = facts.id(min(makers))
 
 
 def _times_tell_records_apart(allocator: Allocator) -> bool:
@@ -195,7 +195,7 @@ def _times_tell_records_apart(allocator: Allocator) -> bool:
 
 
 def _curve(allocator: Allocator, has_times: bool) -> list[tuple[float, float, float]]:
-    """Each point has its time or its number, its level, and the reserved part of that."""
+    """Return points of (time or else record number, level, the reserved part of the level)."""
     levels, reserved = allocator.levels, allocator.reserved
 
     def point(place: float, record: int) -> tuple[float, float, float]:
@@ -203,15 +203,16 @@ def _curve(allocator: Allocator, has_times: bool) -> list[tuple[float, float, fl
 
     if has_times:
         return [point(allocator.times[record] / PS_PER_US, record) for record in _thinned(levels)]
-    changes = [next(equal) for _, equal in groupby(range(len(levels)), key=levels.__getitem__)]
+    changes = [next(equal) for _, equal in groupby(range(len(levels)), key=lambda i: levels[i])]
     return [point(place + 1, changes[place]) for place in _thinned([levels[c] for c in changes])]
 
 
 def _thinned(levels: Sequence[float]) -> list[int]:
-    """The places of a few thousand levels, which include the first and every high and low."""
-    size, level = len(levels) // _CURVE_BUCKETS + 1, levels.__getitem__
+    """Pick a few thousand indexes: the first, and each bucket's lowest, highest and last."""
+    size = len(levels) // _CURVE_BUCKETS + 1
     kept = {0} if levels else set()
     for start in range(0, len(levels), size):
-        bucket = range(start, min(start + size, len(levels)))
-        kept |= {min(bucket, key=level), max(bucket, key=level), bucket[-1]}
+        bucket = levels[start : start + size]
+        picks = bucket.index(min(bucket)), bucket.index(max(bucket)), len(bucket) - 1
+        kept.update(start + pick for pick in picks)
     return sorted(kept)

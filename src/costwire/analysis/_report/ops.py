@@ -1,4 +1,4 @@
-"""The ops: what is known of each, their rankings, the critical path and the roofline."""
+"""The report's ops: what is known of each, their rankings, the critical path and the roofline."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _COST_FACTS = (
     *("peak_share", "origin"),
 )
 
-_MOST_WAITING_OPS = 16  # in a trace. Each is compared with all of its events
+_MOST_WAITING_OPS = 16  # in one trace, as each takes a pass over all the trace's events
 _MOST_AWAITED, _LEAST_SHARE_OF_WAIT = 3, 0.1
 
 
@@ -43,7 +43,7 @@ class OpFacts:
     def __init__(self) -> None:
         self._ids: dict[str, int] = {}
         self._facts: list[dict[str, Any]] = []
-        self.kernels: dict[str, int] = {}  # their names are long, and many ops share one
+        self.kernels: dict[str, int] = {}  # by index too, as their names are long and often shared
 
     def id(self, name: str) -> int:
         if name not in self._ids:
@@ -57,7 +57,7 @@ class OpFacts:
         return self.kernels.setdefault(kernel, len(self.kernels))
 
     def add(self, name: str, **values: Any) -> None:
-        """Add facts. If an op already has one, as from another device, that one stays."""
+        """Add facts about an op. A fact that it already has, as from another device, is kept."""
         known = self._facts[self.id(name)]
         known.update({k: v for k, v in values.items() if v is not None and k not in known})
 
@@ -71,17 +71,13 @@ class OpFacts:
                 source_line=op.source_line,
                 made_from=op.made_from,
                 layer=layer_of(op) or None,
-                in_pass=None if (own := pass_of(op)) == OTHER else own,
+                in_pass=None if (in_pass := pass_of(op)) == OTHER else in_pass,
                 scopes=scopes(op.made_from) if op.made_from else None,
             )
         for name, facts in zip(self._ids, self._facts):
             inputs, outputs = shapes.get(name, Shapes()).as_text()
-            self.add(
-                name,
-                inputs=inputs,
-                outputs=outputs,
-                devices=sorted(devices.get(name, set()) - {""}),
-            )
+            ran_on = sorted(devices.get(name, set()) - {""})
+            self.add(name, inputs=inputs, outputs=outputs, devices=ran_on)
             facts.setdefault("scopes", scopes(name))
         return self._facts
 
@@ -111,7 +107,7 @@ def _rows(result: Ops) -> list[list[Any]]:
 
 
 def _groupings(collected: Collected, kind: str | None, by_op: Ops) -> Iterator[dict[str, Any]]:
-    """A grouping is left out if it names no op, or only repeats the depth before it."""
+    """Yield each grouping's rows, unless it names no op or only repeats the depth before it."""
     ops = [op for op in collected[TimeTotals].ops if op.kind.value in by_op.ranked]
     places = {(row.name, row.type): place for place, row in enumerate(by_op.ops)}
     for by in GROUPINGS[1:]:
@@ -127,7 +123,7 @@ def _groupings(collected: Collected, kind: str | None, by_op: Ops) -> Iterator[d
                 break
             if members != previous:
                 rows = _rows(rank(collected, selection))
-                # A group lists its ops, unless it has only a part of some op's time.
+                # Groups list their ops, unless some op's time is split between groups.
                 are_whole = sum(map(len, members.values())) == len(places)
                 rows = [[*row, sorted(members[row[0]]) if are_whole else None] for row in rows]
                 yield {"by": by, "depth": depth, "rows": rows}
@@ -174,10 +170,12 @@ def roofline_data(costs: Costs, facts: OpFacts, said: Collection[Note]) -> dict[
 
 
 class Nesting:
-    """A collector. It goes by the names of ops."""
+    """A collector of what self time leaves out: the ops inside an op, and those it waits for."""
 
     def __init__(self) -> None:
-        self.inside: Counter[tuple[str, Kind]] = Counter()  # the time of other ops in these
+        self.inside: Counter[tuple[str, Kind]] = (
+            Counter()
+        )  # by name and kind: the time of inner ops
         self.waits: Counter[str] = Counter()
         self.meanwhile: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
@@ -193,8 +191,8 @@ class Nesting:
             self.meanwhile[name].update(times)
 
     def awaited_by(self, name: str) -> list[tuple[str, int]]:
-        """The ops that ran the longest while this one waited."""
-        times = sorted(self.meanwhile.get(name, {}).items(), key=lambda own: (-own[1], own[0]))
+        """Return the ops that ran the longest while this op waited."""
+        times = sorted(self.meanwhile.get(name, {}).items(), key=lambda item: (-item[1], item[0]))
         least = _LEAST_SHARE_OF_WAIT * self.waits[name]
         return [(other, time) for other, time in times[:_MOST_AWAITED] if time >= least > 0]
 
@@ -205,26 +203,26 @@ class Nesting:
         for name, times in by_name.items():
             facts.add(name, inside_us=times)
         for name, time in self.waits.items():
-            awaited = [(facts.id(other), micros(own)) for other, own in self.awaited_by(name)]
+            awaited = [(facts.id(other), micros(shared)) for other, shared in self.awaited_by(name)]
             facts.add(name, wait_us=micros(time), awaited=awaited)
 
     def _add_enclosing(self, trace: Trace) -> None:
-        """An op can run inside itself, so its total time is that of its outermost events."""
+        """Add the time inside each op. An op can run inside itself, and that time counts once."""
         events, keys = trace.events, [(op.name, op.kind) for op in trace.ops]
         enclosing = set(compress(events.ops, map(ne, events.durations, events.self_times)))
         wanted = {keys[op] for op in enclosing if trace.ops[op].kind is not Kind.RUNTIME}
         found: defaultdict[tuple[tuple[str, Kind], int], list[int]] = defaultdict(list)
         for event in _counted(trace, events.with_ops([key in wanted for key in keys])):
             found[keys[events.ops[event]], events.threads[event]].append(event)
-        for (key, _), own in found.items():
-            total = TimeSet.of(events.spans(own)).length
-            self.inside[key] += max(total - sum(map(events.self_times.__getitem__, own)), 0)
+        for (key, _), rows in found.items():
+            total = TimeSet.of(events.spans(rows)).length
+            self.inside[key] += max(total - sum(events.self_times[event] for event in rows), 0)
 
     def _add_waits(self, trace: Trace) -> None:
         events, keys = trace.events, list(map(_name_and_side, trace.ops))
         waits: defaultdict[tuple[str, bool], list[int]] = defaultdict(list)
-        own_waits = events.with_ops([op.kind is Kind.WAIT for op in trace.ops])
-        for event in _counted(trace, [*own_waits, *events.pauses]):
+        wait_events = events.with_ops([op.kind is Kind.WAIT for op in trace.ops])
+        for event in _counted(trace, [*wait_events, *events.pauses]):
             waits[keys[events.ops[event]]] += _waits_in(trace, event)
         if not waits:
             return
@@ -232,8 +230,8 @@ class Nesting:
         for event in _counted(trace, events.with_ops([op.kind in OP_KINDS for op in trace.ops])):
             if event not in events.pauses:
                 working[keys[events.ops[event]]].append(event)
-        running = {key: TimeSet.of(events.spans(own)) for key, own in working.items()}
-        waiting = {key: TimeSet.of(events.spans(own)) for key, own in waits.items()}
+        running = {key: TimeSet.of(events.spans(rows)) for key, rows in working.items()}
+        waiting = {key: TimeSet.of(events.spans(rows)) for key, rows in waits.items()}
         for key in sorted(waiting, key=lambda key: (-waiting[key].length, key))[:_MOST_WAITING_OPS]:
             name, side = key
             self.waits[name] += waiting[key].length
@@ -247,11 +245,12 @@ def _counted(trace: Trace, events: Iterable[int]) -> Iterator[int]:
 
 
 def _name_and_side(op: Op) -> tuple[str, bool]:
-    """The input pipeline waits for its own ops, and the model for the model's."""
+    """Also tell if the op is in the input pipeline, as a wait is only for ops on its own side."""
     return op.name, op.activity in (*OF_PIPELINE, Activity.INPUT_WAIT)
 
 
 def _waits_in(trace: Trace, event: int) -> Iterator[int]:
+    """Yield the innermost waits inside an event, or the event itself if it has none."""
     pending = [event]
     while pending:
         if (inner := pending.pop()) in trace.events.pauses:

@@ -1,25 +1,24 @@
-"""The timeline, as columns of numbers for the page to draw.
+"""The report's timelines: which traces get one, and each as columns of numbers for the page.
 
-Besides the ops it has some of the host's other events, and a strip for each worker that gives the
-cause of every instant. The strips are added to a copy of the trace, so that all are laid out alike.
+Besides the ops, a timeline has some of the host's other events. It also has a *strip* for each
+worker, which gives the cause of every instant.
 """
 
 from __future__ import annotations
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Sequence, Set
-from copy import copy, deepcopy
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence, Set
 from heapq import nlargest
-from itertools import accumulate, compress, islice, takewhile
+from itertools import accumulate, chain, compress, count, groupby, islice
+from operator import itemgetter
 from typing import Any, NamedTuple, Union
 
 from ..._notes import Note, counted
 from ..._trace.events import UNCOUNTED
 from ..._trace.file_labels import FileLabels
-from ..._trace.intervals import Interval
-from ..._trace.model import Activity, Kind, Op, Step, Trace, micros
+from ..._trace.intervals import Interval, Spans
+from ..._trace.model import Activity, Kind, Step, Trace, micros
 from .._causes.evidence import evidence_in
 from .._causes.findings import Finding
 from .._causes.split import LEAST_SHARE, TraceSplit
@@ -28,7 +27,7 @@ from .._causes.table import CAUSES
 from .._causes.totals import CauseTotals
 from .._causes.workers import FRAMES, Cause
 from .._schedule import TypicalStep
-from .._timelines.lanes import Lanes, by_thread, extent, in_lanes, numbered_steps
+from .._timelines.lanes import by_thread, extent, slices_of, steps_in_lanes
 from .ops import Nesting, OpFacts
 
 MOST_FIRST_TRACES, MOST_FIRST_EVENTS = 20, 200_000
@@ -38,11 +37,11 @@ _Topic = Union[Cause, Subject]
 
 MOST_EVENTS = 500_000  # in all timelines together
 _MOST_STRIPS = 8
-_STRIPS = "Where the time goes"  # stands in place of a device
+_STRIPS = "Where the time goes"  # the heading of the strips, where other tracks have a device
 
-# The host's events that are shown, with the cause whose colour each gets and what it is called.
+# The host's activities that are drawn. Each has the cause that colours it, and its caption.
 _HOST_EVENTS: dict[Activity | None, tuple[Cause | None, str]] = {
-    Activity.CALL: (None, "calling"),  # it lasts while its ops run, so it is not all dispatch
+    Activity.CALL: (None, "calling"),  # no colour, as a call lasts while its ops run
     **{
         activity: (cause, doing)
         for cause, row in CAUSES.items()
@@ -52,23 +51,28 @@ _HOST_EVENTS: dict[Activity | None, tuple[Cause | None, str]] = {
 
 
 class _ExampleTrace(NamedTuple):
+    """A trace, and the time that one cause or subject has in it."""
+
     time: float
     trace: Trace
 
 
 class CausesAndTraces(CauseTotals):
-    """It also keeps the first traces, those with long steps, and the best for each finding."""
+    """Totals by cause that also keep a few traces to draw.
+
+    They are the first traces, those with long steps, and the best example of each possible finding.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.traces = 0
         self.first: list[Trace] = []
         self.with_long_steps: list[Trace] = []
-        self.examples: dict[_Topic, _ExampleTrace] = {}  # the trace with the most time for each
-        self.files_of_steps: list[Sequence[str]] = []  # beside `first_steps`
+        self.examples: dict[_Topic, _ExampleTrace] = {}  # the traces in which each takes longest
+        self.files_of_steps: list[Sequence[str]] = []  # one entry for each of `first_steps`
 
     def add(self, trace: Trace) -> None:
-        # The subjects of earlier traces are set aside, so that the work does not grow with them.
+        # An empty table gets this trace's subjects, without a pass over those of all earlier ones.
         causes_before, subjects = self.in_recording, self.subject_times
         self.subject_times = defaultdict(float)
         super().add(trace)
@@ -92,7 +96,7 @@ class CausesAndTraces(CauseTotals):
         )
 
     def example_of(self, finding: Finding) -> Trace | None:
-        """The trace with the most time of the finding's subject, or else of its cause."""
+        """Return the trace in which the finding's subject, or else its cause, takes longest."""
         of_subject = (
             example
             for topic, example in self.examples.items()
@@ -111,12 +115,13 @@ class CausesAndTraces(CauseTotals):
         examples: dict[_Topic, _ExampleTrace],
         files_of_steps: list[Sequence[str]],
     ) -> None:
-        if len(self.first) == self.traces:  # none is left out so far
+        if len(self.first) == self.traces:  # every trace so far has been kept
             traces = [*self.first, *first][:MOST_FIRST_TRACES]
             sizes = accumulate(len(trace.events) for trace in traces)
-            self.first = traces[: len([*takewhile(MOST_FIRST_EVENTS.__ge__, sizes)]) or 1]
+            fitting = sum(size <= MOST_FIRST_EVENTS for size in sizes)
+            self.first = traces[: max(fitting, 1)]
         self.traces += count
-        long = {id(own.step) for own in self.long_steps}
+        long = {id(row.step) for row in self.long_steps}
         self.with_long_steps = [
             trace
             for trace in (*self.with_long_steps, *with_long_steps)
@@ -124,13 +129,14 @@ class CausesAndTraces(CauseTotals):
         ]
         best = dict(self.examples)
         for topic, example in examples.items():
-            best[topic] = max(best.get(topic, example), example, key=lambda own: own.time)
-        self.examples = dict(nlargest(_MOST_EXAMPLES, best.items(), key=lambda own: own[1].time))
+            if topic not in best or example.time > best[topic].time:
+                best[topic] = example
+        self.examples = dict(nlargest(_MOST_EXAMPLES, best.items(), key=lambda item: item[1].time))
         self.files_of_steps += files_of_steps[: len(self.first_steps) - len(self.files_of_steps)]
 
 
 class Drawn:
-    """The traces that get a timeline. A step is told by its identity, as numbers can repeat."""
+    """The traces that get a timeline. Steps are found by identity, as their numbers can repeat."""
 
     def __init__(
         self, kept: CausesAndTraces, typical: TypicalStep, findings: Sequence[Finding]
@@ -138,7 +144,7 @@ class Drawn:
         self.is_typical = bool(typical and kept.first and not kept.first[0].process)
         self.shown_first = typical.trace() if self.is_typical else next(iter(kept.first), None)
         self.examples = list(map(kept.example_of, findings))
-        self._slow = {id(own.step) for own in kept.long_steps[: len(kept.slow_steps())]}
+        self._slow = {id(row.step) for row in kept.long_steps[: len(kept.slow_steps())]}
         with_slow = (t for t in kept.with_long_steps if any(map(self.is_slow, t.steps)))
         traces = dict.fromkeys([*kept.first, self.shown_first, *self.examples, *with_slow])
         self.traces = [trace for trace in traces if trace and trace.ops]
@@ -155,15 +161,15 @@ class Drawn:
         return self._places.get(id(step))
 
     def label(self, files: Sequence[str]) -> str | None:
-        """What tells a trace's files from those of the others, if they differ."""
+        """Name a trace's files, unless all traces start with the same file."""
         label = self._labels.get(files[0]) if files else None
-        return label and label + f" and {len(files) - 1:,} more" * (len(files) > 1)
+        return f"{label} and {len(files) - 1:,} more" if label and len(files) > 1 else label
 
 
 def timelines_data(
     drawn: Drawn, critical: Set[int], findings: Sequence[Finding], nesting: Nesting, facts: OpFacts
 ) -> dict[str, Any] | None:
-    """The `critical` events are of the trace that is shown first."""
+    """`critical` has the events on the critical path of the trace that is shown first."""
     traces = drawn.traces
     if not traces:
         return None
@@ -173,11 +179,11 @@ def timelines_data(
         return traces.index(trace) if trace and trace in traces else 0
 
     def timeline(trace: Trace) -> dict[str, Any]:
-        own = len(trace.events) / events if events > MOST_EVENTS else 1
-        drawing = _Drawing(trace, most_events=int(own * MOST_EVENTS))
+        share = len(trace.events) / events if events > MOST_EVENTS else 1
         on_path = critical if trace is drawn.shown_first else set()
-        columns = _timeline(drawing, on_path, findings, nesting, facts)
-        return {"name": _name(drawn, trace), **columns}
+        drawing = _Drawing(trace, on_path, {finding.subject for finding in findings})
+        drawing.drop_shortest(most=int(share * MOST_EVENTS))
+        return {"name": _name(drawn, trace), **drawing.data(findings, nesting, facts)}
 
     return {
         "traces": list(map(timeline, traces)),
@@ -205,106 +211,114 @@ def _note_on_others(drawn: Drawn) -> Note:
     )
 
 
-def _timeline(
-    drawing: _Drawing,
-    critical: Set[int],
-    findings: Sequence[Finding],
-    nesting: Nesting,
-    facts: OpFacts,
-) -> dict[str, Any]:
-    """Times are microseconds on the clock that the commands use. A lane's events never overlap."""
-    drawing.add_host_events({finding.subject for finding in findings})
-    drawing.add_strips()
-    drawing.drop_shortest(keep=critical)
-    step_lanes, time = Lanes(), micros
-    return {
-        "start": time(drawing.shown[0]),
-        "end": time(drawing.shown[1]),
-        "labels": [drawing.label(index, facts) for index in drawing.labels],
-        "tracks": drawing.tracks(critical),
-        "steps": [
-            (step_lanes.take(start, end), time(start), time(end), str(number))
-            for start, end, number in numbered_steps(drawing.original)
-        ],
-        "findings": [drawing.labels_of(finding, nesting) for finding in findings],
-        "notes": drawing.notes,
-    }
+class _StripPart(NamedTuple):
+    """Times of one cause in a worker's strip. The parts of a strip do not overlap."""
+
+    worker: int
+    cause: Cause
+    spans: Spans
 
 
 class _Drawing:
-    def __init__(self, trace: Trace, most_events: int) -> None:
-        self.original, self.shown, self.most_events = trace, extent(trace), most_events
-        self.trace = copy(trace)
-        self.trace.ops, self.trace.threads = trace.ops[:], trace.threads[:]
-        self.trace.events = deepcopy(trace.events)
-        self.events = array("I", trace.events.counted())
-        self.causes: dict[int, Cause | None] = {}  # of each op that is no op of the recording
-        self.leading_threads: set[int] = set()
-        self.notes: list[Note] = []
+    """What one trace's timeline shows. Of Python's functions, it shows only the `subjects`."""
 
-    @cached_property
-    def labels(self) -> dict[int, int]:
-        """The position of each op that is drawn. Read it only when all events are added."""
-        return {
-            op: n for n, op in enumerate(sorted({self.trace.events.ops[e] for e in self.events}))
-        }
+    def __init__(self, trace: Trace, critical: Set[int], subjects: Set[str]) -> None:
+        self._trace, self._critical, self._shown = trace, critical, extent(trace)
+        self._notes: list[Note] = []
+        self._events = array("I", trace.events.counted())
+        self._is_host_op = [
+            op.kind is Kind.RUNTIME
+            and op.activity in _HOST_EVENTS
+            and (op.activity not in FRAMES or op.subject in subjects)
+            for op in trace.ops
+        ]
+        self._leading_threads: set[int] = set()
+        self._add_host_events()
+        self._workers: list[str] = []
+        self._strip_parts: list[_StripPart] = []
+        if not trace.lacks_events:
+            self._add_strips()
 
-    def add_host_events(self, subjects: Set[str]) -> None:
-        """A Python function is shown only if it is one of the `subjects`."""
-        events, (first, last) = self.trace.events, self.shown
-        for index, op in enumerate(self.trace.ops):
-            is_wanted = op.activity not in FRAMES or op.subject in subjects
-            if op.kind is Kind.RUNTIME and op.activity in _HOST_EVENTS and is_wanted:
-                self.causes[index] = _HOST_EVENTS[op.activity][0]
-        for event in events.with_ops(
-            [index in self.causes for index in range(len(self.trace.ops))]
-        ):
-            self.leading_threads.add(events.threads[event])
+    def _add_host_events(self) -> None:
+        events, (first, last) = self._trace.events, self._shown
+        for event in events.with_ops(self._is_host_op):
+            self._leading_threads.add(events.threads[event])
             is_shown = max(events.starts[event], first) < min(events.end(event), last)
             if is_shown and events.steps[event] == UNCOUNTED:
-                self.events.append(event)
+                self._events.append(event)
 
-    def add_strips(self) -> None:
-        workers = iter(()) if self.original.lacks_events else TraceSplit(self.original).layers()
-        for worker, layers in islice(workers, _MOST_STRIPS):
-            self.trace.threads.append(worker.name or "CPU")
+    def _add_strips(self) -> None:
+        workers, (first, last) = TraceSplit(self._trace).layers(), self._shown
+        for index, (worker, layers) in enumerate(islice(workers, _MOST_STRIPS)):
+            self._workers.append(worker.name or "CPU")
             for cause, _, times in layers:
-                op = Op(cause.value, None, _STRIPS, Kind.RUNTIME, subject=cause.value)
-                self._add(op, cause, len(self.trace.threads) - 1, times)
+                spans = _spans(span for span in times if max(span[0], first) < min(span[1], last))
+                self._strip_parts.append(_StripPart(index, cause, spans))
         if next(workers, None):
-            self.notes.append(
-                Note(f"Causes are drawn for the {_MOST_STRIPS} busiest devices only.")
-            )
+            text = f"Causes are drawn for the {_MOST_STRIPS} busiest devices only."
+            self._notes.append(Note(text))
 
-    def _add(self, op: Op, cause: Cause | None, thread: int, spans: Iterable[Interval]) -> None:
-        trace, (first, last) = self.trace, self.shown
-        self.causes[len(trace.ops)] = cause
-        for start, end in spans:
-            if max(start, first) < min(end, last):
-                self.events.append(len(trace.events))
-                trace.events.add(len(trace.ops), start, end - start, thread)
-        trace.ops.append(op)
-
-    def drop_shortest(self, keep: Set[int]) -> None:
-        """The recorded ops and the added events each have the full allowance."""
-        if len(self.events) <= self.most_events:
+    def drop_shortest(self, most: int) -> None:
+        """Keep the critical path, the `most` longest ops, and as many of everything else."""
+        total = self._size()
+        if total <= most:
             return
-        kept, events = set(keep), self.trace.events
-        for is_added in (False, True):
-            group = (e for e in self.events if (events.ops[e] in self.causes) is is_added)
-            kept.update(nlargest(self.most_events, group, key=events.durations.__getitem__))
-        if dropped := len(self.events) - len(kept):
-            self.events = array("I", filter(kept.__contains__, self.events))
+        ops, durations = self._trace.events.ops, self._trace.events.durations
+        of_ops = (event for event in self._events if not self._is_host_op[ops[event]])
+        kept = {*self._critical, *nlargest(most, of_ops, key=lambda event: durations[event])}
+        # The host's events compete with the strips' spans, so they take their flags in this order.
+        of_host = array("I", (event for event in self._events if self._is_host_op[ops[event]]))
+        lengths = (end - start for part in self._strip_parts for start, end in part.spans)
+        is_kept = _are_largest(chain((durations[event] for event in of_host), lengths), most)
+        kept.update(event for event in of_host if next(is_kept))
+        self._events = array("I", (event for event in self._events if event in kept))
+        self._strip_parts = [
+            part._replace(spans=_spans(span for span in part.spans if next(is_kept)))
+            for part in self._strip_parts
+        ]
+        if dropped := total - self._size():
             text = f"Left out {counted(dropped, 'short event')}; "
-            self.notes.append(Note(f"{text}costwire convert --to trace keeps every op."))
+            self._notes.append(Note(f"{text}costwire convert --to trace keeps every op."))
 
-    def label(self, index: int, facts: OpFacts) -> dict[str, Any]:
-        """What the events of one op, or of one activity, have in common."""
-        op = self.trace.ops[index]
+    def _size(self) -> int:
+        return len(self._events) + sum(len(part.spans.starts) for part in self._strip_parts)
+
+    def data(self, findings: Sequence[Finding], nesting: Nesting, facts: OpFacts) -> dict[str, Any]:
+        """Return the page's data, with times in microseconds from the start of the trace.
+
+        A slice refers to a label by its position. The ops' labels come first, and then the strips'.
+        """
+        ops = sorted({self._trace.events.ops[event] for event in self._events})
+        op_labels = {op: label for label, op in enumerate(ops)}
+        parts = [part for part in self._strip_parts if part.spans.starts]
+        labelled_parts = dict(enumerate(parts, start=len(ops)))
+
+        def labels_of(finding: Finding) -> list[int]:
+            is_evidence = _evidence_and_awaited(self._trace, finding, nesting)
+            labels = [label for op, label in op_labels.items() if is_evidence[op]]
+            return labels + [n for n, part in labelled_parts.items() if part.cause == finding.cause]
+
+        return {
+            "start": micros(self._shown[0]),
+            "end": micros(self._shown[1]),
+            "labels": [self._label(op, facts) for op in ops]
+            + [{"name": part.cause.value, "cause": part.cause} for part in parts],
+            "tracks": [*self._strips(labelled_parts), *self._tracks(op_labels)],
+            "steps": [
+                (lane, micros(start), micros(end), str(number))
+                for lane, start, end, number in steps_in_lanes(self._trace)
+            ],
+            "findings": list(map(labels_of, findings)),
+            "notes": self._notes,
+        }
+
+    def _label(self, index: int, facts: OpFacts) -> dict[str, Any]:
+        """Describe what the events of one op have in common."""
+        op = self._trace.ops[index]
         label: dict[str, Any]
-        if index in self.causes:
-            doing = _HOST_EVENTS[op.activity][1] if op.activity else None
-            label = {"name": op.subject, "doing": doing, "cause": self.causes[index]}
+        if self._is_host_op[index]:
+            cause, doing = _HOST_EVENTS[op.activity]
+            label = {"name": op.subject, "doing": doing, "cause": cause}
             label["source_line"] = op.source_line
         else:
             label = {"op": facts.id(op.name), "kind": op.kind, "type": op.type}
@@ -313,38 +327,66 @@ class _Drawing:
                 label["kernel"] = facts.kernel_id(op.name, op.kernel)
         return {key: value for key, value in label.items() if value is not None}
 
-    def labels_of(self, finding: Finding, nesting: Nesting) -> list[int]:
-        """The events of a finding's subject, those that they wait for, and its cause's instants."""
-        ops, flags = self.trace.ops, evidence_in(self.trace, finding)
-        names = {op.name for op in compress(ops, flags) if finding.cause == Cause.INPUT}
-        awaited = {other for name in names for other, _ in nesting.awaited_by(name)}
-        flags = [is_evidence or op.name in awaited for op, is_evidence in zip(ops, flags)]
-        for index, cause in self.causes.items():
-            flags[index] |= ops[index].device == _STRIPS and cause == finding.cause
-        return [label for index, label in self.labels.items() if flags[index]]
+    def _strips(self, parts: dict[int, _StripPart]) -> Iterator[dict[str, Any]]:
+        first, last = self._shown
+        for worker, name in sorted(enumerate(self._workers), key=itemgetter(1)):
+            slices = sorted(
+                (0, max(start, first), min(end, last), label, False)
+                for label, part in parts.items()
+                if part.worker == worker
+                for start, end in part.spans
+            )
+            if slices:
+                yield _track(_STRIPS, name, slices)
 
-    def tracks(self, critical: Set[int]) -> list[dict[str, Any]]:
-        """The strips come first. On each host, the threads that drive the steps lead."""
-        trace = self.trace
-        threads = by_thread(trace, self.events)
-        devices = dict.fromkeys([_STRIPS, *(device for device, _, _ in threads)])
-        places = {device: place for place, device in enumerate(devices)}
-        leading = self.leading_threads
-        threads.sort(key=lambda t: (places[t[0]], trace.events.threads[t[2][0]] not in leading))
-        return [
-            {"device": device, "thread": name, "lanes": self._lanes(events, critical)}
-            for device, name, events in threads
-        ]
+    def _tracks(self, op_labels: dict[int, int]) -> Iterator[dict[str, Any]]:
+        """Yield a track for each thread. On a host, the threads with host events come first."""
+        events, threads = self._trace.events, by_thread(self._trace, self._events)
+        for device, of_device in groupby(threads, key=itemgetter(0)):
+            for _, name, rows in sorted(of_device, key=lambda thread: self._follows(thread[2][0])):
+                slices = (
+                    (s.lane, s.start, s.end, op_labels[events.ops[s.event]], s.is_critical)
+                    for s in slices_of(self._trace, rows, self._shown, self._critical)
+                )
+                yield _track(device, name, slices)
 
-    def _lanes(self, events: Iterable[int], critical: Set[int]) -> list[dict[str, list[float]]]:
-        lanes: dict[int, dict[str, list[float]]] = {}
-        for lane, start, end, event in in_lanes(self.trace, events, self.shown, may_nest=False):
-            if lane not in lanes:
-                lanes[lane] = {"starts": [], "durations": [], "labels": [], "critical": []}
-            columns = lanes[lane]
-            if event in critical:
-                columns["critical"].append(len(columns["starts"]))
-            columns["starts"].append(micros(start))
-            columns["durations"].append(micros(end - start))
-            columns["labels"].append(self.labels[self.trace.events.ops[event]])
-        return list(lanes.values())
+    def _follows(self, event: int) -> bool:
+        return self._trace.events.threads[event] not in self._leading_threads
+
+
+def _track(
+    device: str, thread: str, slices: Iterable[tuple[int, int, int, int, bool]]
+) -> dict[str, Any]:
+    """Store slices as columns, lane by lane. A lane's slices never overlap."""
+    lanes: dict[int, dict[str, list[float]]] = {}
+    for lane, start, end, label, is_critical in slices:
+        if lane not in lanes:
+            lanes[lane] = {"starts": [], "durations": [], "labels": [], "critical": []}
+        columns = lanes[lane]
+        if is_critical:
+            columns["critical"].append(len(columns["starts"]))
+        columns["starts"].append(micros(start))
+        columns["durations"].append(micros(end - start))
+        columns["labels"].append(label)
+    return {"device": device, "thread": thread, "lanes": list(lanes.values())}
+
+
+def _evidence_and_awaited(trace: Trace, finding: Finding, nesting: Nesting) -> list[bool]:
+    """Flag the ops of a finding's subject. If they wait for input, also flag what they wait for."""
+    flags = evidence_in(trace, finding)
+    if finding.cause != Cause.INPUT:
+        return flags
+    names = {op.name for op in compress(trace.ops, flags)}
+    awaited = {other for name in names for other, _ in nesting.awaited_by(name)}
+    return [is_evidence or op.name in awaited for op, is_evidence in zip(trace.ops, flags)]
+
+
+def _are_largest(values: Iterable[int], most: int) -> Iterator[bool]:
+    """Yield without end whether each value in turn is among the `most` largest."""
+    largest = {position for position, _ in nlargest(most, enumerate(values), key=itemgetter(1))}
+    return (position in largest for position in count())
+
+
+def _spans(intervals: Iterable[Interval]) -> Spans:
+    edges = array("q", chain.from_iterable(intervals))
+    return Spans(edges[0::2], edges[1::2])

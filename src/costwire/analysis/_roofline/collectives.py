@@ -9,6 +9,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import compress
 
 from ..._trace.events import UNCOUNTED
 from ..._trace.intervals import Spans, TimeSet
@@ -30,42 +31,42 @@ class Collective(Row):
     count: int
     group_size: int | None
     bytes: int | None  # of the result of one execution on one device
-    bytes_per_second: float | None  # that a device sends. It is a lower bound
+    bytes_per_second: float | None  # a lower bound on what one device sends
     total_us: float | None
     exposed_us: float | None  # while its device did not compute
     waiting_us: float | None  # for the last device to arrive
 
 
 class CollectiveTimes:
-    """A collector. Its keys are names, and an asynchronous collective goes by that of its start."""
+    """A collector of times by name. An asynchronous collective has the name of its start op."""
 
     def __init__(self, finds_exposed: bool = True) -> None:
-        self._finds_exposed = finds_exposed  # which takes a pass over all events
+        self._finds_exposed = finds_exposed  # optional, as it takes a pass over all events
         self.exposed: Counter[str] = Counter()
         self.in_flight: Counter[str] = Counter()  # from a start to the end of its `done`
         self.compared: Counter[str] = Counter()  # the time of executions seen on several devices
-        self.waiting: Counter[str] = Counter()  # a part of that
+        self.waiting: Counter[str] = Counter()  # the part of `compared` that waited for others
         self.devices: set[str] = set()
 
     def add(self, trace: Trace) -> None:
-        is_own = list(map(_is_collective, trace.ops))
-        if not any(is_own) or not trace.has_start_times:
+        flags = list(map(_is_collective, trace.ops))
+        if not any(flags) or not trace.has_start_times:
             return
-        events, names = trace.events, _row_names(op for op, own in zip(trace.ops, is_own) if own)
+        events, names = trace.events, _row_names(compress(trace.ops, flags))
         found: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
-        for event in sorted(events.with_ops(is_own), key=events.starts.__getitem__):
+        for event in sorted(events.with_ops(flags), key=lambda event: events.starts[event]):
             if events.steps[event] != UNCOUNTED:
                 op = trace.op_of(event)
                 found[names[op], op.device].append(event)
         self.devices.update(device for _, device in found)
         if self._finds_exposed:
             computing = _computing(trace, {device for _, device in found})
-            for (name, device), own in found.items():
-                self.exposed[name] += (TimeSet.of(events.spans(own)) - computing[device]).length
+            for (name, device), rows in found.items():
+                self.exposed[name] += (TimeSet.of(events.spans(rows)) - computing[device]).length
         by_step: defaultdict[tuple[str, int], defaultdict[str, list[int]]]
         by_step = defaultdict(lambda: defaultdict(list))
-        for (name, device), own in found.items():
-            for event, time in _executions(trace, own):
+        for (name, device), rows in found.items():
+            for event, time in _executions(trace, rows):
                 self.in_flight[name] += time
                 if not asynchronous_part(trace.op_of(event)):
                     by_step[name, events.steps[event]][device].append(time)
@@ -83,18 +84,18 @@ class CollectiveTimes:
         self.devices |= other.devices
 
     def rows(self, totals: TimeTotals, ops: Iterable[Op]) -> list[Collective]:
-        """Those among `ops`, the most exposed first."""
+        """Return a row for each collective among `ops`, the most exposed first."""
         by_name: defaultdict[str, list[Op]] = defaultdict(list)
         for op, name in _row_names(filter(_is_collective, ops)).items():
             by_name[name].append(op)
-        rows = [self._row(name, own, totals) for name, own in by_name.items()]
+        rows = [self._row(name, members, totals) for name, members in by_name.items()]
         return sorted(rows, key=lambda r: (-(r.exposed_us or 0), -(r.bytes or 0) * r.count, r.name))
 
     def row_of(self, name: str, totals: TimeTotals) -> Collective | None:
-        """The row that an op belongs to."""
+        """Return the row that the op of this name belongs to."""
         names = _row_names(filter(_is_collective, totals.ops))
-        own = next((row for op, row in names.items() if op.name == name), None)
-        return next(iter(self.rows(totals, (op for op in names if names[op] == own))), None)
+        row_name = next((row for op, row in names.items() if op.name == name), None)
+        return next(iter(self.rows(totals, (op for op in names if names[op] == row_name))), None)
 
     def _row(self, name: str, ops: list[Op], totals: TimeTotals) -> Collective:
         starts = [op for op in ops if op.name == name]
@@ -137,6 +138,7 @@ def _exchange(op: Op, shapes: Shapes) -> Exchange:
 
 
 def _row_names(all_ops: Iterable[Op]) -> dict[Op, str]:
+    """Map each op to its row's name. The end of an asynchronous collective joins its start."""
     ops = list(all_ops)
     in_programs = {op.program_and_name: op.name for op in ops if op.program_and_name}
 
@@ -153,16 +155,16 @@ def _computing(trace: Trace, devices: set[str]) -> dict[str, TimeSet]:
     trace.events.add_to(
         [spans.get(op.device) if _activity(op) is Activity.COMPUTE else None for op in trace.ops]
     )
-    return {device: TimeSet.of(own) for device, own in spans.items()}
+    return {device: TimeSet.of(of_device) for device, of_device in spans.items()}
 
 
-def _executions(trace: Trace, own: list[int]) -> Iterator[tuple[int, int]]:
-    """Each event that starts one, with how long that took. `own` is in order."""
+def _executions(trace: Trace, rows: list[int]) -> Iterator[tuple[int, int]]:
+    """Yield each event that starts a collective, with the time to its end. `rows` are by start."""
     events = trace.events
-    parts = [asynchronous_part(trace.op_of(event)) for event in own]
+    parts = [asynchronous_part(trace.op_of(event)) for event in rows]
     dones = [position for position, part in enumerate(parts) if part == "done"]
-    for position, (event, part) in enumerate(zip(own, parts)):
+    for position, (event, part) in enumerate(zip(rows, parts)):
         if part is None:
             yield event, events.durations[event]
         elif part == "start" and (index := bisect_left(dones, position)) < len(dones):
-            yield event, events.end(own[dones[index]]) - events.starts[event]
+            yield event, events.end(rows[dones[index]]) - events.starts[event]

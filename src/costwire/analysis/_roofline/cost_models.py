@@ -46,7 +46,7 @@ class ModelFigures(NamedTuple):
 
 
 class CostTable:
-    """A collector of costs. Each op keeps its highest of all steps, as in TensorFlow's model."""
+    """A collector that keeps each op's highest cost in any step, as TensorFlow's model does."""
 
     def __init__(self) -> None:
         self.totals: dict[str, float] = {}
@@ -78,38 +78,38 @@ class CostTable:
     @property
     def is_all_estimates(self) -> bool:
         estimated = [cost for cost in self._costs.values() if _is_estimated(cost)]
-        return len(estimated) > 1 and all(map(_is_own_estimate, estimated))
+        return len(estimated) > 1 and all(map(_equals_its_estimate, estimated))
 
     def rows(
         self, totals: TimeTotals, estimates: CostTable | None, runs: Iterable[OpRuns]
     ) -> tuple[list[tuple[Cost, ModelFigures]], list[Note]]:
-        """`estimates` is a second model. It is joined by op name to this one, or else to `runs`."""
-        notes, own = [], list(self._costs.values())
-        measured = _measured_times(totals) if own and totals.wall is not None else {}
-        if estimates and not own:
+        """`estimates` is a second model. It is joined by name to this one, or else to `runs`."""
+        notes, costs = [], list(self._costs.values())
+        measured = _measured_times(totals) if costs and totals.wall is not None else {}
+        if estimates and not costs:
             longest = {r.op.name: r for r in sorted(runs, key=lambda r: r.work_time)}.values()
-            own = [Cost(r.op, 0, 0, 0, None, None, Footprint(), Shapes(), False) for r in longest]
+            costs = [Cost(r.op, 0, 0, 0, None, None, Footprint(), Shapes(), False) for r in longest]
             measured = {r.op.name: (r.time / r.executions, r.op.type) for r in longest}
-        has_costs, is_all_estimates = any(cost.cost > 0 for cost in own), self.is_all_estimates
+        has_costs, is_all_estimates = any(cost.cost > 0 for cost in costs), self.is_all_estimates
         if is_all_estimates:
             notes.append(_NOT_MEASURED)
         elif self._meaning and has_costs:
             notes.append(self._meaning)
         if estimates:
-            own, note = _joined(own, estimates._costs.values())
+            costs, note = _joined(costs, estimates._costs.values())
             notes.append(note)
-        elif own and not any(map(_is_estimated, own)):
+        elif costs and not any(map(_is_estimated, costs)):
             notes.append(_NO_ESTIMATES)
-        if doubtful := sum(bool(cost.inaccurate) for cost in own):
+        if doubtful := sum(bool(cost.inaccurate) for cost in costs):
             notes.append(Note(f"The estimates of {counted(doubtful, 'op')} are marked inaccurate."))
         return [
             (cost, _figures(cost, measured.get(cost.op.name), has_costs, is_all_estimates))
-            for cost in own
+            for cost in costs
         ], notes
 
 
 def _measured_times(totals: TimeTotals) -> dict[str, tuple[float, str | None]]:
-    """For each op name: the time of one execution in the median step, and the op's type."""
+    """Map each op's name to the time of one execution in its median step, and to its type."""
     with_kernels = {op.name for op in totals.ops if op.kind is Kind.KERNEL}
 
     def name_if_counted(op: Op) -> str | None:
@@ -127,7 +127,7 @@ def _measured_times(totals: TimeTotals) -> dict[str, tuple[float, str | None]]:
 
 
 def implied_peaks(costs: Sequence[Cost]) -> Peaks:
-    """The rates that the estimates assume. The largest op tells them most exactly."""
+    """Work out the rates that the estimates assume, from the largest op as it is rounded least."""
     known = [(cost, cost.op.work) for cost in costs if cost.op.work]
     flops = [(work.flops, cost.compute) for cost, work in known if cost.compute > 0]
     moved = [(work.bytes or 0, cost.memory) for cost, work in known if cost.memory > 0]
@@ -139,30 +139,25 @@ def _is_estimated(cost: Cost) -> bool:
     return cost.compute > 0 or cost.memory > 0
 
 
-def _is_own_estimate(cost: Cost) -> bool:
+def _equals_its_estimate(cost: Cost) -> bool:
     # Grappler cuts each of the three figures down to whole microseconds.
     estimates = (cost.compute + cost.memory, max(cost.compute, cost.memory))
     return any(0 <= cost.cost - estimate <= PS_PER_US for estimate in estimates)
 
 
-def _joined(own: list[Cost], others: Iterable[Cost]) -> tuple[list[Cost], Note]:
+def _joined(costs: list[Cost], others: Iterable[Cost]) -> tuple[list[Cost], Note]:
     by_name = {cost.op.name: cost for cost in others if _is_estimated(cost)}
-    joined = [
-        cost._replace(
-            op=cost.op._replace(work=cost.op.work or other.op.work),
-            compute=other.compute,
-            memory=other.memory,
-            inaccurate=other.inaccurate,
-        )
-        if (other := by_name.get(cost.op.name))
-        else cost
-        for cost in own
-    ]
-    matched = sum(cost.op.name in by_name for cost in own)
-    return (
-        joined,
-        Note(f"The second input has estimates for {matched:,} of the {counted(len(own), 'op')}."),
-    )
+    joined = []
+    for cost in costs:
+        if other := by_name.get(cost.op.name):
+            op = cost.op._replace(work=cost.op.work or other.op.work)
+            cost = cost._replace(
+                op=op, compute=other.compute, memory=other.memory, inaccurate=other.inaccurate
+            )
+        joined.append(cost)
+    matched = sum(cost.op.name in by_name for cost in costs)
+    text = f"The second input has estimates for {matched:,} of the {counted(len(costs), 'op')}."
+    return joined, Note(text)
 
 
 def _figures(
@@ -176,18 +171,10 @@ def _figures(
         bound = COMPUTE if compute >= memory else MEMORY
         actual = time if time is not None or is_all_estimates else recorded
         ratio = None if actual is None else actual / (compute + memory)
-    return ModelFigures(
-        cost.op.type or op_type,
-        _micros(recorded),
-        _micros(time),
-        _micros(compute),
-        _micros(memory),
-        ratio,
-        bound,
-        cost.inaccurate,
-        cost.is_final,
+    cost_us, measured_us, compute_us, memory_us = (
+        None if value is None else micros(value) for value in (recorded, time, compute, memory)
     )
-
-
-def _micros(picoseconds: float | None) -> float | None:
-    return None if picoseconds is None else micros(picoseconds)
+    times = cost_us, measured_us, compute_us, memory_us
+    return ModelFigures(
+        cost.op.type or op_type, *times, ratio, bound, cost.inaccurate, cost.is_final
+    )

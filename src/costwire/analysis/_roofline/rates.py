@@ -1,4 +1,4 @@
-"""What ops compute and move, against how long they take and what their device could do."""
+"""The rates at which ops compute and move data, and how near those are to a device's peaks."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .._common.totals import OpSums, TimeTotals
 
 PS_PER_S = 10**12
 COMPUTE, MEMORY = "compute", "memory"
-TOLERANCE = 1.1  # of a peak, for rounded times and nominal counts
+TOLERANCE = 1.1  # a rate may exceed a peak by this factor, as times are rounded and counts nominal
 
 
 class OpRuns(NamedTuple):
@@ -26,13 +26,14 @@ class OpRuns(NamedTuple):
     time: int  # in picoseconds, for all of them
     peaks: Peaks = Peaks()
     executions_outside_steps: int = 0
-    is_too_fast: bool = False  # for its device to have done all its work in that time
+    is_too_fast: bool = False  # true if its device cannot have done that work in that time
 
     @property
     def work_time(self) -> int:
-        """The time to launch a kernel or to start a copy says nothing about how fast that runs.
+        """The time from which to take a rate, or 0 if the op's time is not that of its work.
 
-        The wait for its end can, if a peak shows that the copy may have lasted no longer.
+        Launching a kernel or starting a copy takes a time unrelated to its size. The wait for a
+        copy's end is used only if a peak bandwidth shows that the copy may have lasted no longer.
         """
         part = asynchronous_part(self.op)
         is_apart = part == "start" or (part == "done" and not self.peaks.bytes_per_second)
@@ -59,7 +60,7 @@ class WorkFigures(NamedTuple):
 
 
 def runs_of(totals: TimeTotals, ops: Iterable[Op], given: Peaks) -> Iterator[OpRuns]:
-    """Join the kernels of each of these ops. `given` overrides the recorded peaks."""
+    """Join each op's kernels into one `OpRuns`. `given` overrides the recorded peaks."""
     alike: defaultdict[tuple[Any, ...], list[Op]] = defaultdict(list)
     for op in ops:
         alike[op.name, op.work, op.type, op.kind, op.device].append(op)
@@ -69,12 +70,12 @@ def runs_of(totals: TimeTotals, ops: Iterable[Op], given: Peaks) -> Iterator[OpR
         for part in parts:
             sums.add(totals.ops[part])
         chip = totals.chips.get(op.device, Chip())
-        own = chip.peaks if given.flops_per_second else chip.peaks_for(op)
-        # Only the device's own peaks show what is impossible, as a given one can be too low.
-        judged = Peaks(*(None if theirs else rate for rate, theirs in zip(own, given)))
+        recorded = chip.peaks if given.flops_per_second else chip.peaks_for(op)
+        # Only recorded peaks can show that a rate is impossible, as a given peak may be too low.
+        judged = Peaks(*(None if theirs else rate for rate, theirs in zip(recorded, given)))
         limits = _least_times(op.work, judged).values() if op.work else ()
         is_too_fast = sums.executions * max(limits, default=0) > TOLERANCE * sums.time
-        peaks = own.overridden_by(given)
+        peaks = recorded.overridden_by(given)
         yield OpRuns(op, sums.executions, sums.time, peaks, sums.executions_outside, is_too_fast)
 
 
@@ -86,7 +87,7 @@ def given_peaks(flops: float | None, bandwidth: float | None) -> Peaks:
 
 
 def figures_of(all_runs: Sequence[OpRuns], is_one_op: bool = False) -> WorkFigures:
-    """FLOPs and bytes are means. In a group of several ops, those without them count as 0."""
+    """FLOPs and bytes are means per execution. In a group, ops that lack them count as 0."""
     count, time = sum(runs.executions for runs in all_runs), sum(runs.time for runs in all_runs)
     with_flops = [(runs, runs.op.work) for runs in all_runs if runs.op.work]
     with_bytes = [(runs, work) for runs, work in with_flops if work.bytes is not None]
@@ -112,8 +113,8 @@ def figures_of(all_runs: Sequence[OpRuns], is_one_op: bool = False) -> WorkFigur
             least += runs.executions * max(limits.values())
             rated += runs.time
             if len(limits) == 2:
-                time_by_bound[max(limits, key=limits.__getitem__)] += runs.time
-    longest = max(with_flops, key=lambda own: (own[0].time, own[1].flops), default=None)
+                time_by_bound[max(limits, key=lambda bound: limits[bound])] += runs.time
+    longest = max(with_flops, key=lambda pair: (pair[0].time, pair[1].flops), default=None)
     return WorkFigures(
         count=count,
         total_us=micros(time) if time else None,
@@ -127,7 +128,7 @@ def figures_of(all_runs: Sequence[OpRuns], is_one_op: bool = False) -> WorkFigur
         ),
         peak_share=ratio(least, rated),
         lost_us=micros(max(rated - least, 0)) if rated else None,
-        bound=max(sorted(time_by_bound), key=time_by_bound.__getitem__, default=None),
+        bound=max(sorted(time_by_bound), key=lambda bound: time_by_bound[bound], default=None),
         origin=", ".join(sorted({work.origin for _, work in with_flops})) or None,
         covered_share=ratio(sum(runs.time for runs, _ in with_flops), time),
         dtype=longest and longest[1].dtype,

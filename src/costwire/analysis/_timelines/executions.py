@@ -28,7 +28,7 @@ class TooManyLinksError(Error):
 
 
 class NodeExecution(NamedTuple):
-    """One execution of a node. On a GPU, the work comes after the host's part."""
+    """One execution, or *run*, of a node. On a GPU, the device works after the host's part."""
 
     issued: int  # when the host began it
     released: int  # when the host could go on to what follows
@@ -88,7 +88,7 @@ class UnrolledGraph:
         return self._links[self._link_starts[execution] : self._link_starts[execution + 1]]
 
     def _unrecorded_runs(self, index: int) -> list[NodeExecution]:
-        """A node such as a Send passes on each run of its input, and takes no time."""
+        """Make up runs for a node without events, such as a Send: one for each run of its input."""
         nodes = self._graph.nodes
         inputs = [self._of_node[i] for i in self._inputs[index] if self._of_node[i]]
         if not inputs or nodes[index].role is NodeRole.BOOKKEEPING:
@@ -109,27 +109,27 @@ class UnrolledGraph:
                     repeated.append(producer)
                 else:
                     once.append(only_runs[producer])
-            own = self._of_node[index]
-            for execution in own:
+            executions = self._of_node[index]
+            for execution in executions:
                 links.fromlist(once)
                 for producer in repeated:
-                    links.fromlist(self._feeding_run(producer, index, execution - own.start))
+                    links.fromlist(self._feeding_run(producer, index, execution - executions.start))
                 link_starts.append(len(links))
 
     def _feeding_run(self, producer: int, index: int, position: int) -> list[int]:
-        """The run of `producer` that fed this run of a node, if any did."""
-        own, nodes = self._of_node[index], self._graph.nodes
-        lag = self._is_loop_back[producer]  # it feeds the iteration after its own
+        """List the run of `producer`, if any, that fed run number `position` of node `index`."""
+        executions, nodes = self._of_node[index], self._graph.nodes
+        lag = 1 if self._is_loop_back[producer] else 0  # a back edge feeds the next iteration
         if position < lag:
             return []
         by_release, releases = self._sorted_by_release(producer)
-        surplus = len(by_release) - len(own)
+        surplus = len(by_release) - len(executions)
         # A loop's condition runs once more than its body, and that last run feeds the exit.
         if (surplus == 0 and not lag) or (
             surplus == 1 and nodes[index].role is not NodeRole.LEAVES_LOOP
         ):
             return [by_release[position - lag]]
-        latest = bisect_right(releases, self.runs[own[position]].issued) - 1
+        latest = bisect_right(releases, self.runs[executions[position]].issued) - 1
         return [by_release[min(latest, position + max(surplus, 0) - lag)]] if latest >= 0 else []
 
     def _sorted_by_release(self, index: int) -> tuple[list[int], list[int]]:
@@ -153,7 +153,7 @@ class UnrolledGraph:
                     stack.append((earlier, iter(self.waited_for(earlier))))
                     continue
                 links = self.waited_for(execution)
-                if not all(map(done.__getitem__, links)):
+                if not all(done[link] for link in links):
                     self._cut[execution] = [link for link in links if done[link]]
                 done[execution] = True
                 order.append(stack.pop()[0])
@@ -165,7 +165,7 @@ def _in_order(
 ) -> tuple[list[int], list[list[int]], int]:
     """Sort each node after its inputs, ignoring the edges that go back in a loop.
 
-    Any other cycle is cut. Return the order, each node's remaining inputs and the edges cut.
+    Any other cycle is cut. Return the order, each node's remaining inputs and the number of cuts.
     """
     inputs = [n.inputs if len(n.inputs) < 2 else list(dict.fromkeys(n.inputs)) for n in nodes]
     consumers: list[list[int]] = [[] for _ in nodes]
@@ -182,11 +182,7 @@ def _in_order(
     while len(order) < len(nodes):
         if not ready:
             index = next(cycles)
-            kept = [
-                producer
-                for producer in inputs[index]
-                if is_placed[producer] or is_loop_back[producer]
-            ]
+            kept = [i for i in inputs[index] if is_placed[i] or is_loop_back[i]]
             cut_edges += len(inputs[index]) - len(kept)
             inputs[index], pending[index] = kept, 0
             ready.append(index)
@@ -203,7 +199,7 @@ def _in_order(
 def _nodes_on_cycles(
     inputs: list[list[int]], is_loop_back: list[bool], is_placed: bytearray
 ) -> Iterator[int]:
-    """Each time that every unplaced node waits for another, yield one that is on a cycle."""
+    """Yield a node on a cycle whenever the caller finds that no unplaced node is ready."""
     for root in range(len(inputs)):
         trail = {root: iter(inputs[root])}  # each waits for the next
         while trail:
@@ -219,25 +215,16 @@ def _nodes_on_cycles(
 
 
 def _recorded_runs(node: Node, trace: Trace) -> list[NodeExecution]:
-    """The runs of a node. Their time is that of its kernels and copies, or else of the host."""
-    starts, durations, ops, op_indexes = (
-        trace.events.starts,
-        trace.events.durations,
-        trace.ops,
-        trace.events.ops,
-    )
+    """Group a node's events into runs, timed by their kernels and copies or else by the host."""
+    starts, durations = trace.events.starts, trace.events.durations
     if len(node.events) == 1:
         (event,) = node.events
-        start, end = starts[event], starts[event] + durations[event]
-        return [
-            NodeExecution(
-                start, end, start, end, end - start, ops[op_indexes[event]].kind, node.events
-            )
-        ]
+        start, end, kind = starts[event], starts[event] + durations[event], trace.op_of(event).kind
+        return [NodeExecution(start, end, start, end, end - start, kind, node.events)]
     on_host: list[_Record] = []
     on_device: list[_Record] = []
     for event in node.events:
-        kind = ops[op_indexes[event]].kind
+        kind = trace.op_of(event).kind
         record = (starts[event], starts[event] + durations[event], kind, event)
         (on_host if kind in HOST_KINDS else on_device).append(record)
     on_host.sort()
@@ -251,18 +238,14 @@ def _recorded_runs(node: Node, trace: Trace) -> list[NodeExecution]:
     runs = []
     for position in range(count):
         # Kernels come in the order of their launches, and equally many for each.
-        share = on_device[
-            position * len(on_device) // count : (position + 1) * len(on_device) // count
-        ]
+        first, stop = position * len(on_device) // count, (position + 1) * len(on_device) // count
+        share = on_device[first:stop]
         work = share or [on_host[position]]
         covered = union((start, end) for start, end, _, _ in work)
         start, end = covered[0][0], covered[-1][1]
         issued, released = on_host[position][:2] if on_host else (start, end)
         kind = Kind.KERNEL if any(record[2] is Kind.KERNEL for record in work) else work[0][2]
         launch = on_host[position][3] if on_host and share else None
-        runs.append(
-            NodeExecution(
-                issued, released, start, end, length(covered), kind, [r[3] for r in work], launch
-            )
-        )
+        time, events = length(covered), [event for _, _, _, event in work]
+        runs.append(NodeExecution(issued, released, start, end, time, kind, events, launch))
     return runs

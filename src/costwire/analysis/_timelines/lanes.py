@@ -1,25 +1,29 @@
-"""Arranging a trace's events by thread and in lanes, so that none hides another."""
+"""Arranging a trace's events by thread and in lanes, so that none hides another when drawn."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from heapq import heappop, heappush
 from typing import NamedTuple
 
 from ..._trace.intervals import Interval
-from ..._trace.model import Kind, Trace
+from ..._trace.model import Kind, Op, Trace
 
 
-class Placed(NamedTuple):
+class Slice(NamedTuple):
+    """An event as it is drawn."""
+
     lane: int
     start: int
     end: int
     event: int
+    op: Op
+    is_critical: bool  # true if it is on the critical path
 
 
-class Lanes:
-    """Gives each interval the first free lane. They must come in order of their starts."""
+class _Lanes:
+    """Gives each interval the first free lane. The intervals must come in order of their starts."""
 
     def __init__(self) -> None:
         self._busy: list[tuple[int, int]] = []  # (end, lane)
@@ -33,18 +37,20 @@ class Lanes:
         return lane
 
 
-def numbered_steps(trace: Trace) -> list[tuple[int, int, int]]:
-    """Sorted (start, end, number). A step that devices run at different times has several."""
-    return sorted(
+def steps_in_lanes(trace: Trace) -> list[tuple[int, int, int, int]]:
+    """Return (lane, start, end, number) for each window of each step that has a number."""
+    windows = sorted(
         (start, end, step.number)
         for step in trace.steps
         if step.number is not None
         for start, end in step.windows
     )
+    lanes = _Lanes()
+    return [(lanes.take(start, end), start, end, number) for start, end, number in windows]
 
 
 def extent(trace: Trace) -> Interval:
-    """The time that the chosen steps cover, or the whole trace if none was left out."""
+    """Return the time that the chosen steps cover, or the whole trace if all steps are chosen."""
     windows = [window for step in trace.steps for window in step.windows]
     if not trace.other_steps:
         windows += [(0, trace.span), *trace.recordings.values()]
@@ -56,36 +62,41 @@ def by_thread(trace: Trace, events: Iterable[int]) -> list[tuple[str, str, list[
     found: defaultdict[tuple[str, int], list[int]] = defaultdict(list)
     for event in events:
         found[trace.op_of(event).device, trace.events.threads[event]].append(event)
-    threads = [(device, trace.threads[index], own) for (device, index), own in found.items()]
+    threads = [(device, trace.threads[index], rows) for (device, index), rows in found.items()]
     return sorted(threads, key=lambda t: (not t[0].startswith("/device:"), t[0], t[1]))
 
 
-def in_lanes(
-    trace: Trace, events: Iterable[int], shown: Interval, may_nest: bool
-) -> Iterator[Placed]:
-    """Clip events to `shown`, and give each a lane. With `may_nest`, lane 0 holds nested ones."""
+def slices_of(
+    trace: Trace,
+    events: Iterable[int],
+    shown: Interval,
+    critical: Set[int],
+    may_nest: bool = False,
+    zero: int = 0,
+) -> Iterator[Slice]:
+    """Clip one thread's events to `shown`, and give each a lane. Times count from `zero`.
+
+    With `may_nest`, lane 0 holds all the events that nest properly, for a viewer to stack.
+    """
     first, last = shown
-    spans = []
+    starts, durations, spans = trace.events.starts, trace.events.durations, []
     for event in events:
-        start, end = (
-            trace.events.starts[event],
-            trace.events.starts[event] + trace.events.durations[event],
-        )
-        # With equal times, a runtime event goes around an op, and around the ones recorded earlier.
-        is_runtime = trace.op_of(event).kind is Kind.RUNTIME
-        order = ~event if is_runtime else event
+        start, end = starts[event], starts[event] + durations[event]
+        # With equal times, a runtime event goes around an op and around earlier runtime events.
+        order = -1 - event if trace.op_of(event).kind is Kind.RUNTIME else event
         spans.append((min(max(start, first), last), -min(max(end, first), last), order, event))
     spans.sort()
     may_nest = may_nest and trace.events.can_nest
     first_flat_lane = 1 if may_nest else 0
     around: list[int] = []  # the ends of the events that are open in lane 0
-    lanes = Lanes()
+    lanes = _Lanes()
     for start, negated_end, _, event in spans:
         end = -negated_end
         while around and around[-1] <= start:
             around.pop()
         if may_nest and (not around or end <= around[-1]):
             around.append(end)
-            yield Placed(0, start, end, event)
+            lane = 0
         else:
-            yield Placed(first_flat_lane + lanes.take(start, end), start, end, event)
+            lane = first_flat_lane + lanes.take(start, end)
+        yield Slice(lane, start - zero, end - zero, event, trace.op_of(event), event in critical)

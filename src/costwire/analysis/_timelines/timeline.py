@@ -3,28 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from ..._notes import Note
 from ..._trace.collect import AnalysisInputs, collect_in_order
 from ..._trace.intervals import Interval
-from ..._trace.model import DAY_PS, Kind, Op, Shapes, Trace
+from ..._trace.model import DAY_PS, Kind, Shapes, Trace
 from ..._trace.requirements import START_TIMES
 from .._schedule import Schedule
 from .executions import TooManyLinksError
-from .lanes import Lanes, by_thread, extent, in_lanes, numbered_steps
+from .lanes import Slice, by_thread, extent, slices_of, steps_in_lanes
 
 _REQUIREMENTS = START_TIMES._replace(peaks=True, tensors=True, runtime_events=True)
-
-
-class Slice(NamedTuple):
-    lane: int
-    start: int
-    end: int
-    id: int  # by which arrows refer to it
-    op: Op
-    is_critical: bool
 
 
 class Track(NamedTuple):
@@ -42,7 +33,7 @@ class Timeline(NamedTuple):
     is_whole_run: bool
     steps: list[tuple[int, int, int, int]]  # (lane, start, end, number)
     tracks: Iterator[Track]
-    arrows: list[tuple[int, int, str]]  # (from slice, to slice, kind)
+    arrows: list[tuple[int, int, str]]  # (from event, to event, kind)
     curves: list[tuple[str, Iterator[tuple[int, int]]]]  # (allocator, (time, bytes))
     shapes: Mapping[str, Shapes]
 
@@ -61,10 +52,10 @@ def write_timelines(
     tag: str | None,
     step_function: str | None,
 ) -> tuple[W, list[Note], Counter[Note]]:
-    """Hand each trace's timeline to a writer as it is read.
+    """Hand each trace's timeline to a writer as soon as the trace is read.
 
-    A new writer is made if a later input outranks the earlier ones. Return the one that counts,
-    the notes on the inputs, and the counted notes on the traces.
+    If a later input has a better kind of content, a new writer starts again. Return the last
+    writer, the notes on the inputs, and the counted notes on the traces.
     """
     requirements = _REQUIREMENTS.with_steps_of(step_function)
     collected = collect_in_order(source, requirements, [lambda: _Sink(make_writer())], step, tag)
@@ -73,6 +64,8 @@ def write_timelines(
 
 
 class _Sink(Generic[W]):
+    """A collector that passes timelines on to a writer."""
+
     def __init__(self, writer: W) -> None:
         self.writer = writer
         self.notes: Counter[Note] = Counter()
@@ -94,30 +87,25 @@ def _timeline(trace: Trace, schedule: Schedule | None) -> Timeline:
     shown = first, last = _shown(trace, runtime)
     starts, durations = trace.events.starts, trace.events.durations
     events = [event for event in trace.events.counted() if not is_runtime[trace.events.ops[event]]]
-    # What the runtime did meanwhile is shown even if it belongs to another step.
+    # Runtime events in the shown time are drawn even if they belong to another step.
     events += (e for e in runtime if starts[e] < last and starts[e] + durations[e] > first)
 
     def time(in_trace: float) -> int:
         return min(max(int(in_trace), first), last) - first
 
-    def slices(own: list[int], critical: Set[int]) -> Iterator[Slice]:
-        for lane, start, end, event in in_lanes(trace, own, shown, may_nest=True):
-            op = trace.op_of(event)
-            yield Slice(lane, start - first, end - first, event, op, event in critical)
-
-    critical = schedule.events_on_path() if schedule else set()
-    arrows = [(call, kernel, "launch") for call, kernel in trace.launches]
-    arrows += schedule.arrows() if schedule else ()
-    lanes = Lanes()
+    critical, arrows = set[int](), [(call, kernel, "launch") for call, kernel in trace.launches]
+    if schedule:
+        critical = schedule.events_on_path()
+        arrows += schedule.arrows()
     return Timeline(
         file=next(iter(trace.files), ""),
         start_ps=trace.start_ps + first,
         length=time(last),
         is_whole_run=bool(trace.process),
-        steps=[(lanes.take(a, b), time(a), time(b), n) for a, b, n in numbered_steps(trace)],
+        steps=[(lane, time(start), time(end), n) for lane, start, end, n in steps_in_lanes(trace)],
         tracks=(
-            Track(device, name, slices(own, critical))
-            for device, name, own in by_thread(trace, events)
+            Track(device, name, slices_of(trace, rows, shown, critical, may_nest=True, zero=first))
+            for device, name, rows in by_thread(trace, events)
         ),
         arrows=arrows,
         curves=[
@@ -130,7 +118,7 @@ def _timeline(trace: Trace, schedule: Schedule | None) -> Timeline:
 
 
 def _shown(trace: Trace, runtime: list[int]) -> Interval:
-    """A timeline of a whole run also covers what the runtime and the allocators did."""
+    """Return the time to draw. For a whole run, it covers the runtime and the allocators too."""
     times = list(extent(trace))
     if trace.process and not trace.other_steps:
         starts, durations = trace.events.starts, trace.events.durations
