@@ -6,9 +6,10 @@ from hypothesis import HealthCheck, settings
 import costwire as cw
 from costwire._cli.main import main
 from support.reference import installed, program
+from support.strategies import QUICK_EXAMPLES
 
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
-settings.register_profile("quick", derandomize=True, max_examples=25, **_COMMON)
+settings.register_profile("quick", derandomize=True, max_examples=QUICK_EXAMPLES, **_COMMON)
 settings.register_profile("thorough", derandomize=False, max_examples=500, **_COMMON)
 settings.load_profile("quick")
 

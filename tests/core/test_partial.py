@@ -1,14 +1,14 @@
 """`only=` and `iter_decode`, held against a full decode."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import costwire as cw
 from costwire.protos import AttrValue, RunMetadata, XPlane, XSpace
 from costwire.testing import encodings, mutated_encodings
 from support.demo import EveryKind, Node, is_message, nested, record
-from support.strategies import paths
+from support.strategies import examples, paths
 
 some_classes = pytest.mark.parametrize("cls", [Node, EveryKind, AttrValue, RunMetadata, XSpace])
 
@@ -42,7 +42,7 @@ def flattened(message, path):
 
 
 @some_classes
-@settings(max_examples=150)
+@examples(150)
 @given(data=st.data())
 @pytest.mark.slow
 def test_partial_decoding_agrees_with_a_full_decode(cls, data):
@@ -55,7 +55,7 @@ def test_partial_decoding_agrees_with_a_full_decode(cls, data):
 
 
 @some_classes
-@settings(max_examples=100)
+@examples(100)
 @given(data=st.data())
 @pytest.mark.slow
 def test_partial_decoding_refuses_only_what_a_full_decode_refuses(cls, data):

@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 from google.protobuf.internal import api_implementation
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import costwire as cw
@@ -12,11 +12,12 @@ from costwire.testing import encodings, messages, mutated_encodings
 from support.agreement import NAMES, assert_agreement, both_classes
 from support.demo import TENSORFLOW_MESSAGES, EveryKind, Node
 from support.reference import contents, fill
+from support.strategies import examples
 
 CLASSES = [*TENSORFLOW_MESSAGES, Node, EveryKind]
 # One class is drawn for each example. Half are the two that have every kind of field.
 classes = st.sampled_from(CLASSES) | st.sampled_from([Node, EveryKind])
-for_many_classes = settings(max_examples=20 * settings().max_examples)
+for_many_classes = examples(500)
 
 
 @for_many_classes

@@ -10,7 +10,7 @@ import zipfile
 
 import pytest
 from google.protobuf import json_format, text_format
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import costwire as cw
@@ -19,7 +19,7 @@ from costwire.readers import write_delimited, write_tfrecords
 from costwire.testing import messages, mutated_encodings
 from support.demo import Node, record
 from support.reference import ROOT, case, google_class, shared
-from support.strategies import mutated_text
+from support.strategies import examples, mutated_text
 from support.traces import CPU, event_file, op, run_of, step, tagged, written
 
 DATA = (ROOT / "examples/mlp.runmeta.pb").read_bytes()
@@ -360,7 +360,7 @@ def test_directory_of_strays(tmp_path):
 _TEXTS = messages(protos.RunMetadata).map(text.dumps) | messages(protos.XSpace).map(protojson.dumps)
 
 
-@settings(max_examples=300)
+@examples(300)
 @given(
     data=mutated_encodings(protos.RunMetadata)
     | mutated_encodings(protos.Event).map(

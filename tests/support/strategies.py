@@ -1,9 +1,17 @@
-"""Hypothesis strategies that only our own tests need."""
+"""Hypothesis strategies and settings that only our own tests need."""
 
+from hypothesis import settings
 from hypothesis import strategies as st
 
 import costwire as cw
 from support.demo import is_message
+
+QUICK_EXAMPLES = 25
+
+
+def examples(count, **others):
+    """Settings for `count` examples under the quick profile, and more under a larger one."""
+    return settings(max_examples=count * settings().max_examples // QUICK_EXAMPLES, **others)
 
 
 @st.composite

@@ -8,6 +8,7 @@ import costwire as cw
 from costwire import analysis, testing
 from costwire.protos import RunMetadata, TensorDescription
 from support.demo import EveryKind, Node
+from support.strategies import examples
 
 
 @given(testing.encodings(EveryKind))
@@ -43,7 +44,7 @@ def _is_refused(data):
 )
 @pytest.mark.filterwarnings("ignore:Generating overly large repr")  # `find` reprs what it finds.
 def test_strategies_reach_the_awkward_cases(strategy, condition):
-    only_find = settings(max_examples=1000, phases=[Phase.generate])
+    only_find = examples(1000, phases=[Phase.generate])
     assert condition(find(strategy, condition, settings=only_find))
 
 
@@ -79,7 +80,7 @@ def test_logs_free_everything(log):
 def test_most_examples_reach_the_deep_fields():
     reached = []
 
-    @settings(max_examples=40)
+    @examples(40)
     @given(testing.messages(RunMetadata))
     def collect(run):
         data, nodes = cw.encode(run), "step_stats.dev_stats.node_stats"
@@ -137,7 +138,7 @@ def _has(run, cls, condition):
 def test_a_short_run_has_what_real_files_have(strategy):
     seen = set()
 
-    @settings(max_examples=60)
+    @examples(60)
     @given(strategy)
     def collect(run):
         seen.add(("unknown", _has(run, cw.Message, cw.unknown_fields)))
@@ -150,13 +151,13 @@ def test_a_short_run_has_what_real_files_have(strategy):
 def test_even_the_outermost_sub_messages_are_left_out():
     absent = []
 
-    @settings(max_examples=100)
+    @examples(100)
     @given(testing.messages(RunMetadata, depth=1))
     def collect(run):
         absent.append(run.step_stats is None)
 
     collect()
-    assert 5 <= sum(absent) <= 50
+    assert 0.05 <= sum(absent) / len(absent) <= 0.5
 
 
 @given(testing.messages(Node, unknown_fields=False))

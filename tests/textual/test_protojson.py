@@ -5,7 +5,7 @@ import math
 
 import pytest
 from google.protobuf import json_format, wrappers_pb2
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import costwire as cw
@@ -13,7 +13,7 @@ from costwire import protojson
 from costwire.testing import messages
 from support.demo import TENSORFLOW_MESSAGES, Color, EveryKind, Node
 from support.reference import EXAMPLE, contents, fill, google_class
-from support.strategies import mutated_text
+from support.strategies import examples, mutated_text
 
 
 @pytest.mark.parametrize(
@@ -130,14 +130,14 @@ def test_writer_names_a_bad_value():
         protojson.dumps(Node(name=5))
 
 
-@settings(max_examples=150)
+@examples(150)
 @given(message=messages(EveryKind, unknown_fields=False) | messages(Node, unknown_fields=False))
 def test_round_trip(message):
     assert protojson.loads(type(message), protojson.dumps(message)) == message
 
 
 @pytest.mark.parametrize("cls", TENSORFLOW_MESSAGES, ids=cw.full_name)
-@settings(max_examples=8)
+@examples(8)
 @given(data=st.data())
 def test_agrees_with_google(cls, data):
     theirs = fill(
@@ -151,7 +151,7 @@ def test_agrees_with_google(cls, data):
     assert contents(type(theirs).FromString(cw.encode(back))) == contents(theirs)
 
 
-@settings(max_examples=300)
+@examples(300)
 @given(source=mutated_text(messages(Node).map(protojson.dumps)), lenient=st.booleans())
 def test_damaged_json_parses_or_raises_parse_error(source, lenient):
     try:

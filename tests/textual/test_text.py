@@ -4,7 +4,7 @@ import math
 
 import pytest
 from google.protobuf import text_format
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import costwire as cw
@@ -12,7 +12,7 @@ from costwire import text
 from costwire.testing import messages
 from support.demo import TENSORFLOW_MESSAGES, Color, EveryKind, Node
 from support.reference import contents, fill, google_class
-from support.strategies import mutated_text
+from support.strategies import examples, mutated_text
 
 
 @pytest.mark.parametrize(
@@ -153,14 +153,14 @@ def test_writer_names_a_bad_value():
         text.dumps(Node(children=[Node(micros="5")]))
 
 
-@settings(max_examples=150)
+@examples(150)
 @given(message=messages(EveryKind, unknown_fields=False) | messages(Node, unknown_fields=False))
 def test_round_trip(message):
     assert text.loads(type(message), text.dumps(message)) == message
 
 
 @pytest.mark.parametrize("cls", TENSORFLOW_MESSAGES, ids=cw.full_name)
-@settings(max_examples=8)
+@examples(8)
 @given(data=st.data())
 def test_agrees_with_google(cls, data):
     ours, google = (
@@ -175,7 +175,7 @@ def test_agrees_with_google(cls, data):
     assert text.loads(cls, text_format.MessageToString(theirs, **style)) == ours
 
 
-@settings(max_examples=300)
+@examples(300)
 @given(source=mutated_text(messages(Node).map(text.dumps)), lenient=st.booleans())
 def test_damaged_text_parses_or_raises_parse_error(source, lenient):
     try:

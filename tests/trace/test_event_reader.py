@@ -1,7 +1,7 @@
 """The fast path for a profile's events must give the general decoder's results and errors."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import costwire as cw
@@ -14,6 +14,7 @@ from costwire._trace.xspace.plane import Plane, StatNames
 from costwire.protos import XEvent, XEventMetadata, XLine, XPlane, XSpace, XStat, XStatMetadata
 from support.demo import record, varint
 from support.profiles import Ref, host, plane, profile, span
+from support.strategies import examples
 
 STAT_NAMES = {
     6: "flag",
@@ -36,7 +37,7 @@ PLANE = Plane(
     StatNames({"text"}, {"constant"}, {"count", "other"}, {"size"}, {"flag"}),
 )
 SKIPPED_ID = 2
-THOROUGH = settings(max_examples=16 * settings().max_examples)
+THOROUGH = examples(400)
 
 sizes = st.integers(0, 63).flatmap(lambda bits: st.integers(0, 2**bits - 1))
 integers = sizes | sizes.map(lambda size: -size)

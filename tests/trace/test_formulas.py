@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import costwire as cw
@@ -15,6 +15,7 @@ from costwire._trace.work.tensorflow import work_of
 from costwire.analysis import costs
 from costwire.protos import _hlo as hlo
 from support.reference import DATA, corpus, recording, shared
+from support.strategies import examples
 
 FLOPS = DATA / "flops"
 XLA = json.loads((FLOPS / "xla.json").read_text())
@@ -121,7 +122,7 @@ ANY_ATTRIBUTES = st.dictionaries(
 )
 
 
-@settings(max_examples=300)
+@examples(300)
 @given(ANY_TENSORS, ANY_TENSORS, ANY_ATTRIBUTES)
 def test_no_shapes_break_a_formula(inputs, outputs, attributes):
     for formula in tensorflow._FORMULAS.values():
@@ -131,7 +132,7 @@ def test_no_shapes_break_a_formula(inputs, outputs, attributes):
         assert work is None or min(work.flops, work.bytes or 0) >= 0
 
 
-@settings(max_examples=300)
+@examples(300)
 @given(st.lists(st.integers(1, 6), min_size=6, max_size=6), st.integers(-3, 6))
 def test_a_convolution_counts_the_positions_that_meet_its_input(sizes, padding):
     window, stride, reach, spacing, inputs, outputs = sizes

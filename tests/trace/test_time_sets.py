@@ -1,9 +1,10 @@
 """`TimeSet` against Python's sets of whole instants."""
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from costwire._trace.intervals import Spans, TimeSet
+from support.strategies import examples
 
 points = st.integers(-20, 20)
 interval = st.tuples(points, points).map(sorted)
@@ -14,7 +15,7 @@ def instants(spans):
     return {instant for start, end in spans for instant in range(start, end)}
 
 
-@settings(max_examples=300)
+@examples(300)
 @given(intervals, intervals, interval)
 def test_time_sets_act_as_sets(first, second, window):
     a, b = TimeSet.of_intervals(first), TimeSet.of_intervals(second)

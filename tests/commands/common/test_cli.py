@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 
 import costwire as cw
 from costwire import protos
@@ -15,6 +15,7 @@ from costwire._cli.main import _COMMANDS
 from costwire.analysis._common.units import format_time
 from costwire.testing import mutated_encodings
 from support.reference import ROOT
+from support.strategies import examples
 from support.traces import CPU, HOSTILE, op, step
 
 EXAMPLE = ROOT / "examples/mlp.runmeta.pb"
@@ -141,7 +142,7 @@ def test_size_limit(run, save, pack):
     assert run("ops", save(pack(_DATA)), "--max-message-size", len(_DATA))[0] == 0
 
 
-@settings(max_examples=150)
+@examples(150)
 @given(data=mutated_encodings(protos.RunMetadata) | mutated_encodings(protos.StepStats))
 def test_any_file_gets_an_answer_or_one_line(run, save, data):
     status, out, err = run("ops", save(data))

@@ -7,7 +7,7 @@ import pickle
 from dataclasses import FrozenInstanceError
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import costwire as cw
@@ -16,6 +16,7 @@ from costwire.testing import messages
 from support.odd_traces import busy_profiles, profiles, runs
 from support.profiles import profile
 from support.reference import EXAMPLE
+from support.strategies import examples
 from support.traces import CPU, step
 
 
@@ -43,7 +44,7 @@ def shuffled(trace, random):
     )
 
 
-@settings(max_examples=100)
+@examples(100)
 @given(runs() | profiles() | busy_profiles(), st.randoms(use_true_random=False))
 @pytest.mark.slow
 def test_record_order_does_not_matter(trace, random):
@@ -59,7 +60,7 @@ def test_record_order_does_not_matter(trace, random):
     assert analysis.diff(other, trace) == analysis.diff(trace, trace)
 
 
-@settings(max_examples=60)
+@examples(60)
 @given(runs() | profiles())
 def test_groupings_sum_to_the_same_total(trace):
     for by in ("op", "type", "scope", "device"):
@@ -69,7 +70,7 @@ def test_groupings_sum_to_the_same_total(trace):
         assert all(0 <= device.busy_share <= 1 for device in result.devices)
 
 
-@settings(max_examples=200)
+@examples(200)
 @given(runs())
 def test_path_is_within_the_wall_time(run):
     result = analysis.path(run)
@@ -87,7 +88,7 @@ def test_what_was_live_adds_up_to_the_peak(run):
     )
 
 
-@settings(max_examples=60)
+@examples(60)
 @given(runs() | profiles())
 def test_a_trace_equals_itself(trace):
     result = analysis.diff(trace, trace)
@@ -127,7 +128,7 @@ def refuse(constant):
     raise AssertionError(f"{constant} is not JSON")
 
 
-@settings(max_examples=120)
+@examples(120)
 @given(
     message=st.one_of(*map(messages, SOURCES), runs(), profiles(), busy_profiles()),
     format=st.sampled_from(["table", "json", "csv"]),

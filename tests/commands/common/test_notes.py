@@ -1,6 +1,7 @@
 """Which notes a table shows."""
 
 import json
+import re
 
 import pytest
 
@@ -11,17 +12,28 @@ from support.traces import event_file
 
 SIDE_FILES = ["overview_page.pb", "kernel_stats.pb", "input_pipeline.pb", "tensorflow_stats.pb"]
 SIDE_FILES += ["memory_profile.json.gz"]
+# The files in the reference data that are no recordings, or that lack what a command needs.
+UNUSABLE = r".*\.(tsv|desc|prof)|pytorch_.*"
+LACKING = {
+    "summary": "",
+    "ops": r"memlog_.*",
+    "memory": r".*(timeline\.json|\.trace\.json\.gz)|keras_cpu_tfdata\.xplane\.pb",
+    "path": r"memlog_.*|.*\.(opperf\.pb|xplane\.pb|trace\.json\.gz)",
+}
 
 
-def notes_in(table):
+def notes_in(outcome):
+    """The notes under the table of a command that must have succeeded."""
+    status, table, err = outcome
+    assert (status, err) == (0, "")
     return [line for line in table.splitlines() if line.startswith("note: ")]
 
 
 def test_verbose_and_json_have_every_note(run):
     every = json.loads(run("ops", EXAMPLE, "--format=json")[1])["notes"]
     assert every
-    assert notes_in(run("ops", EXAMPLE)[1]) == []
-    assert notes_in(run("ops", EXAMPLE, "--verbose")[1]) == [f"note: {note}" for note in every]
+    assert notes_in(run("ops", EXAMPLE)) == []
+    assert notes_in(run("ops", EXAMPLE, "--verbose")) == [f"note: {note}" for note in every]
 
 
 def test_the_side_files_of_a_keras_log_directory_are_no_news(run, tmp_path):
@@ -36,19 +48,24 @@ def test_the_side_files_of_a_keras_log_directory_are_no_news(run, tmp_path):
     marked = profile(host(span("train", 0, 9, step_num=1), span("a:Mul", 0, 3)))
     (folder / "vm.xplane.pb").write_bytes(cw.encode(marked))
     (folder / "vm.trace.json.gz").write_bytes(b"\x12\x01x")
-    assert notes_in(run(tmp_path)[1]) == []
-    (only,) = notes_in(run(tmp_path, "--verbose")[1])
+    assert notes_in(run(tmp_path)) == []
+    (only,) = notes_in(run(tmp_path, "--verbose"))
     assert "The figures are from" in only
     # What may have been a trace is news.
     (tmp_path / "step.pb").write_bytes(EXAMPLE.read_bytes().replace(b"\n", b"\r\n"))
     (tmp_path / "notes.txt").write_text("Just some words.")
-    (only,) = notes_in(run(tmp_path)[1])
+    (only,) = notes_in(run(tmp_path))
     assert "Skipped step.pb" in only
 
 
-@pytest.mark.parametrize("command", ["summary", "ops", "memory", "path"])
+@pytest.mark.parametrize("command", LACKING)
 def test_an_ordinary_file_gets_at_most_three(run, command):
     folders = shared("corpus/captured"), shared("corpus/public"), shared("profiles/public")
     files = [path for folder in folders for path in folder.iterdir() if path.stat().st_size < 3e5]
-    counts = {path.name: len(notes_in(run(command, path)[1])) for path in files}
+    counts = {}
+    for path in files:
+        if re.fullmatch(f"{UNUSABLE}|{LACKING[command]}", path.name):
+            assert run(command, path)[0] == 2, path.name
+        else:
+            counts[path.name] = len(notes_in(run(command, path)))
     assert 0 < max(counts.values()) <= 3, counts

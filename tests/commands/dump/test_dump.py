@@ -8,12 +8,13 @@ import sys
 import tracemalloc
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 
 import costwire as cw
 from costwire import protojson, protos, text
 from costwire.testing import mutated_encodings
 from support.demo import nested
+from support.strategies import examples
 from support.traces import CPU, event_file, op, run_of, step, tagged
 
 RUN = run_of(5)
@@ -143,7 +144,7 @@ def test_raw_nesting_is_bounded(run, save):
         assert (result[0], result[1].count("1 {  #")) == (status, 100)
 
 
-@settings(max_examples=150)
+@examples(150)
 @given(data=mutated_encodings(protos.RunMetadata))
 def test_raw_takes_any_bytes(run, save, data):
     status, _, err = run("dump", save(data), "--raw")

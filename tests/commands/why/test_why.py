@@ -1,13 +1,14 @@
 """The rules of `why`, on constructed traces. Times are in microseconds."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import costwire as cw
 from costwire.analysis import ops, why
 from support.odd_traces import busy_profiles, profiles, runs
 from support.profiles import host, plane, profile, span
+from support.strategies import examples
 from support.traces import CPU, HOSTILE, cost_graph, cost_node, event, op, step, used
 
 STEP = span("train", 0, 10_000, step_num=1, _r=1)
@@ -34,7 +35,7 @@ def finding(result, cause):
     return found
 
 
-@settings(max_examples=300)
+@examples(300)
 @given(runs() | profiles() | busy_profiles())
 @pytest.mark.slow
 def test_the_breakdown_adds_up_to_the_wall_time(trace):
