@@ -176,6 +176,7 @@ def costs_result(
     estimates: CostTable | None = None,
     notes: Iterable[Note] = (),
 ) -> Costs:
+    """Build the result from a measured run, from programs that never ran, or from a cost model."""
     totals, table = collected[TimeTotals], collected[CostTable]
     steps, measured = (0, {}) if totals.wall is None else (totals.steps, totals.ops)
     planned = totals.planned_runs
@@ -186,7 +187,7 @@ def costs_result(
     model = [(cost, figures) for cost, figures in model if selection.has_op(cost.op)]
     if steps:
         ranked = list(runs_of(totals, (op for op in ops if op.kind in kinds), given))
-        # A cost graph lists the host's ops too, for which an accelerator's peaks do not hold.
+        # A cost graph also lists the host's ops, and an accelerator's peaks do not hold for them.
         on_host = runs_of(totals, (op for op in ops if op.kind is Kind.CPU), Peaks())
         by_name = {**_by_name(on_host), **_by_name(ranked)} if model else {}
         runs_of_costs = [by_name.get(cost.op.name, []) for cost, _ in model]
@@ -219,7 +220,7 @@ def costs_result(
     has_bandwidth = any(row.bytes_per_second for row in peaks)
     if any(implied):
         peaks.append(DevicePeaks("", *implied, "estimates"))
-    graph_costs = table.totals.items()
+    graph_costs, has_executions = table.totals.items(), steps or planned
     return Costs(
         ops=tuple(rows),
         totals=tuple(GraphCost(key, cost if isfinite(cost) else None) for key, cost in graph_costs),
@@ -232,13 +233,13 @@ def costs_result(
             *_notes_on_estimates(implied, ranked),
             *_notes_on_coverage(ranked),
             *_notes_on_peaks(ranked, has_bandwidth),
-            *(totals.notes_on_traces() if steps or planned else ()),
+            *(totals.notes_on_traces() if has_executions else ()),
         ),
         steps=steps or None,
         covered_share=figures_of(ranked).covered_share,
         per_step=_step_cost(ranked, totals),
         peaks=tuple(peaks),
-        collectives=tuple(collected[CollectiveTimes].rows(totals, ops) if steps or planned else ()),
+        collectives=tuple(collected[CollectiveTimes].rows(totals, ops) if has_executions else ()),
     )
 
 

@@ -1,4 +1,4 @@
-"""The two sides of a comparison: which run and which ops count, and how steps are counted.
+"""The two sides of a comparison: which runs count, which ops match, and what a step is.
 
 If one side does more than the other, either it is a longer recording or each step does more. If
 both recordings have step annotations (*marks*), each annotation is one step. Without marks, the
@@ -8,6 +8,7 @@ ways to count steps remain possible, and each is called a *reading*.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from fractions import Fraction
@@ -16,15 +17,18 @@ from typing import NamedTuple
 
 from ..._errors import quoted
 from ..._notes import Note, counted, with_counts
+from ..._trace.grouping import NUMBERING
 from ..._trace.model import MARK_KIND, REPEATS, Activity, Kind, Op
 from ..._trace.precedence import Collected
 from ..._trace.vocabulary import copies_to_a_device
 from .._common.selection import Selection
 from .._memory_totals import MemoryTotals
 from .runs import EACH_STEP, WHOLE, RunTotals, SideRuns
-from .shared_names import NewNames, shared_names
 
 _MOST_VARIATION = 2  # the factor by which runs of one program can differ in ops per step
+
+NewNames = dict[str, str]
+_Origins = dict[str, frozenset[str]]  # for each name, the framework's ops that it was made from
 
 
 class StepReading(NamedTuple):
@@ -63,7 +67,7 @@ def readings_of(old: Sequence[RunTotals], new: Sequence[RunTotals]) -> list[Step
 def units_of(runs: Sequence[RunTotals], are_marks: bool) -> list[str]:
     """List the kinds of mark, or else the functions, that every run repeats, likeliest first."""
     calls = runs[0].calls
-    candidates = frozenset[str]().union(*(run.calls.candidates for run in runs))
+    candidates = {name for run in runs for name in run.calls.candidates}
     names = [name for name in candidates if name.startswith(MARK_KIND) == are_marks]
     least = {name: min(run.calls.counts.get(name, 0) for run in runs) for name in names}
     units = [n for n in names if least[n] >= REPEATS or (least[n] and n == calls.main)]
@@ -73,12 +77,13 @@ def units_of(runs: Sequence[RunTotals], are_marks: bool) -> list[str]:
 def _shows_equal_lengths(
     reading: StepReading, old: Sequence[RunTotals], new: Sequence[RunTotals]
 ) -> bool:
-    units = [*((run, reading.before) for run in old), *((run, reading.after) for run in new)]
+    units = [(run, reading.before) for run in old] + [(run, reading.after) for run in new]
     if not all(unit in run.calls.recurring for run, unit in units):
         return False
     # A call in every fifth step occurs three times both in 15 steps and in 19. Such recordings
     # differ only in what lies outside the first and the last call, and are not equally long.
-    between, outside = map(set, zip(*(run.calls.recurring[unit] for run, unit in units)))
+    between = {run.calls.recurring[unit][0] for run, unit in units}
+    outside = {run.calls.recurring[unit][1] for run, unit in units}
     only_ends_differ = len(between) == 1 and len(outside) > 1
     return len({run.count(unit) for run, unit in units}) == 1 and not only_ends_differ
 
@@ -269,7 +274,19 @@ def both_sides(before: Collected, after: Collected, selection: Selection) -> Sid
 
 
 def names_for_both(before: Collected, after: Collected) -> tuple[NewNames, NewNames]:
-    return shared_names(_ops(before), _ops(after))
+    """For each side, give new names to the compiled ops that the other side names differently.
+
+    An op's name includes its program only if its recording needs that to tell ops apart. So one
+    more program, or a recompile, turns `fusion` into `jit_f/fusion` or `jit_f(7)/fusion`. XLA also
+    numbers its ops anew in each program, so `fusion.8` can be another op on each side.
+    """
+    old_ops, new_ops = list(_ops(before)), list(_ops(after))
+    old_names, new_names = _with_shared_programs(old_ops, new_ops)
+    renumbered = _renumbered(_origins(old_ops, old_names), _origins(new_ops, new_names))
+    for name in {op.name for op in old_ops}:
+        if final := renumbered.get(old_names.get(name, name)):
+            old_names[name] = final
+    return old_names, new_names
 
 
 def _ops(side: Collected) -> Iterator[Op]:
@@ -293,7 +310,66 @@ def _step_of(run: RunTotals) -> str:
 
 
 def _steps_of(run: RunTotals, unit: str) -> str:
-    noun, name = "mark" if unit.startswith(MARK_KIND) else "call", unit.removeprefix(MARK_KIND)
     if unit == EACH_STEP:
         return counted(run.steps, "step")
-    return f"{counted(run.count(unit), noun)} of {quoted(name)}"
+    noun = "mark" if unit.startswith(MARK_KIND) else "call"
+    return f"{counted(run.count(unit), noun)} of {quoted(unit.removeprefix(MARK_KIND))}"
+
+
+def _with_shared_programs(before: Iterable[Op], after: Iterable[Op]) -> tuple[NewNames, NewNames]:
+    """Put the program in an op's name on both sides or on neither."""
+    new_names: tuple[NewNames, NewNames] = ({}, {})
+    old_namesakes, new_namesakes = _namesakes(before), _namesakes(after)
+    for name in sorted(old_namesakes.keys() & new_namesakes.keys()):
+        old, new = old_namesakes[name], new_namesakes[name]
+        if old.keys() == new.keys():
+            continue
+        needs_program = len({*old.values(), *new.values()}) > 1
+        for programs, renamed in zip((old, new), new_names):
+            for full_name, program in programs.items():
+                shared = f"{program}/{name}" if needs_program else name
+                if shared != full_name:
+                    renamed[full_name] = shared
+    return new_names
+
+
+def _namesakes(ops: Iterable[Op]) -> dict[str, dict[str, str]]:
+    """Map each name within a program to the full name and the program of every op that has it."""
+    found: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for op in ops:
+        if op.program_and_name:
+            program, name = op.program_and_name
+            found[name][op.name] = program
+    return found
+
+
+def _origins(ops: Iterable[Op], names: NewNames) -> _Origins:
+    found: _Origins = defaultdict(frozenset)
+    for op in ops:
+        found[names.get(op.name, op.name)] |= {op.made_from} if op.made_from else set()
+    return dict(found)
+
+
+def _renumbered(old: _Origins, new: _Origins) -> NewNames:
+    """Give BEFORE's ops the names that they have in AFTER."""
+    old_copies, new_copies = _numbered_copies(old), _numbered_copies(new)
+    renamed: NewNames = {}
+    for key, names in old_copies.items():
+        if len(names) == len(new_copies.get(key, ())):
+            renamed.update(zip(names, new_copies[key]))
+    taken = set(renamed.values())
+    for name in (old.keys() & new.keys()) - renamed.keys():
+        # Keep apart different ops of one name. Ignore scopes, as the user may have renamed one.
+        was, now = ({origin.rpartition("/")[2] for origin in side[name]} for side in (old, new))
+        if name in taken or (was and now and not was & now):
+            renamed[name] = f"{name} (before)"
+    return {name: shared for name, shared in renamed.items() if shared != name}
+
+
+def _numbered_copies(origins: _Origins) -> dict[tuple[str, frozenset[str]], list[str]]:
+    """Group the names that have the same origins and differ only in numbers, in XLA's order."""
+    found = defaultdict(list)
+    for name in sorted(origins, key=lambda name: (len(name), name)):
+        if origins[name]:
+            found[NUMBERING.sub("", name), origins[name]].append(name)
+    return found

@@ -19,8 +19,7 @@ from .._causes.workers import Cause
 from .._common.selection import Selection
 from .._common.totals import TimeTotals
 from .._comparison.gate import Thresholds
-from .._comparison.shared_names import NewNames
-from .._comparison.sides import names_for_both
+from .._comparison.sides import NewNames, names_for_both
 from .._costs import costs_result
 from .._diff import collect_sides, compare
 from .._memory import memory_result, notes_on_columns, notes_on_peaks
@@ -39,10 +38,11 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 _REQUIREMENTS = TIMES_OR_MEMORY.with_work()
-_COLLECTORS = (
-    *(CausesAndTraces if maker is CauseTotals else maker for maker in COLLECTORS),
-    *(CostTable, CollectiveTimes, Nesting),
-)
+# These are the summary's collectors, with one for the causes that also keeps traces, and more.
+_COLLECTORS: list[Any] = [
+    CausesAndTraces if maker is CauseTotals else maker for maker in COLLECTORS
+]
+_COLLECTORS += [CostTable, CollectiveTimes, Nesting]
 
 _MOST_GROWTH_ROWS = 1000
 _CURVE_BUCKETS = 1000
@@ -101,7 +101,9 @@ def _recording(collected: Collected, given: Peaks, names_in_comparison: NewNames
     # Each note is shown once, in the section that it is about.
     warnings = [note for note in summary.notes if why and note.importance is Importance.FIRST]
     why_notes = [note for note in causes.notes() if note not in warnings]
-    elsewhere = {*warnings, *why_notes, *(path_notes if schedule else ())}
+    elsewhere = {*warnings, *why_notes}
+    if schedule:
+        elsewhere.update(path_notes)
     notes = [note for note in summary.notes if note not in elsewhere]
     costs = costs_result(collected, Selection(), given, "lost") if summary.ranked else None
     remarks = {"warnings": shareable(warnings), "notes": why_notes}

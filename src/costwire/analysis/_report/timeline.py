@@ -72,7 +72,7 @@ class CausesAndTraces(CauseTotals):
         self.files_of_steps: list[Sequence[str]] = []  # one entry for each of `first_steps`
 
     def add(self, trace: Trace) -> None:
-        # An empty table gets this trace's subjects, without a pass over those of all earlier ones.
+        # This trace's subjects go into an empty table, as subtracting large tables is slow.
         causes_before, subjects = self.in_recording, self.subject_times
         self.subject_times = defaultdict(float)
         super().add(trace)

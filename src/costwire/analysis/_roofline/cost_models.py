@@ -50,7 +50,7 @@ class CostTable:
 
     def __init__(self) -> None:
         self.totals: dict[str, float] = {}
-        self._costs: dict[tuple[Op, int], Cost] = {}  # the number tells ops of one name apart
+        self._costs: dict[tuple[Op, int], Cost] = {}  # by op, and which of its repeats it is
         self._meaning: Note | None = None
 
     def add(self, trace: Trace) -> None:
@@ -87,6 +87,7 @@ class CostTable:
         notes, costs = [], list(self._costs.values())
         measured = _measured_times(totals) if costs and totals.wall is not None else {}
         if estimates and not costs:
+            # Without a cost model, each op's longest runs get an empty cost to join with.
             longest = {r.op.name: r for r in sorted(runs, key=lambda r: r.work_time)}.values()
             costs = [Cost(r.op, 0, 0, 0, None, None, Footprint(), Shapes(), False) for r in longest]
             measured = {r.op.name: (r.time / r.executions, r.op.type) for r in longest}
@@ -171,10 +172,10 @@ def _figures(
         bound = COMPUTE if compute >= memory else MEMORY
         actual = time if time is not None or is_all_estimates else recorded
         ratio = None if actual is None else actual / (compute + memory)
-    cost_us, measured_us, compute_us, memory_us = (
-        None if value is None else micros(value) for value in (recorded, time, compute, memory)
-    )
-    times = cost_us, measured_us, compute_us, memory_us
-    return ModelFigures(
-        cost.op.type or op_type, *times, ratio, bound, cost.inaccurate, cost.is_final
-    )
+    times = _micros(recorded), _micros(time), _micros(compute), _micros(memory)
+    op_type = cost.op.type or op_type
+    return ModelFigures(op_type, *times, ratio, bound, cost.inaccurate, cost.is_final)
+
+
+def _micros(picoseconds: float | None) -> float | None:
+    return None if picoseconds is None else micros(picoseconds)
