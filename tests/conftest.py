@@ -1,4 +1,6 @@
+import gc
 import json
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -12,6 +14,13 @@ _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(Hea
 settings.register_profile("quick", derandomize=True, max_examples=QUICK_EXAMPLES, **_COMMON)
 settings.register_profile("thorough", derandomize=False, max_examples=500, **_COMMON)
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    """Searching the tests' own objects for cycles, at the usual rate, takes a tenth of a run."""
+    if sys.implementation.name == "cpython":
+        gc.freeze()
+        gc.set_threshold(100_000)
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import gzip
 import json
 from contextlib import suppress
+from functools import cache
 
 from hypothesis import HealthCheck, Phase, given, settings
 
@@ -58,6 +59,7 @@ def examples(strategy, count):
     return found[1:]  # the first is the simplest
 
 
+@cache
 def seeds(target, count):
     """Inputs for a target, about `count` of each kind."""
     if target == "binary":

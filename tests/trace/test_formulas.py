@@ -12,8 +12,8 @@ from costwire._trace.model import Shapes, Tensor
 from costwire._trace.work import tensorflow
 from costwire._trace.work.model import Work
 from costwire._trace.work.tensorflow import work_of
-from costwire.analysis import costs
 from costwire.protos import _hlo as hlo
+from support.analysed import costs
 from support.reference import DATA, corpus, recording, shared
 from support.strategies import examples
 

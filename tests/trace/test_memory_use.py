@@ -3,7 +3,7 @@
 import pytest
 
 import costwire as cw
-from costwire.analysis import memory, ops
+from support.analysed import memory, ops
 from support.profiles import host, profile, span
 from support.reference import DATA, case, corpus, recording
 from support.traces import noted

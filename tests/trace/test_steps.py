@@ -5,7 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from costwire import analysis
-from costwire.analysis import diff, ops
+from costwire.analysis import diff
+from support import analysed
+from support.analysed import ops
 from support.profiles import host, plane, profile, span
 from support.reference import case, corpus, recording
 from support.traces import noted
@@ -168,6 +170,6 @@ def test_a_profile_with_only_a_host_gets_an_answer():
         ("$train.py:3 main", 70),
         ("load", 30),
     ]
-    assert analysis.summary(unmarked).wall_us == 100
+    assert analysed.summary(unmarked).wall_us == 100
     launches = profile(host(span("a:Mul", 0, 5), span("cuLaunchKernel", 1, 1)))
     assert noted(ops(launches), "No device was traced")

@@ -3,8 +3,9 @@
 import pytest
 
 import costwire as cw
-from costwire.analysis import diff, memory, ops, path
+from costwire.analysis import diff, path
 from costwire.protos import XEvent, XLine
+from support.analysed import memory, ops
 from support.profiles import US, Ref, host, plane, profile, span
 from support.reference import DATA, corpus, expected
 from support.traces import EPOCH, noted

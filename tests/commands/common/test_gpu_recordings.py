@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from costwire.analysis import costs, events, ops, why
+from costwire.analysis import events
+from support.analysed import costs, ops, why
 from support.reference import DATA
 
 TRUTH = json.loads((DATA / "gpu/truth.json").read_text())

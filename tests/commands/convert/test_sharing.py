@@ -3,6 +3,7 @@
 import gzip
 import re
 from dataclasses import is_dataclass
+from functools import lru_cache
 
 import pytest
 from hypothesis import given
@@ -44,6 +45,7 @@ REAL = [
     *("tpu_inference_2.xplane.pb", "jax_amd_te_attention", "keras_gpu_input_bound", "tf_retrace"),
 ]
 SECRET, SECRET_NUMBER = "hush_Hush", 987_654_321
+loaded = lru_cache(maxsize=1)(cw.load)  # the tests of one file run one after another
 
 
 @pytest.fixture
@@ -113,7 +115,7 @@ def is_type_or_field(word, path):
     fixed = "transpose shape dtype input output value size index copy-start copy-done all-reduce"
     fixed += " kernel_details TpuExecute gradient_tape"
     op_types = set()
-    for record in cw.load(path).records:
+    for record in loaded(path).records:
         for graph in getattr(record.message, "partition_graphs", ()):
             op_types.update(node.op for node in graph.node)
     return word in fixed or word in " ".join(op_types)
@@ -152,7 +154,7 @@ def redacted_bytes(message):
 @pytest.mark.parametrize("path", OWN, ids=id_of)
 @pytest.mark.slow
 def test_a_secret_in_every_text_is_gone(path, place):
-    for record in cw.load(path).records:
+    for record in loaded(path).records:
         marked = with_secret(record.message, place)
         assert SECRET.encode() in cw.encode(marked)
         assert re.findall(rb".{0,30}hush.{0,30}", redacted_bytes(marked), re.I) == []

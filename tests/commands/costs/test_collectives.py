@@ -3,9 +3,9 @@
 import pytest
 
 import costwire as cw
-from costwire.analysis import costs, why
 from costwire.protos import _hlo
 from support import hlo
+from support.analysed import costs, why
 from support.profiles import host, plane, profile, span
 from support.reference import DATA, corpus, shared
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from costwire.analysis import costs, why
 from costwire.protos import _hlo
 from support import hlo
+from support.analysed import costs, why
 from support.profiles import plane, span
 from support.reference import DATA, corpus, recording, shared
 from support.traces import noted

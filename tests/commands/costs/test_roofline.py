@@ -5,7 +5,7 @@ import json
 import pytest
 
 import costwire as cw
-from costwire.analysis import costs, why
+from support.analysed import costs, why
 from support.profiles import host, plane, profile, span
 from support.reference import DATA, EXAMPLE, corpus
 from support.traces import noted

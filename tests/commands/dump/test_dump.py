@@ -50,15 +50,19 @@ def test_output_is_written_as_it_is_made(run, save, tmp_path, to):
     lane = protos.DeviceStepStats(device=CPU, node_stats=list(nodes))
     path = save(protos.StepStats(dev_stats=[lane]))
 
+    def convert(to):
+        assert run("convert", path, "--type=StepStats", "--to", to, "-o", tmp_path / to)[0] == 0
+
     def peak(to):
         tracemalloc.start()
         try:
-            assert run("convert", path, "--type=StepStats", "--to", to, "-o", tmp_path / to)[0] == 0
+            convert(to)
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
 
-    assert min(peak("binary"), peak("binary")) * 1.25 > peak(to)  # the first also imports
+    convert("binary")  # the first run also imports modules
+    assert peak("binary") * 1.25 > peak(to)
     assert cw.load(tmp_path / to, type=protos.StepStats).message.dev_stats[0] == lane
 
 

@@ -10,6 +10,7 @@ from hypothesis import given
 
 import costwire as cw
 from costwire import analysis
+from support import analysed
 from support.odd_traces import profiles, runs
 from support.profiles import host, plane, profile, span
 from support.reference import EXAMPLE, corpus
@@ -50,7 +51,7 @@ def totals(result):
 
 
 def assert_agrees_with_ops(inputs):
-    listed, ranked = analysis.events(inputs).events, analysis.ops(inputs)
+    listed, ranked = analysis.events(inputs).events, analysed.ops(inputs)
     assert [row.start_us for row in listed] == sorted(row.start_us for row in listed)
     by_kind = Counter()
     for row in listed:
@@ -59,7 +60,7 @@ def assert_agrees_with_ops(inputs):
     assert dict(by_kind) == pytest.approx(recorded)
     count = sum(row.kind in ranked.ranked for row in listed)
     for by in ("op", "step", "kernel"):
-        rows = analysis.ops(inputs, by=by).ops
+        rows = analysed.ops(inputs, by=by).ops
         # An execution can have several kernels.
         is_exact = by == "kernel" or "kernel" not in ranked.ranked
         assert count * is_exact <= sum(row.count for row in rows) <= count
@@ -109,11 +110,11 @@ def test_filters():
 
 
 def test_runtime_time_can_be_ranked_and_keeps_no_device_busy():
-    result = analysis.ops(PROFILE, kind="runtime")
+    result = analysed.ops(PROFILE, kind="runtime")
     assert totals(result) == [("cuLaunchKernel", 1, 2)]
     assert (result.devices, result.time_us) == (
-        analysis.ops(PROFILE).devices,
-        analysis.ops(PROFILE).time_us,
+        analysed.ops(PROFILE).devices,
+        analysed.ops(PROFILE).time_us,
     )
 
 
@@ -146,13 +147,13 @@ def test_names_stay_text(run, save):
 
 
 def test_by_step():
-    assert totals(analysis.ops(PROFILE, by="step")) == [
+    assert totals(analysed.ops(PROFILE, by="step")) == [
         ("2", 1, 50),
         ("1", 1, 35.5),
         ("(outside the steps)", 1, 1),
     ]
-    assert totals(analysis.ops(PROFILE, by="step", name="a")) == [("1", 1, 35.5), ("2", 0, 0)]
-    assert totals(analysis.ops([run_of(1), run_of(2)], by="step")) == [("#2", 3, 6), ("#1", 3, 3)]
+    assert totals(analysed.ops(PROFILE, by="step", name="a")) == [("1", 1, 35.5), ("2", 0, 0)]
+    assert totals(analysed.ops([run_of(1), run_of(2)], by="step")) == [("#2", 3, 6), ("#1", 3, 3)]
     with pytest.raises(cw.Error, match="cannot group by 'step'"):
         analysis.diff(PROFILE, PROFILE, by="step")
 
@@ -160,16 +161,16 @@ def test_by_step():
 def test_by_step_has_every_step_of_a_long_run():
     marks = [span("train", 10 * n, 9, step_num=n) for n in range(1500)]
     long = profile(host(*marks, *(span("a:Mul", 10 * n, 1) for n in range(1500))))
-    assert len(analysis.ops(long, by="step").ops) == 1500
+    assert len(analysed.ops(long, by="step").ops) == 1500
 
 
 def test_by_kernel():
-    assert totals(analysis.ops(PROFILE, by="kernel")) == [("big", 2, 80), ("small", 2, 6.5)]
+    assert totals(analysed.ops(PROFILE, by="kernel")) == [("big", 2, 80), ("small", 2, 6.5)]
     assert [row.name for row in analysis.diff(PROFILE, PROFILE, by="kernel").ops] == [
         "big",
         "small",
     ]
-    on_cpu = analysis.ops(run_of(2, nodes=1), by="kernel")
+    on_cpu = analysed.ops(run_of(2, nodes=1), by="kernel")
     assert (totals(on_cpu), noted(on_cpu, "No kernel name is recorded")) == ([("n0", 1, 2)], True)
 
 

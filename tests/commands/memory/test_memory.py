@@ -4,8 +4,8 @@ import pytest
 
 import costwire as cw
 from costwire import protos
-from costwire.analysis import memory, summary
 from costwire.protos import CostGraphDef, MemoryStats, RunMetadata
+from support.analysed import memory, summary
 from support.reference import DATA, corpus, expected
 from support.traces import (
     CPU,

@@ -6,9 +6,10 @@ import json
 import pytest
 
 import costwire as cw
-from costwire.analysis import costs, diff, memory, summary, why
+from costwire.analysis import diff
 from costwire.protos import _hlo
 from support import hlo
+from support.analysed import costs, memory, summary, why
 from support.profiles import host, span
 from support.reference import DATA, corpus, recording, shared
 from support.traces import noted

@@ -7,9 +7,10 @@ import pytest
 import costwire as cw
 from costwire._trace.grouping import family_of, layer_of, pass_of, users_line
 from costwire._trace.model import Kind, Op
-from costwire.analysis import costs, diff, ops, why
+from costwire.analysis import diff
 from costwire.protos import _hlo
 from support import hlo
+from support.analysed import costs, ops, why
 from support.profiles import host, plane, profile, span
 from support.reference import DATA, EXAMPLE, shared
 

@@ -5,7 +5,8 @@ from collections import Counter
 import pytest
 
 import costwire as cw
-from costwire.analysis import costs, events, ops, summary, why
+from costwire.analysis import events
+from support.analysed import costs, ops, summary, why
 from support.page import data_of
 from support.profiles import host, plane, profile, span
 from support.reference import DATA, ROOT, SHARED, shared

@@ -3,7 +3,8 @@
 import pytest
 
 import costwire as cw
-from costwire.analysis import events, ops, summary, why
+from costwire.analysis import events
+from support.analysed import ops, summary, why
 from support.page import data_of
 from support.reference import DATA, id_of, shared
 from support.traces import noted

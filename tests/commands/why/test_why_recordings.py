@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from costwire.analysis import diff, ops, summary, why
+from costwire.analysis import diff
+from support.analysed import ops, summary, why
 from support.reference import DATA, ROOT, case, corpus, recording, shared
 from support.traces import noted
 

@@ -1,0 +1,35 @@
+"""The analyses, with the results for stored recordings shared between tests.
+
+Results are frozen, so no test can change one for another. A test that patches the library or sets
+limits must import from `costwire.analysis` instead.
+"""
+
+from functools import wraps
+from pathlib import Path
+
+from costwire import analysis
+from support.reference import DATA, EXAMPLE, SHARED
+
+_STORED = {DATA, EXAMPLE.parent, SHARED}
+
+
+def _shared(analyse):
+    results = {}
+
+    @wraps(analyse)
+    def analyse_once(source, **options):
+        if not isinstance(source, Path) or _STORED.isdisjoint(source.parents):
+            return analyse(source, **options)
+        key = source, repr(sorted(options.items()))
+        if key not in results:
+            results[key] = analyse(source, **options)
+        return results[key]
+
+    return analyse_once
+
+
+costs = _shared(analysis.costs)
+memory = _shared(analysis.memory)
+ops = _shared(analysis.ops)
+summary = _shared(analysis.summary)
+why = _shared(analysis.why)
