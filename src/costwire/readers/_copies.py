@@ -116,10 +116,8 @@ class _FingerprintedFile(NamedTuple):
 
 def _conversions(found: list[InputFile], candidates: list[InputFile]) -> dict[InputFile, InputFile]:
     """Map each candidate whose recordings are all in other files to one of those files."""
-    read = (
-        peek(str(source.input), partial(_fingerprinted, source))
-        for source in _of_several_writers(found)
-    )
+    suspects = _of_several_writers(found)
+    read = (peek(str(source.input), partial(_fingerprinted, source)) for source in suspects)
     files = sorted(filter(None, read), key=lambda file: file.rank)
     holders: defaultdict[Hashable, dict[InputFile, None]] = defaultdict(dict)  # by key
     for file in files:

@@ -10,25 +10,13 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from .._notes import Importance, Note, counted, listed, warning
 from ._copies import without_copies
 from ._diagnose import refusal_by_name
-from ._inputs import (
-    PATHS,
-    Input,
-    InputFile,
-    Skipped,
-)
-from ._runs import newest_event_files, newest_runs
+from ._inputs import PATHS, Input, InputFile, Skipped
+from ._runs import newest_event_files, newest_runs, profile_form
 
-# The names under which the profiler saves one profile, each with less in it than the one before.
-# The group is the host's name.
-_FORMS = [
-    re.compile(rf"{name}(?:\.gz)?")
-    for name in (r"(.*)\.xplane\.pb", r"(.*)\.trace\.json", r"()perfetto_trace\.json")
-]
 _PROGRAM = re.compile(
     r"(module_[0-9]+)\.(.+)\.[^.]*(before|after)_optimizations\.hlo\.pb(?:\.gz)?", re.DOTALL
 )
@@ -79,9 +67,8 @@ def _files_below(root: str, prefix: str, skipped: list[Skipped]) -> Iterator[Inp
         skipped.append(Skipped(name(path), reason))
 
     paths = []
-    for folder, folders, names in os.walk(
-        root, onerror=lambda e: skip(e.filename, str(e.strerror))
-    ):
+    walk = os.walk(root, onerror=lambda error: skip(error.filename, str(error.strerror)))
+    for folder, folders, names in walk:
         for path in (os.path.join(folder, name) for name in (*folders, *names)):
             if os.path.isfile(path):
                 paths.append(path)
@@ -95,7 +82,7 @@ def _files_below(root: str, prefix: str, skipped: list[Skipped]) -> Iterator[Inp
 def _without_side_files(files: list[InputFile], skipped: list[Skipped]) -> list[InputFile]:
     """Skip the files that the profiler and XLA write beside the useful ones, going by name."""
     paths = [file.input if isinstance(file.input, str) else "" for file in files]
-    forms = [_form(path) for path in paths]
+    forms = [profile_form(path) for path in paths]
     best_rank: dict[tuple[str, str], int] = {}  # by folder and host; "" stands for any host
     for folder, host, rank in filter(None, forms):
         for key in (folder, host), (folder, ""):
@@ -113,20 +100,6 @@ def _without_side_files(files: list[InputFile], skipped: list[Skipped]) -> list[
             continue
         skipped.append(Skipped(str(file.name), reason, Importance.EXPECTED))
     return kept
-
-
-class _ProfileForm(NamedTuple):
-    folder: str
-    host: str
-    rank: int  # the index in `_FORMS`
-
-
-def _form(path: str) -> _ProfileForm | None:
-    folder, name = os.path.split(path)
-    for rank, pattern in enumerate(_FORMS):
-        if found := pattern.fullmatch(name):
-            return _ProfileForm(folder, found[1], rank)
-    return None
 
 
 def _dump_notes(paths: Iterable[str]) -> list[Note]:

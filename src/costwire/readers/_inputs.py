@@ -140,9 +140,7 @@ def unreadable_file(name: str, path: str, error: Error | OSError) -> Skipped:
     is_named_like_a_trace = bool(_TRACE_NAME.search(os.path.basename(name)))
     is_unusable = is_named_like_a_trace and not isinstance(error, WrongTypeError)
     is_damaged = isinstance(error, (DecodeError, OSError)) and not isinstance(error, TooLargeError)
-    if isinstance(
-        error, ParseError
-    ):  # a configuration file can also start with the name of a field
+    if isinstance(error, ParseError):  # a configuration file can start like a message too
         is_damaged = _has_words_of_a_trace(path)
     may_be_a_trace = is_unusable or is_damaged
     return Skipped(name, reason_for(error), Importance.KEY if may_be_a_trace else Importance.DETAIL)

@@ -225,9 +225,10 @@ class Reader:
 
     def read(self, source: InputFile, should_read: ShouldRead | None = None) -> Iterator[Entry]:
         """Yield a file's entries. `should_read` can skip one of several files, once identified."""
-        entries = (
-            self._one_of_several(source, should_read) if source.name else self._only_input(source)
-        )
+        if source.name:
+            entries = self._one_of_several(source, should_read)
+        else:
+            entries = self._only_input(source)
         if self._meter:
             entries = (entry._replace(meter=self._meter) for entry in self._meter.counting(entries))
         yield from filter(self._is_asked_for, entries)

@@ -28,11 +28,31 @@ from ._inputs import InputFile
 from ._record import IdentifiedFile
 
 _ANY_HOST = ""  # the host of a profile whose file name does not give one
-_PROFILE = re.compile(r"(?:(.*)\.(?:xplane\.pb|trace\.json)|perfetto_trace\.json)(?:\.gz)?")
+# The names under which the profiler saves one profile, each with less in it than the one before.
+# The group is the host's name.
+_FORMS = [
+    re.compile(rf"{name}(?:\.gz)?")
+    for name in (r"(.*)\.xplane\.pb", r"(.*)\.trace\.json", r"()perfetto_trace\.json")
+]
 _DATE = re.compile(r"[0-9]{4}(?:[-_][0-9]{2}){5}")
 YEAR_2001_NS = 10**18  # a smaller time is an offset, and not a date
 
 _FilesByRun = dict[Path, list[InputFile]]  # by the run's folder
+
+
+class ProfileForm(NamedTuple):
+    folder: str
+    host: str
+    rank: int  # the index in `_FORMS`
+
+
+def profile_form(path: str) -> ProfileForm | None:
+    """What a file's name says about it, if it is named like a profile."""
+    folder, name = os.path.split(path)
+    for rank, pattern in enumerate(_FORMS):
+        if found := pattern.fullmatch(name):
+            return ProfileForm(folder, found[1], rank)
+    return None
 
 
 def newest_runs(sources: list[InputFile]) -> list[InputFile]:
@@ -45,7 +65,10 @@ def newest_runs(sources: list[InputFile]) -> list[InputFile]:
     older: dict[InputFile, Path] = {}
     for folder, runs in by_folder.items():
         for source, run, is_newest in _profiles(folder, runs):
-            (newest if is_newest else older)[source] = run
+            if is_newest:
+                newest[source] = run
+            else:
+                older[source] = run
     note = _note({os.path.dirname(str(source.name)) for source in newest}, len(set(older.values())))
     passed_over = set(older.values()) - set(newest.values())
     return [
@@ -59,10 +82,8 @@ def run_of(source: InputFile) -> Path | None:
     """The folder of the file's run. None if it is in no run, or if the user named that folder."""
     if not isinstance(source.input, str):
         return None
-    run, searched = (
-        Path(os.path.abspath(source.input)).parent,
-        Path(os.path.abspath(source.directory)),
-    )
+    run = Path(os.path.abspath(source.input)).parent
+    searched = Path(os.path.abspath(source.directory))
     return run if run.parts[-3:-1] == ("plugins", "profile") and run != searched else None
 
 
@@ -110,8 +131,7 @@ def _hosts_of_profiles(run: Path, sources: list[InputFile]) -> dict[InputFile, s
 
     If a dated folder has no file that is named like a profile, any file in it may be one.
     """
-    names = {source: _PROFILE.fullmatch(os.path.basename(str(source.name))) for source in sources}
-    hosts = {source: found[1] or _ANY_HOST for source, found in names.items() if found}
+    hosts = {source: form.host for source in sources if (form := profile_form(str(source.name)))}
     if not hosts and _date(run):
         return dict.fromkeys(sources, _ANY_HOST)
     return hosts
@@ -150,9 +170,8 @@ def _dates(source: InputFile, read: Callable[[bytes], list[int]]) -> list[int]:
 def dates_in(profile: bytes, stat: str = "profile_start_time") -> list[int]:
     """The dates that the planes of an encoded profile give as the value of `stat`."""
     times: list[int] = []
-    for plane in iter_decode(
-        protos.XSpace, profile, "planes", only=("stats", "stat_metadata.name")
-    ):
+    only = "stats", "stat_metadata.name"
+    for plane in iter_decode(protos.XSpace, profile, "planes", only=only):
         ids = {id for id, known in plane.stat_metadata.items() if known.name == stat}
         times += (s.uint64_value or s.int64_value or 0 for s in plane.stats if s.metadata_id in ids)
     return [time for time in times if time > YEAR_2001_NS]

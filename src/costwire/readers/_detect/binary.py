@@ -12,7 +12,7 @@ from codecs import utf_8_decode
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from ... import protos
 from ..._decode import NOT_UTF8
@@ -58,156 +58,6 @@ _Scanned = tuple[int, int, int]  # a field's tag, and its value's start and end
 _TO_INSTRUCTION = (3, 2)
 _NAME, _OPCODE = re.compile(rb"[\w.-]+"), re.compile(rb"[a-z][a-z-]+")
 _MOST_SKIPPED = 4  # how many fields to look at in each message on that path
-
-
-class _Guess(NamedTuple):
-    """One way to read a file: a format, and the score of a message type in that format."""
-
-    format: str
-    score: TypeScore
-
-
-def ranges_by_format(head: bytes, formats: Sequence[str]) -> dict[str, ByteRanges]:
-    """For each format, the (start, end) that the first messages would have."""
-    return {
-        format: ONE_MESSAGE if format == "binary" else list(_records(head, format))
-        for format in formats
-    }
-
-
-def detect(
-    head: bytes, layouts: Mapping[str, ByteRanges], options: ReadOptions
-) -> tuple[str, type[Message]]:
-    """Return the format and the message type, or raise if the content does not show them."""
-    if options.cls:
-        guesses = _guesses(head, layouts, [options.cls])
-        if all(score.damage or not score.explained for _, score in guesses):
-            _check_type(head, layouts, options.cls)
-        return _format_of(head, layouts, guesses), options.cls
-    best = _best_guesses(head, layouts)
-    if not best:
-        raise AdvisedError(
-            "this is no trace, event file or log that costwire knows",
-            "`costwire dump --raw` shows any protobuf, and --type names a message",
-        )
-    (format, score), *rivals = best
-    is_usual = score.cls is protos.RunMetadata or score.cls in usual_types()
-    is_thin = score.variety < (_ENOUGH if is_usual else _ENOUGH_IF_UNUSUAL)
-    if is_thin or any(rival.score.cls is not score.cls for rival in rivals):
-        if not score.is_clean:
-            diagnose_binary(head)
-        raise ambiguous([guess.score.cls for guess in best])
-    if score.damage and format != "tfrecord":  # a TFRecord's checksum gives a better error
-        _check_salvage(head if format == "binary" else None, score, score.damage, options.salvage)
-    if not is_usual or score.variety < _BEYOND_DOUBT:
-        text = f"Read as {score.cls.__qualname__}, which fits best; --type overrides."
-        options.notes.append(Note(text))
-    if rivals:
-        format = _format_of(head, layouts, _guesses(head, layouts, [score.cls]))
-    return format, score.cls
-
-
-def _best_guesses(head: bytes, layouts: Mapping[str, ByteRanges]) -> list[_Guess]:
-    """The guesses that fit best, best first. Unusual types are tried only if no usual one fits."""
-    runs = _guesses(head, layouts, [protos.RunMetadata])
-    for format, score in runs:
-        if score.is_clean and score.variety >= _CERTAIN:  # so the rest of the schema need not load
-            return [_Guess(format, score)]
-    rest = [cls for cls in usual_types() if cls is not protos.RunMetadata]
-    usual = runs + _guesses(head, layouts, rest)
-    best = _leaders([guess for guess in usual if guess.score.is_clean])
-    if len(best) > 1 or (best and best[0].score.variety >= _ENOUGH):
-        return best
-    others = _guesses(head, layouts, all_types()[len(usual_types()) :])
-    best = _leaders(
-        [guess for guess in usual if guess.score.is_plausible]
-        + [guess for guess in others if guess.score.is_clean and guess.score.variety]
-    )
-    # A damaged file of a usual type can fit far better than a clean file of another type.
-    varied = [guess for guess in usual if guess.score.variety >= _ENOUGH]
-    damaged = _leaders([guess for guess in varied if guess.score.explained >= guess.score.doubt])
-    if best and not (damaged and damaged[0].score.explained > 2 * best[0].score.explained):
-        return best
-    diagnose_binary(head)
-    return [guess for guess in damaged if guess.score.explained == damaged[0].score.explained]
-
-
-def _check_type(head: bytes, layouts: Mapping[str, ByteRanges], cls: type[Message]) -> None:
-    """Raise if the data is clearly another type than the user's, rather than corrupt."""
-    for _, score in _guesses(head, layouts, usual_types()):
-        if score.is_clean and score.variety >= _BEYOND_DOUBT:
-            raise Error(f"this reads as {score.cls.__qualname__}, not as {cls.__qualname__}")
-
-
-def _check_salvage(
-    head: bytes | None, score: TypeScore, damage: DecodeError, salvage: bool
-) -> None:
-    """Raise for a damaged file, unless the user asked to salvage it and its type is sure.
-
-    `head` is None if the file is a stream.
-    """
-    name, is_sure = score.cls.__qualname__, score.explained >= _ENOUGH_TO_SALVAGE
-    if not (salvage and is_sure):
-        option = "--salvage" if is_sure else f"--salvage --type {name}"
-        advice = f"{option} reads what comes before"
-        if head:
-            advice = salvage_advice(score.cls, head[: damage.offset + 1], advice)
-        problem = f"corrupt {name}, or another kind of file: {damage}"
-        raise DamageError(problem, advice, offset=damage.offset, path=damage.path)
-
-
-def _format_of(head: bytes, layouts: Mapping[str, ByteRanges], guesses: list[_Guess]) -> str:
-    """Choose the format, among guesses that all have one type."""
-
-    def is_whole(guess: _Guess) -> bool:
-        score, end = guess.score, layouts[guess.format][-1][1]
-        return not score.runs_past_end and (guess.format == "binary" or end <= len(head))
-
-    fitting = [guess for guess in guesses if guess.score.is_plausible]
-    if not fitting:
-        diagnose_binary(head)
-        # Assume one message, unless a stream explains clearly more fields before its damage.
-        return max(
-            guesses, key=lambda guess: max(guess.score.explained - guess.score.doubt, _ENOUGH)
-        ).format
-    best = _leaders(
-        [guess for guess in fitting if guess.score.is_clean and is_whole(guess)] or fitting
-    )
-    if len(best) > 1:
-        name = best[0].score.cls.__qualname__
-        problem = f"this reads as one {name} and as a stream"
-        raise AdvisedError(problem, "say --from binary or delimited")
-    return best[0].format
-
-
-def _guesses(
-    head: bytes, layouts: Mapping[str, ByteRanges], types: Sequence[type[Message]]
-) -> list[_Guess]:
-    return [_Guess(name, TypeScore(cls, head, layouts[name])) for cls in types for name in layouts]
-
-
-def _leaders(guesses: list[_Guess]) -> list[_Guess]:
-    """The guesses that explain over half as many fields as the best one, best first."""
-    ranked = sorted(guesses, key=lambda guess: -guess.score.explained)
-    return [guess for guess in ranked if 2 * guess.score.explained > ranked[0].score.explained]
-
-
-def _records(head: bytes, format: str) -> Iterator[tuple[int, int]]:
-    """Yield the start and end of the first records, if `head` were in this format."""
-    pos = 0
-    for _ in range(_SAMPLE_RECORDS):
-        if format == "tfrecord":
-            size, start = int.from_bytes(head[pos : pos + 8], "little"), pos + HEADER.size
-            pos = start + size + FOOTER.size
-        else:
-            try:
-                size, start = scan_length(head, pos, len(head), pos)
-            except DecodeError:
-                return
-            pos = start + size
-        yield start, start + size
-        if pos >= len(head):
-            return
 
 
 class TypeScore:
@@ -334,6 +184,150 @@ def _is_odd(field: Field, raw: bytes, is_partial: bool, offset: int) -> bool:
         return is_partial or any(list(iter_fields(raw)))  # it reads as a message
     except DecodeError:
         return False
+
+
+class _Guess(TypeScore):
+    """One way to read a file: the score of a message type in a format."""
+
+    def __init__(self, cls: type[Message], format: str, head: bytes, ranges: ByteRanges) -> None:
+        super().__init__(cls, head, ranges)
+        self.format = format
+        self._ranges = ranges
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the head holds all of the messages that were scored."""
+        has_last_record = self.format == "binary" or self._ranges[-1][1] <= len(self._data)
+        return has_last_record and not self.runs_past_end
+
+
+def ranges_by_format(head: bytes, formats: Sequence[str]) -> dict[str, ByteRanges]:
+    """For each format, the (start, end) that the first messages would have."""
+    return {
+        format: ONE_MESSAGE if format == "binary" else list(_records(head, format))
+        for format in formats
+    }
+
+
+def detect(
+    head: bytes, layouts: Mapping[str, ByteRanges], options: ReadOptions
+) -> tuple[str, type[Message]]:
+    """Return the format and the message type, or raise if the content does not show them."""
+    if options.cls:
+        guesses = _guesses(head, layouts, [options.cls])
+        if all(guess.damage or not guess.explained for guess in guesses):
+            _check_type(head, layouts, options.cls)
+        return _format_of(head, guesses), options.cls
+    best = _best_guesses(head, layouts)
+    if not best:
+        raise AdvisedError(
+            "this is no trace, event file or log that costwire knows",
+            "`costwire dump --raw` shows any protobuf, and --type names a message",
+        )
+    leader, *rivals = best
+    is_usual = leader.cls is protos.RunMetadata or leader.cls in usual_types()
+    is_thin = leader.variety < (_ENOUGH if is_usual else _ENOUGH_IF_UNUSUAL)
+    if is_thin or any(rival.cls is not leader.cls for rival in rivals):
+        if not leader.is_clean:
+            diagnose_binary(head)
+        raise ambiguous([guess.cls for guess in best])
+    if leader.damage and leader.format != "tfrecord":  # its checksum gives a better error
+        _check_salvage(head, leader, leader.damage, options.salvage)
+    if not is_usual or leader.variety < _BEYOND_DOUBT:
+        text = f"Read as {leader.cls.__qualname__}, which fits best; --type overrides."
+        options.notes.append(Note(text))
+    if rivals:
+        return _format_of(head, _guesses(head, layouts, [leader.cls])), leader.cls
+    return leader.format, leader.cls
+
+
+def _best_guesses(head: bytes, layouts: Mapping[str, ByteRanges]) -> list[_Guess]:
+    """The guesses that fit best, best first. Unusual types are tried only if no usual one fits."""
+    runs = _guesses(head, layouts, [protos.RunMetadata])
+    for guess in runs:
+        if guess.is_clean and guess.variety >= _CERTAIN:  # so the rest of the schema need not load
+            return [guess]
+    rest = [cls for cls in usual_types() if cls is not protos.RunMetadata]
+    usual = runs + _guesses(head, layouts, rest)
+    best = _leaders([guess for guess in usual if guess.is_clean])
+    if len(best) > 1 or (best and best[0].variety >= _ENOUGH):
+        return best
+    others = _guesses(head, layouts, all_types()[len(usual_types()) :])
+    best = _leaders(
+        [guess for guess in usual if guess.is_plausible]
+        + [guess for guess in others if guess.is_clean and guess.variety]
+    )
+    # A damaged file of a usual type can fit far better than a clean file of another type.
+    varied = [guess for guess in usual if guess.variety >= _ENOUGH]
+    damaged = _leaders([guess for guess in varied if guess.explained >= guess.doubt])
+    if best and not (damaged and damaged[0].explained > 2 * best[0].explained):
+        return best
+    diagnose_binary(head)
+    return [guess for guess in damaged if guess.explained == damaged[0].explained]
+
+
+def _check_type(head: bytes, layouts: Mapping[str, ByteRanges], cls: type[Message]) -> None:
+    """Raise if the data is clearly another type than the user's, rather than corrupt."""
+    for guess in _guesses(head, layouts, usual_types()):
+        if guess.is_clean and guess.variety >= _BEYOND_DOUBT:
+            raise Error(f"this reads as {guess.cls.__qualname__}, not as {cls.__qualname__}")
+
+
+def _check_salvage(head: bytes, guess: _Guess, damage: DecodeError, salvage: bool) -> None:
+    """Raise for a damaged file, unless the user asked to salvage it and its type is sure."""
+    name, is_sure = guess.cls.__qualname__, guess.explained >= _ENOUGH_TO_SALVAGE
+    if salvage and is_sure:
+        return
+    option = "--salvage" if is_sure else f"--salvage --type {name}"
+    advice = f"{option} reads what comes before"
+    if guess.format == "binary":
+        advice = salvage_advice(guess.cls, head[: damage.offset + 1], advice)
+    problem = f"corrupt {name}, or another kind of file: {damage}"
+    raise DamageError(problem, advice, offset=damage.offset, path=damage.path)
+
+
+def _format_of(head: bytes, guesses: list[_Guess]) -> str:
+    """Choose the format, among guesses that all have one type."""
+    fitting = [guess for guess in guesses if guess.is_plausible]
+    if not fitting:
+        diagnose_binary(head)
+        # Assume one message, unless a stream explains clearly more fields before its damage.
+        return max(guesses, key=lambda guess: max(guess.explained - guess.doubt, _ENOUGH)).format
+    best = _leaders([guess for guess in fitting if guess.is_clean and guess.is_whole] or fitting)
+    if len(best) > 1:
+        problem = f"this reads as one {best[0].cls.__qualname__} and as a stream"
+        raise AdvisedError(problem, "say --from binary or delimited")
+    return best[0].format
+
+
+def _guesses(
+    head: bytes, layouts: Mapping[str, ByteRanges], types: Sequence[type[Message]]
+) -> list[_Guess]:
+    return [_Guess(cls, name, head, layouts[name]) for cls in types for name in layouts]
+
+
+def _leaders(guesses: list[_Guess]) -> list[_Guess]:
+    """The guesses that explain over half as many fields as the best one, best first."""
+    ranked = sorted(guesses, key=lambda guess: -guess.explained)
+    return [guess for guess in ranked if 2 * guess.explained > ranked[0].explained]
+
+
+def _records(head: bytes, format: str) -> Iterator[tuple[int, int]]:
+    """Yield the start and end of the first records, if `head` were in this format."""
+    pos = 0
+    for _ in range(_SAMPLE_RECORDS):
+        if format == "tfrecord":
+            size, start = int.from_bytes(head[pos : pos + 8], "little"), pos + HEADER.size
+            pos = start + size + FOOTER.size
+        else:
+            try:
+                size, start = scan_length(head, pos, len(head), pos)
+            except DecodeError:
+                return
+            pos = start + size
+        yield start, start + size
+        if pos >= len(head):
+            return
 
 
 def is_program(head: bytes) -> bool:

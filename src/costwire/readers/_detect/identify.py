@@ -100,7 +100,8 @@ def _naming_the_first_cause(data: FileBytes) -> Iterator[None]:
     except Error as error:
         if not data.gzip_is_cut_off:
             raise
-        (problem, advice), offset = problem_and_advice(error), getattr(error, "offset", 0)
+        problem, advice = problem_and_advice(error)
+        offset = getattr(error, "offset", 0)
         raise CutOffFileError(f"{_GZIP_CUT_OFF}: {problem}", advice, offset=offset) from None
 
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from itertools import chain
 
 from ..._errors import Error, ParseError, quoted
@@ -153,11 +152,12 @@ def _one_message(
 ) -> IdentifiedFile:
     candidates = [options.cls] if options.cls else _by_first_field(text, is_json, options.salvage)
     if is_json:
-        parse_as: _Parse = partial(_parse_json, read_tree(text))
-    else:
-        parse_as = partial(_parse_text, text)
-        if len(text) > HEAD_SIZE and len(candidates) > 1 and skipped is None:
-            candidates = _furthest(candidates, text[:HEAD_SIZE])
+        tree = read_tree(text)
+    elif len(text) > HEAD_SIZE and len(candidates) > 1 and skipped is None:
+        candidates = _furthest(candidates, text[:HEAD_SIZE])
+
+    def parse_as(cls: type[Message], names: set[str] | None) -> Message:
+        return from_tree(cls, tree, names) if is_json else parse(cls, text, names)
 
     def entries() -> Iterator[Entry]:
         yield _parse_one(candidates, parse_as, text, skipped)
@@ -263,14 +263,6 @@ def _explained(cls: type[Message], error: ParseError, text: str) -> ParseError:
         error.reason += " (--salvage skips unknown names)"
     error.reason = f"bad {cls.__qualname__}: {error.reason}"
     return error
-
-
-def _parse_text(text: str, cls: type[Message], skipped: set[str] | None) -> Message:
-    return parse(cls, text, skipped)
-
-
-def _parse_json(tree: object, cls: type[Message], skipped: set[str] | None) -> Message:
-    return from_tree(cls, tree, skipped)
 
 
 def _without_log_lines(text: str) -> tuple[str, int]:
