@@ -23,7 +23,20 @@ from . import inputs
 from .terminal import discard_output, print_to_stderr
 
 if TYPE_CHECKING:  # for tools such as PyInstaller, which find modules by their import statements
-    pass
+    from . import (  # noqa: F401
+        convert,
+        costs,
+        diff,
+        dump,
+        events,
+        memory,
+        ops,
+        path,
+        report,
+        summary,
+        vendor,
+        why,
+    )
 
 _BAD_INPUT = 2
 _INTERRUPTED = 130
