@@ -12,7 +12,9 @@ from support.reference import LAYERS
 
 PACKAGE = Path(cw.__file__).parent
 CORE = -1
-WORK = [("work", "model"), ("work", "collectives")]  # these know no file format
+# The parts of `_trace` that know no file format.
+MODEL = ("model", "ops", "events", "memory", "intervals", "file_labels")
+FOR_ANALYSES = [("work", "model"), *(("vocabulary", m) for m in ("activities", "ops", "scopes"))]
 
 
 class Import(NamedTuple):
@@ -49,19 +51,19 @@ def layer(parts):
 def broken_rule(found):
     if not found.is_relative or found.file == ("__init__.py",):  # which loads layers on first use
         return None
-    own, other = found.file[0], found.target[0]
+    importer, other = found.file[0], found.target[0]
     if layer(found.target) > layer(found.file):
         return "imports a later layer"
-    if own == "analysis" and other in ("protos", "wire", "_wire", "decode", "iter_decode"):
+    if importer == "analysis" and other in ("protos", "wire", "_wire", "decode", "iter_decode"):
         return "an analysis imports the schema or the decoder"
-    if own == "analysis" and other == "_trace":
-        allowed = ("model", "file_labels", "intervals", "events", "vocabulary", "grouping")
-        allowed += ("requirements", "collect", "precedence")
-        is_allowed = found.target[1] in allowed or found.target[1:3] in WORK
+    if importer == "analysis" and other == "_trace":
+        is_allowed = (
+            found.target[1] in (*MODEL, "requirements") or found.target[1:3] in FOR_ANALYSES
+        )
         return None if is_allowed else "an analysis imports a format's code"
-    if own == "export" and other == "analysis" and not found.is_for_type_checking:
+    if importer == "export" and other == "analysis" and not found.is_for_type_checking:
         return "an export runs an analysis"
-    if own == "export" and other == "_trace" and found.target[1] not in ("model", "file_labels"):
+    if importer == "export" and other in ("_trace", "_collect") and found.target[1] not in MODEL:
         return "an export reads traces"
     return None
 
@@ -89,7 +91,7 @@ def test_the_package_keeps_the_rules():
         ("analysis/_a.py", "from .. import protos"),
         ("analysis/_a.py", "from .._trace import xspace"),
         ("export/report/_a.py", "from ...analysis._ops import rank"),
-        ("export/_a.py", "from .._trace.collect import collect"),
+        ("export/_a.py", "from .._collect.collect import collect"),
     ],
 )
 def test_the_rules_notice(file, line):
@@ -114,9 +116,9 @@ def test_only_the_trace_layer_knows_a_formats_quirks():
     files = [*PACKAGE.glob("analysis/**/*.py"), *PACKAGE.glob("export/**/*.py")]
     found = {path.name: quirks_in(path.read_text(encoding="utf-8")) for path in files}
     assert {name: quirks for name, quirks in found.items() if quirks} == {}
-    assert quirks_in((PACKAGE / "_trace/vocabulary.py").read_text(encoding="utf-8"))
+    assert quirks_in((PACKAGE / "_trace/vocabulary/ops.py").read_text(encoding="utf-8"))
     users = {found.file[0] for found in IMPORTS if found.target[-1] == "Content"}
-    assert ("_trace" in users, users & {"analysis", "export"}) == (True, set())
+    assert ("_collect" in users, users & {"analysis", "export"}) == (True, set())
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,7 @@ LAYERS = [
     "_notes",
     "readers",
     "_trace",
+    "_collect",
     "_share",
     "analysis",
     "export",

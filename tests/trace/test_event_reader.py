@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 
 import costwire as cw
 from costwire import analysis, testing
-from costwire._trace.collect import InputsWithOptions
-from costwire._trace.xspace import event_reader
-from costwire._trace.xspace.event_types import EventType
-from costwire._trace.xspace.lines import Line
-from costwire._trace.xspace.plane import Plane, StatNames
+from costwire._collect.collect import InputsWithOptions
+from costwire._trace.events import EventType
+from costwire._trace.xspace.load import event_reader
+from costwire._trace.xspace.load.lines import Line
+from costwire._trace.xspace.load.plane import Plane, StatNames
 from costwire.protos import XEvent, XEventMetadata, XLine, XPlane, XSpace, XStat, XStatMetadata
 from support.demo import record, varint
 from support.profiles import Ref, host, plane, profile, span

@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 
 import costwire as cw
 from costwire._trace.hlo.work import ModuleWork, _positions_inside
-from costwire._trace.model import Shapes, Tensor
+from costwire._trace.ops import Shapes, Tensor, Work
 from costwire._trace.work import tensorflow
-from costwire._trace.work.model import Work
 from costwire._trace.work.tensorflow import work_of
 from costwire.protos import _hlo as hlo
 from support.analysed import costs

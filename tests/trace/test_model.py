@@ -4,9 +4,9 @@ import pytest
 
 import costwire as cw
 from costwire import analysis
-from costwire._trace.collect import collect
+from costwire._collect.collect import collect
 from costwire._trace.events import OUTSIDE_STEPS
-from costwire._trace.model import Kind, Shapes, Tensor
+from costwire._trace.ops import Kind, Shapes, Tensor
 from costwire._trace.requirements import OP_TIMES
 from support.profiles import US, host, profile, span
 from support.reference import EXAMPLE

@@ -13,9 +13,9 @@ from math import inf
 from typing import TYPE_CHECKING, TypeVar
 
 from .. import Error
+from .._collect.collect import InputsWithOptions, SideError
 from .._notes import Importance, Note
-from .._trace.collect import InputsWithOptions, SideError
-from .._trace.model import Kind
+from .._trace.ops import Kind
 from ..analysis._common.selection import pattern
 from ..analysis._tables import Result, plain, row_type
 from ..readers._record import Meter

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from .. import Error, Message, encode
+from .._collect.sources import has_own_steps
 from .._notes import Note, listed, with_counts
 from .._trace.file_labels import FileLabels
-from .._trace.sources import has_own_steps
 from ..export._textual import write_textual
 from ..readers import write_delimited, write_events
 from ..readers._formats.frames import Writable

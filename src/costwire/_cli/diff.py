@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple, Union
 
 from .._notes import Importance, counted, printable, shareable
-from .._trace.model import UNKNOWN_TENSOR
+from .._trace.ops import UNKNOWN_TENSOR
 from ..analysis._common.selection import GROUPINGS
 from ..analysis._common.units import format_amount, format_bytes, format_time, signed
 from ..analysis._comparison.changes import CauseChange, Change, Diff, OpChange

@@ -45,7 +45,7 @@ PARTS = {
         ("_notes", "protos", "readers"),
         ("editing", "protojson", "streams", "wire"),
     ),
-    "analysis": PackagePart("the analyses", ("_trace", "analysis"), ("readers",)),
+    "analysis": PackagePart("the analyses", ("_collect", "_trace", "analysis"), ("readers",)),
     "command": PackagePart(
         "the command, with all parts but testing",
         ("__main__.py", "_cli", "_share", "export"),

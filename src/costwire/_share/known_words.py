@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from .._trace.hlo.work import FLOPS
-from .._trace.vocabulary import registered_types
+from .._trace.vocabulary.ops import registered_types
 from .._trace.work.tensorflow import has_formula
 
 _OP_TYPES = registered_types()

@@ -5,24 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 
-from .._trace.model import Tensor
-from .._trace.work.collectives import exchange_in_text
-from .._trace.xspace import event_types
-from .._trace.xspace.host_events import (
-    BLOCKS,
-    EAGER_PREFIX,
-    FETCHES,
-    KNOWN_EVENT,
-    NO_ANNOTATION,
-    PROFILER_EDGE,
-    PYTHON_FUNCTION,
-    STAGE_FUNCTION,
-    TRACES,
-)
-from .._trace.xspace.libraries import KNOWN_FILES, is_entry
-from .._trace.xspace.load import ACCELERATOR_CALLS
-from .._trace.xspace.marks import LAST_NUMBER
-from .._trace.xspace.plane import MODULE, WORK_DETAILS
+from .._trace.ops import Tensor
+from .._trace.vocabulary import profiles, python
+from .._trace.vocabulary.ops import STAGE_PREFIX
+from .._trace.work.model import exchange_in_text
+from .._trace.xspace.load.op_details import parse_tensor, shapes_of
+from .._trace.xspace.load.plane import WORK_DETAILS
 from ..protos import XPlane
 from .stand_ins import StandIns, equation, launch_details
 
@@ -31,13 +19,22 @@ _DTYPE = re.compile(
     r"|[fsuc])[0-9]{1,3}(?:_?e[0-9]m[0-9](?:b11)?(?:fn)?(?:uz?)?)?)(?:_ref)?"
 )
 _RUNTIME = re.compile(
-    "|".join([*event_types.RUNTIME_ROOTS, STAGE_FUNCTION, r"ThreadpoolListener(?:::)?"])
+    "|".join([*profiles.RUNTIME_ROOTS, profiles.STAGE_FUNCTION, f"{profiles.THREAD_POOL}(?:::)?"])
 )
-_KNOWN_FUNCTIONS = KNOWN_EVENT, FETCHES, BLOCKS, TRACES, PROFILER_EDGE
-_MARKS_OF_RUNTIME = re.compile(f"({NO_ANNOTATION.pattern})")
+_KNOWN_FUNCTIONS = (
+    profiles.RUNTIME_EVENT,
+    python.FETCHES,
+    python.BLOCKS,
+    python.JAX_TRACING,
+    python.PROFILER_EDGE,
+)
+_MARKS_OF_RUNTIME = re.compile(f"({python.NO_ANNOTATION.pattern})")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*|\d+")
 _RUNTIME_WORDS = {"H", "D", "2"}.union(
-    *map(_WORD.findall, (KNOWN_EVENT.pattern, _RUNTIME.pattern, event_types.JAX_DISPATCH.pattern))
+    *map(
+        _WORD.findall,
+        (profiles.RUNTIME_EVENT.pattern, _RUNTIME.pattern, profiles.JAX_DISPATCH.pattern),
+    )
 )
 
 
@@ -71,59 +68,60 @@ class Texts:
 
     def on_host(self, text: str) -> str:
         names = self.names
-        if text in (event_types.ALLOCATION, event_types.DEALLOCATION, event_types.TASK_START):
+        if text in (profiles.ALLOCATION, profiles.DEALLOCATION, profiles.TASK_START):
             return text
         if text.startswith("$"):
             return self._python(text)
-        if text.endswith(event_types.AWAIT):
-            return event_types.AWAIT
-        if text.startswith("Iterator::"):
+        if text.endswith(profiles.AWAIT):
+            return profiles.AWAIT
+        if text.startswith(STAGE_PREFIX):
             return "::".join(map(names.stage, text.partition("#")[0].split("::")))
-        if text.startswith(event_types.END_PREFIX):
-            return event_types.END_PREFIX + names.kernel(text.removeprefix(event_types.END_PREFIX))
-        if text.startswith(EAGER_PREFIX):
-            return EAGER_PREFIX + names.type(text.removeprefix(EAGER_PREFIX))
-        if event_types.FRAMEWORK_OP.fullmatch(text):
+        if text.startswith(profiles.END_PREFIX):
+            return profiles.END_PREFIX + names.kernel(text.removeprefix(profiles.END_PREFIX))
+        if text.startswith(profiles.EAGER_PREFIX):
+            return profiles.EAGER_PREFIX + names.type(text.removeprefix(profiles.EAGER_PREFIX))
+        if profiles.FRAMEWORK_OP.fullmatch(text):
             return self.annotation(text)
-        if call := event_types.JAX_CALL.fullmatch(text):
+        if call := profiles.JAX_CALL.fullmatch(text):
             return f"{text[: call.start(1)]}{names.name(call[1])})"
-        if event_types.JAX_DISPATCH.fullmatch(text):
+        if profiles.JAX_DISPATCH.fullmatch(text):
             return _known_words(text.partition(" ")[0])
-        if known := KNOWN_EVENT.match(text) or _RUNTIME.match(text):
+        if known := profiles.RUNTIME_EVENT.match(text) or _RUNTIME.match(text):
             rest = names.word(text[known.end() :])
-            own = f"{_known_words(known[0])} {rest}" if rest else _known_words(known[0])
-        else:  # what marks it as the runtime's own stays
+            safe = f"{_known_words(known[0])} {rest}" if rest else _known_words(known[0])
+        else:  # keep the signs, such as "::", that show it is not the user's annotation
             parts = _MARKS_OF_RUNTIME.split(text)
-            own = "".join(part if n % 2 else names.name(part) for n, part in enumerate(parts))
-        signs = (*ACCELERATOR_CALLS, "Synchronize")
-        return " ".join([own, *(sign for sign in signs if sign in text and sign not in own)])
+            safe = "".join(part if n % 2 else names.name(part) for n, part in enumerate(parts))
+        signs = (*profiles.ACCELERATOR_CALLS, profiles.SYNCHRONIZE)
+        return " ".join([safe, *(sign for sign in signs if sign in text and sign not in safe)])
 
     def _python(self, text: str) -> str:
         """A function keeps its name only if that is one which an analysis goes by."""
-        names, function = self.names, PYTHON_FUNCTION.fullmatch(text)
+        names, function = self.names, python.FUNCTION.fullmatch(text)
         is_known = any(pattern.match(text) for pattern in _KNOWN_FUNCTIONS)
         if not function:  # a built-in function
             words = text[1:].removeprefix("<unknown> ").split(" ")
             return text if is_known else "$" + " ".join(map(names.word, words))
         file, _, line = function[1].rpartition(":")
-        file = file if file in KNOWN_FILES else "_" * is_entry(file) + names.word(file)
+        if file not in python.KNOWN_FILES:  # an underscore shows that it is a library's
+            file = f"_{names.word(file)}" if python.is_entry(file) else names.word(file)
         name = function[2] if is_known else names.name(function[2])
         return f"${file}:{names.id('line', int(line[-18:]))} {name}"
 
     def on_device(self, text: str) -> str:
         """A kernel, an op, or on a TPU a whole instruction."""
         name, is_instruction, rest = text.partition(" = ")
-        if text == event_types.LOSS_EVENT:
+        if text == profiles.LOSS_EVENT:
             return text
         if not is_instruction:
-            is_op = event_types.FRAMEWORK_OP.fullmatch(text)
+            is_op = profiles.FRAMEWORK_OP.fullmatch(text)
             return self.annotation(text) if is_op else self.names.kernel(text)
-        call, shapes = event_types.HLO_CALL.search(rest), event_types.shapes_of(text, {})
+        call, shapes = profiles.HLO_CALL.search(rest), shapes_of(text, {})
         name = f"%{self.names.kernel(name.lstrip('%'))} = "
         if not call or not shapes:
             return name
         inputs, outputs = (", ".join(map(self._tensor, side or ())) for side in shapes)
-        sign = f", handler={event_types.BETWEEN_SLICES}" * (event_types.BETWEEN_SLICES in rest)
+        sign = f", handler={profiles.BETWEEN_SLICES}" if profiles.BETWEEN_SLICES in rest else ""
         exchange = exchange_in_text(call[1], shapes, rest)
         inputs += f" %{self.names.kernel(exchange.started_by)}" if exchange.started_by else ""
         sign += f", replica_groups=[1,{exchange.group_size}]<=" if exchange.group_size else ""
@@ -131,11 +129,11 @@ class Texts:
 
     def annotation(self, text: str) -> str:
         """`name:Type`, where either part can be missing, perhaps with `#key=value#` after it."""
-        if text.startswith("XlaModule:"):
-            return "XlaModule:"
-        own = text.partition("#")[0]
-        name, op_type = event_types.split_scoped_name(own)
-        colon = ":" * (name != own)
+        if text.startswith(profiles.MODULE_ANNOTATION):
+            return profiles.MODULE_ANNOTATION
+        name_and_type = text.partition("#")[0]
+        name, op_type = profiles.split_scoped_name(name_and_type)
+        colon = "" if name == name_and_type else ":"
         if name == op_type or name in self._ops_named_by_type:
             name = self.names.type(name)
         else:
@@ -143,7 +141,7 @@ class Texts:
         return name + colon + self.names.type(op_type)
 
     def module(self, text: str) -> str:
-        found = MODULE.fullmatch(text)
+        found = profiles.MODULE.fullmatch(text)
         if not found:
             return self.names.module(text)
         return (
@@ -151,22 +149,21 @@ class Texts:
         )
 
     def step(self, text: str) -> str:
-        number = LAST_NUMBER.search(text)
+        number = profiles.LAST_NUMBER.search(text)
         if not number:
             return f"{self.names.word(text)}_"  # a stand-in alone would end in a number
         name = self.names.word(text[: number.start()].strip())
         return f"{name} {self.names.count(int(number[0]))}".lstrip()
 
     def _scope_or_module(self, text: str) -> str:
-        is_module = text.startswith("jit_") and "/" not in text
+        is_module = text.startswith(profiles.JIT_PREFIX) and "/" not in text
         return self.names.module(text) if is_module else self.names.name(text.partition(";")[0])
 
     def _shapes(self, text: str) -> str:
         if not text.startswith("("):
-            return self._tensor(event_types.parse_tensor(text))
-        return (
-            f"({';'.join(map(self._tensor, map(event_types.parse_tensor, text[1:-1].split(';'))))})"
-        )
+            return self._tensor(parse_tensor(text))
+        tensors = map(parse_tensor, text[1:-1].split(";"))
+        return f"({';'.join(map(self._tensor, tensors))})"
 
     def _tensor(self, tensor: Tensor) -> str:
         dtype = tensor.dtype or ""
@@ -176,12 +173,12 @@ class Texts:
 
 
 def _ops_named_by_type(planes: Iterable[XPlane]) -> set[str]:
-    """Such as eager ops. The analyses match these by their name being their type."""
+    """Ops whose name is their type, as eager ops' names are. Redaction must keep the two equal."""
     found = set()
     for event in (event for plane in planes for event in plane.event_metadata.values()):
         name, _, op_type = event.name.partition("#")[0].partition(":")
-        if event.name.startswith(EAGER_PREFIX):
-            found.add(event.name.removeprefix(EAGER_PREFIX))
+        if event.name.startswith(profiles.EAGER_PREFIX):
+            found.add(event.name.removeprefix(profiles.EAGER_PREFIX))
         elif name == op_type:
             found.add(name)
     return found

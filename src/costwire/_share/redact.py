@@ -9,16 +9,16 @@ from functools import partial
 from typing import Any
 
 from .. import BYTES, STRING, Error, Message, protos, transform
+from .._collect.sources import source_of
 from .._message import present_fields
-from .._trace.names import (
-    copy_type,
+from .._trace.vocabulary.ops import copy_type
+from .._trace.vocabulary.step_stats import (
     inputs_in_label,
     kernel_name,
     split_event_name,
     tensor_in_transfer,
     type_in_label,
 )
-from .._trace.sources import source_of
 from ..protos._hlo import HloProto
 from ..readers._record import Entry
 from .known_words import is_op_type

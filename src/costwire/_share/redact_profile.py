@@ -13,19 +13,21 @@ from typing import Any, NamedTuple
 from .. import DecodeError, encode, replace
 from .._trace.fields import items
 from .._trace.requirements import CAUSES
-from .._trace.xspace import event_types
-from .._trace.xspace.event_reader import Columns, decode_varints
-from .._trace.xspace.host_events import EAGER_PREFIX
-from .._trace.xspace.lines import EVENT_TAG, KNOWN_LINES, MODULES, SCOPES, Line, lines_by_plane
-from .._trace.xspace.load import (
+from .._trace.vocabulary import profiles
+from .._trace.vocabulary.profiles import (
     DEVICE_PLANES,
+    EAGER_PREFIX,
+    KNOWN_LINES,
     LOSS_REMARK,
-    PLANE_WITHOUT_LINES,
-    host_in_file_name,
-    located_errors,
+    MODULE,
+    MODULE_LINES,
+    SCOPE_LINES,
 )
-from .._trace.xspace.op_work import known_accesses
-from .._trace.xspace.plane import KEPT_STEP, MODULE, WHOLE_NUMBER, WORK_DETAILS, Plane, stat_names
+from .._trace.xspace.load.event_reader import Batch, decode_varints
+from .._trace.xspace.load.lines import EVENT_TAG, Line, lines_by_plane
+from .._trace.xspace.load.loader import PLANE_WITHOUT_LINES, host_in_file_name, located_errors
+from .._trace.xspace.load.op_details import known_accesses
+from .._trace.xspace.load.plane import KEPT_STEP, WHOLE_NUMBER, WORK_DETAILS, Plane, stat_names
 from .._wire import LEN, VARINT, append_varint
 from ..protos import XEvent, XEventMetadata, XLine, XPlane, XSpace, XStat, XStatMetadata
 from ..readers._provenance import KeptStep, Provenance, StepWindow, provenance_in, with_provenance
@@ -70,7 +72,7 @@ class _Number(NamedTuple):
 
 
 class _Template(NamedTuple):
-    """The copy of the events of one type, but for their times and their changing numbers."""
+    """The encoded parts that the redacted events of one type have in common."""
 
     metadata_id: int  # in the original
     start: bytes
@@ -88,7 +90,7 @@ def redacted_profile(entry: Entry, names: StandIns) -> bytes:
     remarks = chain(items(entry, "errors"), items(entry, "warnings"))
     losses = {LOSS_REMARK for remark in remarks if remark.startswith(LOSS_REMARK)}
     rest = XSpace(hostnames=tuple(map(names.word, hosts)), warnings=tuple(losses))
-    out.write(encode(with_provenance(rest, _marks(provenance_in(planes), names))))
+    out.write(encode(with_provenance(rest, _redacted_provenance(provenance_in(planes), names))))
     return out.getvalue()
 
 
@@ -130,41 +132,43 @@ def _field(out: io.BytesIO, tag: int) -> Iterator[None]:
         view[first : first + len(start)] = start
 
 
-def _encoded_events(events: Columns[_Template]) -> bytes:
-    out, names = bytearray(), {n.name for own in events.types for n in own.numbers}
+def _encoded_events(events: Batch[_Template]) -> bytes:
+    out, names = bytearray(), {n.name for template in events.types for n in template.numbers}
     columns = {name: decode_varints(events.varints(name)) for name in names}
-    for row, own in enumerate(events.types):
-        event = bytearray(own.start)
-        if own.has_offset:
+    for row, template in enumerate(events.types):
+        event = bytearray(template.start)
+        if template.has_offset:
             event.append(_OFFSET_TAG)
             append_varint(event, events.offsets[row] % 2**64)
         event.append(_DURATION_TAG)
         append_varint(event, events.durations[row] % 2**64)
-        for name, base, rule, stat_start in own.numbers:
+        for name, base, rule, stat_start in template.numbers:
             stat = bytearray(stat_start)
             append_varint(stat, rule(base + columns[name][row]) % 2**64)
             event += bytes((_STAT_TAG, len(stat))) + stat
-        event += own.end
+        event += template.end
         out.append(EVENT_TAG)
         append_varint(out, len(event))
         out += event
     return bytes(out)
 
 
-def _marks(marks: Provenance, names: StandIns) -> Provenance:
-    def window(own: StepWindow) -> StepWindow:
-        return StepWindow(start_ps=own.start_ps, end_ps=own.end_ps, device=names.device(own.device))
+def _redacted_provenance(provenance: Provenance, names: StandIns) -> Provenance:
+    """Each message is made anew, so that no unknown field is copied."""
 
-    def step(own: KeptStep) -> KeptStep:
-        windows = tuple(map(window, own.windows))
-        return KeptStep(number=names.count(own.number), wall_ps=own.wall_ps, windows=windows)
+    def window(old: StepWindow) -> StepWindow:
+        return StepWindow(start_ps=old.start_ps, end_ps=old.end_ps, device=names.device(old.device))
+
+    def step(old: KeptStep) -> KeptStep:
+        windows = tuple(map(window, old.windows))
+        return KeptStep(number=names.count(old.number), wall_ps=old.wall_ps, windows=windows)
 
     return Provenance(
         is_redacted=True,
-        whole_until_ns=marks.whole_until_ns,
-        steps=tuple(map(step, marks.steps)),
-        start_ns=marks.start_ns,
-        had_other_steps=marks.had_other_steps,
+        whole_until_ns=provenance.whole_until_ns,
+        steps=tuple(map(step, provenance.steps)),
+        start_ns=provenance.start_ns,
+        had_other_steps=provenance.had_other_steps,
     )
 
 
@@ -200,7 +204,7 @@ class _PlaneCopy:
     ) -> None:
         self._plane, self._data, self._lines = plane, data, lines
         self._texts, self._names, self._numbers = texts, texts.names, numbers
-        self._reader = Plane(plane, _READ).reader(self._template)  # so only what analyses read
+        self._reader = Plane(plane, _READ).reader(self._template)  # it reads only what analyses use
         self._is_device = plane.name.startswith(DEVICE_PLANES)
         self._stat_names = {id: stat.name for id, stat in plane.stat_metadata.items()}
         # The key of a program's metadata can be its fingerprint.
@@ -209,16 +213,21 @@ class _PlaneCopy:
         self._kept_stat_names: dict[int, str] = {}
         self._references: dict[str, int] = {}  # text that is stored as the name of a stat
         self._free_ids = (id for id in count(1) if id not in self._stat_names)
-        self._copies: dict[XStat, XStat | None] = {}  # of those with text, which mostly repeat
+        self._copies: dict[XStat, XStat | None] = {}  # of the stats with text, which mostly repeat
 
     def correlation_ids(self) -> set[int]:
         ids = {id for id, name in self._stat_names.items() if name == "correlation_id"}
         shared = (s for event in self._plane.event_metadata.values() for s in event.stats)
         found = {_whole_number(s, self._stat_names) or 0 for s in shared if s.metadata_id in ids}
-        for line in self._lines if ids else ():
-            for events in self._reader.read(self._data, line):
-                for own, id in zip(events.types, decode_varints(events.varints("correlation_id"))):
-                    found.update(id + n.base for n in own.numbers if n.name == "correlation_id")
+        if not ids:
+            return found
+        for line in self._lines:
+            for batch in self._reader.read(self._data, line):
+                values = decode_varints(batch.varints("correlation_id"))
+                for template, id in zip(batch.types, values):
+                    found.update(
+                        id + n.base for n in template.numbers if n.name == "correlation_id"
+                    )
         return found
 
     def write(self, out: io.BytesIO) -> None:
@@ -252,9 +261,9 @@ class _PlaneCopy:
                 line_names.update((kind.metadata_id, line.header.name) for kind in batch.types)
 
     def _owner(self, event_name: str) -> _Owner:
-        if self._is_device or event_name in (event_types.ALLOCATION, event_types.DEALLOCATION):
+        if self._is_device or event_name in (profiles.ALLOCATION, profiles.DEALLOCATION):
             return _Owner.RUNTIME
-        op = event_types.FRAMEWORK_OP.fullmatch(event_name)
+        op = profiles.FRAMEWORK_OP.fullmatch(event_name)
         op_type = op[2] if op else event_name.partition(EAGER_PREFIX)[2]
         return _Owner.OP if is_op_type(op_type) else _Owner.ANYONE
 
@@ -293,9 +302,9 @@ class _PlaneCopy:
         stat_names = {self._stat_names.get(stat.metadata_id, "").lower() for stat in event.stats}
         if is_device and line == "Steps":
             rule = texts.step
-        elif is_device and line in SCOPES:
+        elif is_device and line in SCOPE_LINES:
             rule = self._names.name
-        elif line in MODULES or (is_device and line is None and MODULE.fullmatch(name)):
+        elif line in MODULE_LINES or (is_device and line is None and MODULE.fullmatch(name)):
             rule = texts.module
         elif "hlo proto" in stat_names:  # without an id in its name, a program has its key as that
             name, rule = name if MODULE.fullmatch(name) else f"{name}({id % 2**64})", texts.module

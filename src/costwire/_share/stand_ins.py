@@ -6,7 +6,21 @@ import re
 from collections import defaultdict
 from string import ascii_letters
 
-from .._trace.grouping import (
+from .._trace.ops import without_folder
+from .._trace.vocabulary.activities import XLA_COLLECTIVE, Activity
+from .._trace.vocabulary.ops import (
+    AUTOTUNING_KERNEL,
+    BOOKKEEPING,
+    CALLBACK_NAME,
+    COLLECTIVE_KERNELS,
+    COLLECTIVE_NAME,
+    COPY_KERNEL,
+    activity_of_type,
+    is_function_call,
+    uses_tensor_cores,
+)
+from .._trace.vocabulary.profiles import ASYNCHRONOUS_STAGE, COPY_ENDS, TYPE_IN_NAME
+from .._trace.vocabulary.scopes import (
     CONTROL_WORD,
     GRADIENTS,
     JAX_SIGN,
@@ -15,19 +29,7 @@ from .._trace.grouping import (
     is_an_op,
     says_nothing,
 )
-from .._trace.model import Activity, without_folder
-from .._trace.names import BOOKKEEPING, COLLECTIVE_KERNELS, is_function_call, split_input
-from .._trace.vocabulary import (
-    AUTOTUNING_KERNEL,
-    CALLBACK_NAME,
-    COLLECTIVE_NAME,
-    COPY_KERNEL,
-    XLA_COLLECTIVE,
-    activity_of_type,
-)
-from .._trace.work.kernels import uses_tensor_cores
-from .._trace.xspace.event_types import ASYNCHRONOUS_STAGE, COPY_ENDS
-from .._trace.xspace.naming import TYPE_IN_NAME
+from .._trace.vocabulary.step_stats import split_input
 from .known_words import is_category, is_copy, is_op_type, is_stage
 
 # A count under this stays, so that both sides can speak of step 7 or of GPU 1. A larger one could

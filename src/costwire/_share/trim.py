@@ -8,9 +8,9 @@ from operator import attrgetter
 from typing import Any
 
 from .. import Error, protos, replace
+from .._collect.sources import has_own_steps
 from .._notes import Note, counted, listed
 from .._trace.memory_log import OUTSIDE_ANY_STEP, step_of
-from .._trace.sources import has_own_steps
 from ..readers._record import Entry
 from .trim_profile import trimmed_profile
 

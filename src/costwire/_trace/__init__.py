@@ -1,5 +1,5 @@
-"""Messages in, one trace model out. This is the only layer that knows the quirks of a format.
+"""Messages in, one trace model out.
 
-Start at `model` for what a trace is, `sources` for what it is built from, and `collect` for
-how an analysis gets its traces.
+Start at `model` and `events` for what a trace is, and at `xspace/build` or `stepstats/build` for
+how one is made. `vocabulary` knows what the frameworks' names mean.
 """

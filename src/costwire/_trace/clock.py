@@ -12,6 +12,7 @@ from .._notes import loss
 from .model import DAY_US, PS_PER_US, Trace
 
 LONGEST_US = 30 * DAY_US  # if a start time is unset, TensorFlow records a date as the duration
+LONGEST_PS = LONGEST_US * PS_PER_US
 DATES_US = range(10**15, 4 * 10**15)  # the years 2001 to 2096
 
 _LONGEST_SPAN_US = 32 * DAY_US  # a column of picoseconds holds 106 days
@@ -23,14 +24,16 @@ _OTHER_CLOCK = loss(
 )
 
 
-class Span(NamedTuple):
+class _ClockRange(NamedTuple):
+    """The time that some executions cover, if they seem to be on one clock."""
+
     start: int
     end: int
     executions: int
 
-    def joined(self, other: Span) -> Span:
+    def joined(self, other: _ClockRange) -> _ClockRange:
         start, end = min(self.start, other.start), max(self.end, other.end)
-        return Span(start, end, self.executions + other.executions)
+        return _ClockRange(start, end, self.executions + other.executions)
 
 
 class WallClock:
@@ -62,30 +65,29 @@ class WallClock:
             for start, duration in zip(starts, durations):
                 self.observe(start, duration)
 
-    def settle(self) -> int:
-        """Make the events' starts picoseconds from the trace's start, and return that start.
+    def settle(self, events: int) -> int:
+        """Set the trace's start and span, and return that start in the recording's unit.
 
-        Events on another clock are moved to begin with the trace, and to start within it.
+        The starts of the first `events` events become picoseconds from the trace's start. Those on
+        another clock are moved so that they begin with the trace, and start within it.
         """
         trace, spans = self._trace, self._clocks()
-        origin, end, executions = max(spans, key=self._credibility, default=Span(0, 0, 0))
+        origin, end, executions = max(spans, key=self._credibility, default=_ClockRange(0, 0, 0))
         starts, unit = trace.events.starts, trace.resolution
         if len(spans) > 1:
             trace.notes[_OTHER_CLOCK] = sum(s.executions for s in spans) - executions
             firsts = [span.start for span in spans]
-            since_own_clock = (s - firsts[bisect_right(firsts, s) - 1] for s in starts)
-            starts[:] = array("q", (min(start, end - origin) * unit for start in since_own_clock))
+            offsets = (s - firsts[bisect_right(firsts, s) - 1] for s in starts[:events])
+            starts[:events] = array("q", (min(at, end - origin) * unit for at in offsets))
         else:
-            for first in range(0, len(starts), _SLICE):  # a copy would double the column
-                part = slice(first, first + _SLICE)
-                starts[part] = array("q", [(start - origin) * unit for start in starts[part]])
+            shift_times(starts, range(events), origin, unit)
         trace.start_ps, trace.span = origin * unit, (end - origin) * unit
         return origin
 
-    def _clocks(self) -> list[Span]:
-        joined: list[Span] = []
+    def _clocks(self) -> list[_ClockRange]:
+        joined: list[_ClockRange] = []
         longest = _LONGEST_SPAN_US * self._ticks_per_us
-        for span in sorted(Span(*span) for span in self._by_day.values()):
+        for span in sorted(_ClockRange(*span) for span in self._by_day.values()):
             is_near = joined and span.start - joined[-1].end <= self._day
             if is_near and span.end - joined[-1].start <= longest:
                 joined[-1] = joined[-1].joined(span)
@@ -93,7 +95,14 @@ class WallClock:
                 joined.append(span)
         return joined
 
-    def _credibility(self, span: Span) -> tuple[bool, int, bool]:
-        # Prefer real dates to a relative clock with more records, unless just one has a date.
+    def _credibility(self, span: _ClockRange) -> tuple[bool, int, bool]:
+        # A clock with real dates beats one with more records, unless it has only a single record.
         is_dated = span.start // self._ticks_per_us in DATES_US
         return is_dated and span.executions > 1, span.executions, is_dated
+
+
+def shift_times(times: array[int], rows: range, origin: int, unit: int = 1) -> None:
+    """Make these rows count from `origin`. It works in slices, to avoid copying the column."""
+    for first in range(rows.start, rows.stop, _SLICE):
+        part = slice(first, min(first + _SLICE, rows.stop))
+        times[part] = array("q", [(time - origin) * unit for time in times[part]])

@@ -10,25 +10,12 @@ from .._notes import Note, detail, loss
 from ..readers._record import Entry
 from . import graphs
 from .clock import IMPOSSIBLE_DURATION, LONGEST_US
-from .fields import items
-from .model import (
-    PS_PER_NS,
-    PS_PER_US,
-    UNKNOWN_TENSOR,
-    Content,
-    Cost,
-    CostModel,
-    Footprint,
-    Graph,
-    Kind,
-    Op,
-    Shapes,
-    Step,
-    Trace,
-)
-from .names import BOOKKEEPING, LEFT_OUT_BOOKKEEPING
+from .fields import items, tensor_of
+from .memory import Footprint
+from .model import PS_PER_NS, PS_PER_US, Content, Cost, CostModel, Graph, Step, Trace
+from .ops import UNKNOWN_TENSOR, Kind, Op, Shapes
 from .requirements import Requirements
-from .tensors import tensor_of
+from .vocabulary.ops import BOOKKEEPING, LEFT_OUT_BOOKKEEPING
 
 _PERFORMANCE_FIELDS = (
     "node",
@@ -145,7 +132,7 @@ def _trace(content: Content, resolution: int, model: CostModel | None, step: int
             elif cost.cost > LONGEST_US * PS_PER_US:
                 trace.notes[IMPOSSIBLE_DURATION] += 1
             else:
-                trace.events.add(trace.index_of(cost.op), 0, cost.cost)
+                trace.events.add(trace.add_op(cost.op), 0, cost.cost)
         trace.steps = [Step(step, None)]
     return trace
 

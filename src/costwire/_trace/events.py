@@ -1,23 +1,104 @@
-"""The event table: what ran, where and when. Passes fill in its columns, and analyses read them."""
+"""The table of events. Builders and their passes fill in its columns, and analyses read them.
+
+A profile's table has its ops first, then the runtime's events, and then the *supporting* events,
+such as step marks and allocations. Those have no op, as only the passes need them. Last come the
+events that passes derive from the recorded ones.
+"""
 
 from __future__ import annotations
 
 from array import array
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
+from enum import IntEnum, auto
 from functools import partial
-from itertools import chain, compress, count, islice
+from itertools import chain, compress, count, islice, repeat
 from operator import add, le, ne
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from .intervals import NO_LABEL, Spans
+from .._notes import Note
+from .intervals import NO_LABEL, Interval, Spans
+from .ops import Arguments, Op, Shapes
 
 # In the column of steps, in place of a step's index.
 OUTSIDE_STEPS = NO_LABEL
-UNCOUNTED = -2  # in a step that was not chosen, or there only to explain other events
+UNCOUNTED = -2  # in a step that was not chosen, or kept only to explain other events
+
+NO_OP = 2**32 - 1  # in the column of ops, for a supporting event
+NO_PARENT = -1
+NO_ID = -1  # in a column of stats, for an event that lacks the stat
 
 _BATCH, _SAMPLE_STRIDE, _MOST_SORTED = 50_000, 101, 300_000
+
+Stats = dict[str, Any]
+
+
+class Role(IntEnum):  # an `IntEnum` hashes faster than an `Enum`
+    """What the passes use a profile's event for. An event can have several roles."""
+
+    OP = auto()
+    RUNTIME = auto()
+    MARK = auto()  # marks a step
+    MODULE = auto()  # one run of a compiled program on a device
+    MEMORY = auto()  # an allocation or a free
+    OP_END = auto()  # the end of an op that may have gone on after its event
+    TASK = auto()  # a thread of a pool starts a task
+    LAUNCH = auto()  # starts the kernel that has the same `correlation_id`
+    PRODUCER = auto()  # hands work to the consumer whose `_c` is this event's `_p`
+    CONSUMER = auto()
+    RUN_ID = auto()  # belongs to the run of a program that has the same `run_id`
+    DISPATCH = auto()  # puts one run of a program into a queue
+    CALL = auto()  # calls the compiled function `EventType.function`
+    EAGER_CALL = auto()  # calls the op whose type is `EventType.function`
+    CHOSEN = auto()  # the Python function or annotation that `Requirements.step_function` names
+    AWAIT = auto()  # the start of a wait for a result if it has the stat `_p`, or else the end
+    TRACING = auto()  # JAX runs a function's Python code to find its ops
+    PROFILER = auto()  # starts or stops the profiler, as `EventType.function` says
+    LOSS = auto()  # a device's events are lost from this event's start on
+
+
+class Program(NamedTuple):
+    """A module that XLA compiled. Several can have the same name."""
+
+    name: str
+    id: int | None
+
+
+class EventType:
+    """What a profile's events have in common if they have the same name and the same labels."""
+
+    # These defaults are on the class, as a profile has thousands of types and most need few.
+    op: Op | None = None
+    op_index = NO_OP  # in `Trace.ops`
+    program: Program | None = None
+    shapes: Shapes | None = None
+    arguments: Arguments | None = None
+    launcher: str | None = None  # for a kernel, the name of the host's op that started it
+    function = ""
+    shortest = 0  # an event that takes less time than this loses the role `RUNTIME`
+
+    def __init__(self, name: str, stats: Stats, *roles: Role, note: Note | None = None) -> None:
+        self.name, self.stats, self.roles = name, stats, roles
+        self.note = note  # counted once for each event
+
+
+class Thread:
+    """A thread of a host, or a stream or a line of a device."""
+
+    # The rest is known only in a profile.
+    plane = ""  # a device can have several
+    position = (0, 0)  # of its plane in the file, and of its line in that plane
+    is_host = is_stream = False
+    has_modules = False  # its ops lie inside the `MODULE` events of its plane
+    runs_python = False
+    size = 0  # the number of events that were read, with those that were too short to keep
+    skew: int | None = None  # how far the device's clock is behind the host's
+    # For trimming: ranges of the file's bytes, each with the time that its events cover.
+    extents: Sequence[tuple[Interval, Interval]] = ()
+
+    def __init__(self, index: int, name: str, device: str) -> None:
+        self.index, self.name, self.device = index, name, device
 
 
 class Sums(NamedTuple):
@@ -27,24 +108,23 @@ class Sums(NamedTuple):
     self_times: dict[int, int]
 
 
-def equal_stretches(column: Sequence[object]) -> Iterator[slice]:
-    """The rows of each stretch in which the value stays the same."""
-    changes = array("I", compress(count(1), map(ne, column, islice(column, 1, None))))
-    return map(slice, chain([0], changes), chain(changes, [len(column)] if column else []))
-
-
 class Events:
-    """An event is an index into these columns, and takes 28 to 36 bytes. Times are picoseconds."""
+    """An event is a row number in these columns. Times are picoseconds from the trace's start."""
 
     def __init__(self) -> None:
-        self.ops = array("I")  # an index into `Trace.ops`
+        # The loader writes these.
+        self.types: list[EventType] = []  # only while a profile's passes run
         self.threads = array("I")  # an index into `Trace.threads`
-        self.starts = array("q")  # from the start of the trace
+        self.starts = array("q")
         self.durations = array("q")
-        self.self_times = self.durations  # a separate column once `set_self_times` has run
-        self.steps = array("i")  # an index into `Trace.steps`, or one of the two constants above
-        # For an op with waits inside it: the events during which it does not work.
-        self.pauses: dict[int, list[int]] = {}
+        self.supporting = range(0)  # the rows that have no op
+        # Passes write these.
+        self.ops = array("I")  # an index into `Trace.ops`
+        self.steps = array("i")  # an index into `Trace.steps`, `OUTSIDE_STEPS` or `UNCOUNTED`
+        # `nest_events` writes these. Without it, no event is inside another.
+        self.parents = array("i")  # the innermost event of the same thread that contains it
+        self.self_times = self.durations  # the duration, less that of the events directly inside
+        self.pauses: dict[int, list[int]] = {}  # for an op, the inner events during which it waits
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -61,30 +141,20 @@ class Events:
         self.steps.append(step)
         if self.self_times is not self.durations:
             self.self_times.append(duration)
-
-    def extend(
-        self, ops: Iterable[int], thread: int, starts: array[int], durations: array[int], step: int
-    ) -> range:
-        """Add events of one thread, and return them."""
-        first = len(self)
-        self.ops.extend(ops)
-        self.threads += array("I", [thread]) * len(starts)
-        self.starts += starts
-        self.durations += durations
-        self.steps += array("i", [step]) * len(starts)
-        if self.can_nest:
-            self.self_times += durations
-        return range(first, len(self))
+            self.parents.append(NO_PARENT)
 
     def end(self, event: int) -> int:
         return self.starts[event] + self.durations[event]
+
+    def span(self, event: int) -> Interval:
+        return self.starts[event], self.starts[event] + self.durations[event]
 
     def spans(self, events: Sequence[int]) -> Spans:
         starts = array("q", map(self.starts.__getitem__, events))
         return Spans(starts, map(add, starts, map(self.durations.__getitem__, events)))
 
     def add_to(self, targets: Sequence[Spans | None]) -> None:
-        """Add each event to the `Spans` that its op has in `targets`, unless that is None."""
+        """Add each event to the `Spans` that `targets` has for its op, unless that is None."""
         for spans, start, duration in zip(
             map(targets.__getitem__, self.ops), self.starts, self.durations
         ):
@@ -97,11 +167,14 @@ class Events:
         return compress(count(), map(UNCOUNTED.__ne__, self.steps))
 
     def with_ops(self, is_chosen: Sequence[object]) -> Iterator[int]:
-        """The events whose op has a true value here."""
-        return compress(count(), map(is_chosen.__getitem__, self.ops))
+        """The events whose op has a true value in `is_chosen`."""
+        if not any(is_chosen):
+            return iter(())
+        rows = chain(range(self.supporting.start), count(self.supporting.stop))
+        return compress(rows, map(is_chosen.__getitem__, self._without_supporting(self.ops)))
 
     def by_step(self) -> defaultdict[int, array[int]]:
-        """The first and the last row, in turn, of each stretch of rows that a step has.
+        """Each step's rows as stretches: the start and the stop of each stretch, in turn.
 
         A thread's events are mostly in order, so the stretches are few and long.
         """
@@ -112,44 +185,64 @@ class Events:
 
     def sums(self, stretches: Sequence[int] | None = None) -> Sums:
         """Add up some stretches, or all events that count. Every op's figures come from here."""
-        ops, self_times = self.ops, self.self_times
-        if stretches is not None:
+        if stretches is None:
+            ops, self_times = map(self._without_supporting, (self.ops, self.self_times))
+            if UNCOUNTED in (steps := self._without_supporting(self.steps)):
+                flags = bytes(map(UNCOUNTED.__ne__, steps))
+                ops = array("I", compress(ops, flags))
+                self_times = array("q", compress(self_times, flags))
+        else:
             ops, self_times = array("I"), array("q")
             for rows in map(slice, stretches[0::2], stretches[1::2]):
                 ops += self.ops[rows]
                 self_times += self.self_times[rows]
-        elif UNCOUNTED in self.steps:
-            flags = bytes(map(UNCOUNTED.__ne__, self.steps))
-            ops, self_times = (array(c.typecode, compress(c, flags)) for c in (ops, self_times))
         counts = Counter(ops)
         times = dict.fromkeys(counts, 0)
         for op, time in zip(ops, self_times):
             times[op] += time
         return Sums(counts, times)
 
-    def nested(
-        self, events: Sequence[int], ranks: Sequence[int]
-    ) -> Iterator[tuple[int, list[int]]]:
-        """Yield each event of one thread with those around it, outermost first, in order of starts.
+    def _without_supporting(self, column: array[int]) -> array[int]:
+        if not self.supporting:
+            return column
+        return column[: self.supporting.start] + column[self.supporting.stop :]
 
-        Of two events with the same times, the one whose op has the lower rank is outside.
-        The list is valid only until the next event is taken.
-        """
-        starts, durations, ops = self.starts, self.durations, self.ops
-        around: list[int] = []
-        ends: list[int] = []
-        for batch in self.in_batches(events):
-            in_order = sorted([(starts[e], -durations[e], ranks[ops[e]], e) for e in batch])
-            for start, negated_duration, _, event in in_order:
-                end = start - negated_duration
-                while ends and ends[-1] < end:
-                    del ends[-1], around[-1]
-                yield event, around
-                ends.append(end)
-                around.append(event)
+    def nearest_around(self, events: Iterable[int], among: Container[int]) -> Iterator[int]:
+        """For each event, yield its nearest ancestor that is in `among`, or `NO_PARENT`."""
+        parents = self.parents
+        known = {NO_PARENT: NO_PARENT}  # the answers for skipped ancestors, so none is walked twice
+        for event in events:
+            parent = parents[event]
+            if parent not in among:
+                skipped = []
+                while parent not in known and parent not in among:
+                    skipped.append(parent)
+                    parent = parents[parent]
+                parent = known.get(parent, parent)
+                for ancestor in skipped:
+                    known[ancestor] = parent
+            yield parent
+
+    def outermost(self, events: Sequence[int]) -> list[int]:
+        """Those of `events` that are inside no other of them, in order of their starts."""
+        pairs = zip(events, self.nearest_around(events, set(events)))
+        found = [event for event, outer in pairs if outer == NO_PARENT]
+        return sorted(found, key=self.starts.__getitem__)
+
+    def as_tree(self, events: Sequence[int]) -> Iterator[tuple[int, int]]:
+        """Yield each event with the nearest of `events` around it. The outer one comes first."""
+        in_order = sorted(events, key=self.starts.__getitem__)
+        waiting = dict(zip(in_order, self.nearest_around(in_order, set(events))))
+        for event in in_order:
+            path = []  # more than one event only if they start at the same time
+            while event in waiting:
+                outer = waiting.pop(event)
+                path.append((event, outer))
+                event = outer
+            yield from reversed(path)
 
     def are_in_sequence(self, rows: range) -> bool:
-        """Tell whether none overlaps another, as on most lines of a device."""
+        """Tell whether none of these events overlaps another, as on most lines of a device."""
         starts = self.starts[rows.start : rows.stop]
         ends = array("q", map(add, starts, self.durations[rows.start : rows.stop]))
         if len(rows) <= _MOST_SORTED:  # a few are often out of order
@@ -157,22 +250,75 @@ class Events:
         return all(map(le, ends, islice(starts, 1, None)))
 
     def in_batches(self, events: Sequence[int]) -> Sequence[Sequence[int]]:
-        """Split events into batches of about 50,000, in order of their starts.
+        """Split events into batches of about 50,000. No event starts before an earlier batch's.
 
         Sorting one batch at a time takes far less memory than sorting all events.
         """
         if len(events) <= _BATCH:
             return [events]
         starts = self.starts
-        own = map(starts.__getitem__, events)
-        if all(map(le, own, map(starts.__getitem__, islice(events, 1, None)))):
+        next_starts = map(starts.__getitem__, islice(events, 1, None))
+        if all(map(le, map(starts.__getitem__, events), next_starts)):
             # They are in order already. Events with equal starts stay in one batch.
             places = range(_BATCH, len(events), _BATCH)
             cuts = [0, *(i for i in places if starts[events[i - 1]] < starts[events[i]])]
             return [events[first:last] for first, last in zip(cuts, [*cuts[1:], len(events)])]
-        sampled = sorted(map(starts.__getitem__, events[::_SAMPLE_STRIDE]))
+        sampled = sorted(starts[event] for event in events[::_SAMPLE_STRIDE])
         bounds = sampled[:: _BATCH // _SAMPLE_STRIDE]
         batches = [array("I") for _ in range(len(bounds) + 1)]
         for event in events:
             batches[bisect_right(bounds, starts[event])].append(event)
         return batches
+
+
+class Section:
+    """Neighbouring rows of a profile's table: the events of one thread that have the same roles.
+
+    Its properties are copies of its part of each column.
+    """
+
+    def __init__(self, events: Events, thread: Thread, roles: tuple[Role, ...]) -> None:
+        self.events, self.thread, self.roles = events, thread, roles
+        self.rows = range(0)
+        self.stats: dict[str, array[int]] = {}  # a column for each stat that its roles need
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def slice(self) -> slice:
+        return slice(self.rows.start, self.rows.stop)
+
+    @property
+    def types(self) -> list[EventType]:
+        return self.events.types[self.slice]
+
+    @property
+    def starts(self) -> array[int]:
+        return self.events.starts[self.slice]
+
+    @property
+    def durations(self) -> array[int]:
+        return self.events.durations[self.slice]
+
+    @property
+    def ends(self) -> Iterator[int]:
+        return map(add, self.starts, self.durations)
+
+    @property
+    def spans(self) -> Iterator[Interval]:
+        return zip(self.starts, self.ends)
+
+    def stat(self, name: str, default: int = NO_ID) -> Iterable[int]:
+        """Each event's value of a stat. A stat that no event has is not stored."""
+        return self.stats.get(name) or repeat(default, len(self))
+
+
+def rows_of(sections: Iterable[Section]) -> array[int]:
+    return array("I", chain.from_iterable(section.rows for section in sections))
+
+
+def equal_stretches(column: Sequence[object]) -> Iterator[slice]:
+    """The rows of each stretch in which the value stays the same."""
+    changes = array("I", compress(count(1), map(ne, column, islice(column, 1, None))))
+    return map(slice, chain([0], changes), chain(changes, [len(column)] if column else []))

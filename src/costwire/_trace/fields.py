@@ -1,4 +1,4 @@
-"""Reading single fields of an entry, whether its message is still bytes or already decoded."""
+"""Reading fields of TensorFlow's messages, whether those are still bytes or already decoded."""
 
 from __future__ import annotations
 
@@ -8,8 +8,13 @@ from typing import Any
 
 from .. import DecodeError, fields
 from .._iterate import iter_groups
+from ..protos import DataType
 from ..readers._record import Entry
 from ..wire import iter_fields
+from .ops import Tensor
+
+_DTYPES = {int(t): t.name.lower().removeprefix("dt_").removesuffix("_ref") for t in DataType}
+_SIZED_DTYPES = {"float": "float32", "double": "float64", "half": "float16"}
 
 
 def items(entry: Entry, path: str, only: Sequence[str] | None = None) -> Iterator[Any]:
@@ -41,7 +46,9 @@ def has_field(entry: Entry, name: str) -> bool:
 
 def _values(message: Any, name: str) -> tuple[Any, ...]:
     value = getattr(message, name)
-    return value if isinstance(value, tuple) else () if value is None else (value,)
+    if value is None:
+        return ()
+    return value if isinstance(value, tuple) else (value,)
 
 
 def _explained(entry: Entry, found: Iterable[Any]) -> Iterator[Any]:
@@ -49,3 +56,18 @@ def _explained(entry: Entry, found: Iterable[Any]) -> Iterator[Any]:
         yield from found
     except DecodeError as error:
         raise entry.corrupt(error) from None
+
+
+def dtype_name(dtype: int) -> str | None:
+    if not dtype:
+        return None
+    name = _DTYPES.get(dtype, f"dtype {int(dtype)}")
+    return _SIZED_DTYPES.get(name, name)
+
+
+def tensor_of(message: Any) -> Tensor:
+    """Read any message that has a `dtype` and a `TensorShapeProto` called `shape`."""
+    shape = message.shape
+    if shape is None or shape.unknown_rank:
+        return Tensor(dtype_name(message.dtype))
+    return Tensor(dtype_name(message.dtype), tuple([max(dim.size, -1) for dim in shape.dim]))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .model import without_folder
+from .ops import without_folder
 
 
 class FileLabels:

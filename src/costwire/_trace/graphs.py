@@ -1,18 +1,31 @@
-"""The edges between ops, from a cost graph, partition graphs or timeline labels."""
+"""A step's graph: its edges, from whichever record has them, and the events of each node."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
 from .._notes import Note, detail
 from ..readers._record import Entry
 from .fields import has_field, items
-from .model import PS_PER_US, Graph, Node, NodeRole, Trace, types_by_name
-from .names import BOOKKEEPING, inputs_in_label, split_input, split_transfer, type_in_label
-from .placement import place_events
+from .model import PS_PER_US, Graph, Node, NodeRole, Trace
+from .ops import HOST_KINDS, Kind, types_by_name
+from .vocabulary.ops import BOOKKEEPING
+from .vocabulary.step_stats import (
+    EDGE_TENSOR,
+    LOOP_EXITS,
+    NEXT_ITERATIONS,
+    RECEIVES,
+    SENDS,
+    inputs_in_label,
+    split_input,
+    split_transfer,
+    task_of,
+    type_in_label,
+    unit_of,
+)
 
 _EDGE_FIELDS = (
     "name",
@@ -24,11 +37,9 @@ _EDGE_FIELDS = (
 )
 _DEFINITION_FIELDS = ("name", "op", "device", "input", "attr.s")
 _PRODUCER = attrgetter("preceding_node")
-_SENDS = ("_Send", "_HostSend")
-_RECEIVES = ("_Recv", "_HostRecv")
 _ROLES = {
-    **dict.fromkeys(("NextIteration", "RefNextIteration"), NodeRole.NEXT_ITERATION),
-    **dict.fromkeys(("Exit", "RefExit"), NodeRole.LEAVES_LOOP),
+    **dict.fromkeys(NEXT_ITERATIONS, NodeRole.NEXT_ITERATION),
+    **dict.fromkeys(LOOP_EXITS, NodeRole.LEAVES_LOOP),
 }
 
 _DANGLING = detail("Left out {} from nodes that are not in the graph.", "edge")
@@ -36,6 +47,12 @@ _JOINED_BY_NAME = detail(
     "Joined {} between devices by name, as there are no partition graphs.", "edge"
 )
 _FROM_LABELS = detail("The edges are from timeline labels; a cost graph has them more surely.")
+_REPEATED = Note(
+    "Without a loop, {} ran more than once; an op in a function may have the same name.", "op"
+)
+_NOT_IN_GRAPH = Note(
+    "The graph has no place for {}, so the path leaves out their time.", "execution"
+)
 
 
 def cost_nodes(entry: Entry, only: Sequence[str] | None = None) -> list[Any]:
@@ -82,7 +99,7 @@ def measured_graph(
     for node in builder.nodes:
         node.type = node.type or types.get(node.name)
     graph = builder.finish()
-    place_events(graph, builder.receiver_of, trace, transferred)
+    _place_events(graph, builder.receiver_of, trace, transferred)
     return graph
 
 
@@ -168,9 +185,9 @@ class _Builder:
             tensor = definition.attr.get("tensor_name")
             if tensor and tensor.s and definition.name in index_of:
                 name, index = tensor.s.decode(errors="replace"), index_of[definition.name]
-                if definition.op in _SENDS:
+                if definition.op in SENDS:
                     senders[name] = index
-                elif definition.op in _RECEIVES:
+                elif definition.op in RECEIVES:
                     receivers.append((name, self.nodes[index]))
         for name, receiver in receivers:
             self.receiver_of[name] = receiver
@@ -195,3 +212,76 @@ def _join(sender: int, receiver: Node) -> None:
 def _call(node: Any) -> str:
     """The label without its notes on memory, which differ between executions."""
     return str(node.timeline_label[max(node.timeline_label.find(f"{node.node_name} = "), 0) :])
+
+
+def _place_events(
+    graph: Graph, receiver_of: Mapping[str, Node], trace: Trace, transferred: Mapping[int, str]
+) -> None:
+    """Fill in `Node.events`. A copy belongs to the node that receives it."""
+    finder = _Finder(graph.nodes, receiver_of)
+    copy_ops = {index: op for index, op in enumerate(trace.ops) if op.kind is Kind.COPY}
+    copies = {(op.name, op.device) for op in copy_ops.values()}
+    copies |= {(name, trace.op_of(e).device) for e, name in transferred.items()}
+    receivers = {copy: finder.receiver(*copy) for copy in sorted(copies)}
+    owners = [finder.named(op.name, op.device) for op in trace.ops]
+    for index, op in copy_ops.items():
+        owners[index] = receivers[op.name, op.device] or owners[index]
+    for event, op_index in enumerate(trace.events.ops):
+        node = owners[op_index]
+        if event in transferred:
+            node = receivers[transferred[event], trace.ops[op_index].device]
+        if node:
+            node.events.append(event)
+        else:
+            graph.notes[_NOT_IN_GRAPH] += 1
+    if NodeRole.NEXT_ITERATION not in {node.role for node in graph.nodes}:
+        graph.notes[_REPEATED] = sum(
+            sum(trace.op_of(event).kind in HOST_KINDS for event in node.events) > 1
+            for node in graph.nodes
+            if len(node.events) > 1
+        )
+
+
+class _Finder:
+    def __init__(self, nodes: list[Node], receiver_of: Mapping[str, Node]) -> None:
+        self._receiver_of = receiver_of
+        self._by_name = {node.name: node for node in reversed(nodes)}
+        self._by_place: dict[tuple[str, str, str], Node] = {}
+        # Receiving nodes, by (the op whose output they get, the device it arrives at or leaves).
+        self._arriving: defaultdict[tuple[str, str], list[Node]] = defaultdict(list)
+        self._leaving: defaultdict[tuple[str, str], list[Node]] = defaultdict(list)
+        self._claimed: set[Node] = set(receiver_of.values())
+        self._repeated = {node.name for node in nodes if self._by_name[node.name] is not node}
+        for node in reversed(nodes):
+            if node.name in self._repeated:
+                for key in _places(node.name, node.device):
+                    self._by_place[key] = node
+            if node.role is NodeRole.RECEIVES and (transfer := split_transfer(node.name)):
+                self._arriving[transfer[0], unit_of(node.device)].append(node)
+                self._leaving[transfer[0], unit_of(nodes[node.inputs[0]].device)].append(node)
+
+    def named(self, name: str, device: str) -> Node | None:
+        if name in self._repeated:
+            for key in _places(name, device):
+                if key in self._by_place:
+                    return self._by_place[key]
+        return self._by_name.get(name)
+
+    def receiver(self, tensor: str, device: str) -> Node | None:
+        if tensor in self._receiver_of:
+            return self._receiver_of[tensor]
+        edge = EDGE_TENSOR.match(tensor)
+        if not edge:
+            return None
+        for by_end in (self._arriving, self._leaving):
+            candidates = by_end[edge[1], unit_of(device)]
+            while candidates:
+                if (node := candidates.pop()) not in self._claimed:
+                    self._claimed.add(node)
+                    return node
+        return None
+
+
+def _places(name: str, device: str) -> Iterable[tuple[str, str, str]]:
+    """Keys for a node with and without its task, as the names of GPU lanes often omit that."""
+    return (name, task_of(device), unit_of(device)), (name, "", unit_of(device))

@@ -9,29 +9,18 @@ from functools import cached_property
 from itertools import accumulate, chain, compress, islice, repeat
 from math import inf
 from operator import gt, sub
-from typing import TypeVar
 
-T = TypeVar("T")
 Interval = tuple[int, int]
 
 NO_LABEL = -1
 
 _LIMITS = array("q", [-(2**63), 2**63 - 1])
-_NEAR = 7  # edges
+_NEAR = 7  # how many edges ahead to look before searching all of them
 
 
 def union(intervals: Iterable[Interval]) -> list[Interval]:
     """Return intervals that cover the same time, are sorted and do not overlap."""
     return list(TimeSet.of_intervals(intervals))
-
-
-def outermost(spans: Iterable[tuple[int, int, T]]) -> Iterator[tuple[int, int, T]]:
-    """The (start, end, label) that are inside no other. Of equal ones, the first counts."""
-    outer_end = -inf
-    for span in sorted(spans, key=lambda span: (span[0], -span[1])):
-        if span[1] > outer_end:
-            outer_end = span[1]
-            yield span
 
 
 def length(intervals: Iterable[Interval]) -> int:
@@ -49,8 +38,12 @@ class Spans:
     def __iter__(self) -> Iterator[Interval]:
         return zip(self.starts, self.ends)
 
+    def add(self, start: int, end: int) -> None:
+        self.starts.append(start)
+        self.ends.append(end)
+
     def length_within(self, windows: Iterable[Interval]) -> int:
-        """How much of these windows is covered. It is quicker than making a `TimeSet`."""
+        """How much of the windows' time the spans cover. It is quicker than using a `TimeSet`."""
         # A list takes five times the memory of an array, so there is only one at a time.
         starts, ends, total = array("q", sorted(self.starts)), sorted(self.ends), 0
         gaps = map(sub, islice(starts, 1, None), ends)  # as in `TimeSet.of`
@@ -128,7 +121,7 @@ class TimeSet:
         return self._edges[0], self._edges[-1]
 
     def start_of_interval_at(self, time: int) -> int:
-        """`time` must be in the set."""
+        """The start of the interval that contains `time`. There must be one."""
         return self._edges[bisect_right(self._edges, time) - 1]
 
     def spans(self) -> Spans:
@@ -144,7 +137,7 @@ class TimeSet:
         return TimeSet(array("q", chain.from_iterable(compress(self, is_short))))
 
     def not_touching(self, times: Iterable[int]) -> TimeSet:
-        """The intervals that have none of these sorted times inside them or at an end."""
+        """The intervals that neither contain nor border on any of `times`, which must be sorted."""
         edges, kept, last = self._edges, array("q"), 0
         for time in times:
             # Rounding to even positions takes in the whole of each interval that is touched.
@@ -165,14 +158,14 @@ class TimeSet:
         return total + end - edges[last - 1] if last & 1 else total
 
     def lengths_within(self, spans: Spans) -> list[int]:
-        """`length_within` for each. Most spans are wholly inside or outside, which is quick."""
+        """`length_within` for each span, with a shortcut for those wholly inside or outside."""
         edges = self._edges.tolist() if len(self) < len(spans.starts) else self._edges
         places = map(bisect_right, repeat(edges), spans.starts)
         count, length_within = len(edges), self.length_within
         return [
             length_within(start, end)
             if at < count and edges[at] < end
-            else (end - start) * (at & 1)
+            else (end - start if at & 1 else 0)
             for start, end, at in zip(spans.starts, spans.ends, places)
         ]
 
@@ -189,9 +182,10 @@ ALL_TIME, NO_TIME = TimeSet(_LIMITS), TimeSet.of()
 
 
 class Timetable:
-    """Finds the label of the (start, end, label) that holds a point.
+    """Finds which of some labelled intervals contains a point, such as the step at a time.
 
-    If several hold it, the one that started last wins. A label is an index.
+    Each is a (start, end, label), where the label is an index. If several contain the point, the
+    one that started last wins.
     """
 
     def __init__(self, intervals: Iterable[tuple[int, int, int]]) -> None:
@@ -213,9 +207,9 @@ class Timetable:
         """Replace each `NO_LABEL` in `labels` with the label at the corresponding point, if any."""
         if NO_LABEL not in labels or not self._changes:
             return labels
-        own, changes = self._labels, self._changes
+        known, changes = self._labels, self._changes
         return [
-            own[bisect_right(changes, point)] if label == NO_LABEL else label
+            known[bisect_right(changes, point)] if label == NO_LABEL else label
             for label, point in zip(labels, points)
         ]
 

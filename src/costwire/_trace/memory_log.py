@@ -7,22 +7,11 @@ from typing import Any
 
 from .._notes import Note, detail, listed
 from ..readers._record import Entry
-from .ledger import Ledger
-from .model import (
-    PS_PER_US,
-    Allocator,
-    Block,
-    Content,
-    Footprint,
-    LogAccount,
-    Outcome,
-    Shapes,
-    StepLevel,
-    Tensor,
-    Trace,
-)
+from .fields import tensor_of
+from .memory import Allocator, Block, Footprint, Ledger, LogAccount, Outcome, StepLevel
+from .model import PS_PER_US, Content, Trace
+from .ops import Shapes, Tensor
 from .requirements import Requirements
-from .tensors import tensor_of
 
 OUTSIDE_ANY_STEP = -6  # in a trimmed log, a step with this id holds the context
 # These stand for work outside any step, as in log_memory.h. 0 is unset.

@@ -1,21 +1,25 @@
-"""The trace model: what ran, where and when, independent of any file format."""
+"""The trace: what ran, where and when, independent of any file format."""
 
 from __future__ import annotations
 
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from enum import Enum, IntEnum, auto
+from enum import Enum, auto
 from functools import cached_property
 from itertools import compress, count
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._notes import Note, warning
-from .events import OUTSIDE_STEPS, UNCOUNTED, Events
+from .events import OUTSIDE_STEPS, UNCOUNTED, Events, Program, Role, Section, Thread
 from .intervals import Interval, TimeSet
+from .memory import Footprint, MemoryPlan, MemoryUse
+from .ops import OP_KINDS, Kind, Op, Shapes
+from .vocabulary.activities import Activity
 
 if TYPE_CHECKING:
-    from .work.model import Chip, Exchange, Launch, Signature, Work
+    from ..readers._provenance import Provenance
+    from .work.model import Chip
 
 PS_PER_NS, PS_PER_US = 10**3, 10**6
 DAY_US = 86_400 * 10**6
@@ -45,236 +49,15 @@ class Content(str, Enum):
     PROGRAM = "compiled program"
 
 
-class Kind(str, Enum):
-    """Kinds of time. A GPU op has launch and kernel time for the same work, so never add them."""
-
-    KERNEL = "kernel"
-    COPY = "copy"
-    LAUNCH = "launch"
-    CPU = "cpu"
-    WAIT = "wait"  # a thread waits for ops or input stages that run on other threads
-    RUNTIME = "runtime"  # what a host does besides ops, such as scheduling and Python calls
-
-
-OP_KINDS = (Kind.KERNEL, Kind.COPY, Kind.LAUNCH, Kind.CPU)
-HOST_KINDS = (Kind.CPU, Kind.LAUNCH, Kind.WAIT)
-
-
-class Activity(IntEnum):  # which hashes faster than an `Enum`
-    """What a device or a thread is doing, as far as that explains why a step is slow."""
-
-    COMPUTE = auto()
-    EAGER_OP = auto()  # it computes during its `KERNEL_RUN`, and is dispatched for the rest
-    CONTAINER = auto()  # a loop or a function, whose own ops may be recorded too
-    COLLECTIVE = auto()
-    COPY = auto()
-    HOST_COPY = auto()  # the host's side of a copy to or from a device
-    RECEIVE = auto()  # a tensor is sent or received, which includes waiting for it to be made
-    READ_BACK = auto()  # the program turns a result into a Python or NumPy value
-    DEVICE_WAIT = auto()  # the program waits until its devices are done
-    CALLBACK = auto()  # a compiled function calls back into Python
-
-    INPUT_WAIT = auto()  # the model asks for its input
-    INPUT_WORK = auto()  # what an input pipeline does, whether or not anything waits for it
-    STAGE = auto()  # an input stage makes an element
-    BUFFERED_STAGE = auto()  # an input stage hands out what its own threads have made
-
-    COMPILE = auto()  # a function is traced, lowered or compiled
-    RECOMPILE = auto()  # the same, for a function that is known to have been called before
-    AUTOTUNE = auto()  # a device tries kernels to find the fastest
-
-    CALL = auto()  # the program calls a compiled function or an eager op
-    DISPATCH = auto()  # the framework's work around such a call
-    KERNEL_RUN = auto()  # the part of a call in which the op or function runs
-    LAUNCH = auto()  # the runtime schedules ops or starts kernels
-
-    FRAME = auto()  # one of the user's functions or annotations
-    LOOP = auto()  # the same, with a step or a call of a main function inside it
-    LIBRARY = auto()  # a function of a library, or of Python itself
-    BLOCKED = auto()  # a thread waits for another
-
-
-OF_PIPELINE = (Activity.INPUT_WORK, Activity.STAGE, Activity.BUFFERED_STAGE)
-
-
-class Op(NamedTuple):
-    """What the executions of one op, or of one event of the runtime, have in common."""
-
-    name: str
-    type: str | None
-    device: str
-    kind: Kind
-    made_from: str | None = None  # for a compiled op, the scoped name of the framework's op
-    source_line: str | None = None  # the "file:line" of a compiled op or a Python function
-    kernel: str | None = None  # the GPU function
-    host: str = ""  # if the trace has several
-    program_and_name: tuple[str, str] | None = None  # for a compiled op; `name` may join the two
-    source_folder: str = ""  # what goes before `source_line`. It stays out of written files
-    # These are set if `Requirements.causes` asks for them.
-    activity: Activity | None = None
-    subject: str = ""  # a function, or a stage's path from the consumer down, such as "Root::Map"
-    has_fixed_parallelism: bool = False  # for a stage
-    # These are set if `Requirements.work` asks for them, and the recording allows.
-    work: Work | None = None
-    launch: Launch | None = None
-    copied_bytes: int | None = None
-    exchange: Exchange | None = None  # for a collective
-    signature: Signature | None = None  # in place of `work`
-
-    @property
-    def source_path(self) -> str | None:
-        return self.source_line and self.source_folder + self.source_line
-
-    def with_source(self, path_and_line: str | None) -> Op:
-        """The first source line that is recorded counts."""
-        if self.source_line or not path_and_line:
-            return self
-        line = without_folder(path_and_line)
-        return self._replace(source_line=line, source_folder=path_and_line.removesuffix(line))
-
-
-def without_folder(path: str) -> str:
-    """The recording may be from another operating system than this one."""
-    return path.replace("\\", "/").rpartition("/")[2]
-
-
-def types_by_name(ops: Iterable[Op]) -> dict[str, str]:
-    """The type of each op. Copies are ignored, because their type is a direction."""
-    types: dict[str, str] = {}
-    for op in ops:  # of several types the highest counts, so that the order of the ops does not
-        if op.type and op.kind is not Kind.COPY and op.type > types.get(op.name, ""):
-            types[op.name] = op.type
-    return types
-
-
 class Step(NamedTuple):
     number: int | None
     wall: int | None  # None in a cost model, which has no start times
     windows: Sequence[Interval] = ()  # when it ran. Several, if devices ran it at different times
-    # For devices that have their own. They are empty if the device's host did not record the step.
+    # When it ran on each device that has times of its own. Empty if a device did not record it.
     device_windows: Mapping[str, Sequence[Interval]] = {}
 
     def windows_of(self, device: str) -> Sequence[Interval]:
         return self.device_windows.get(device, self.windows)
-
-
-class Tensor(NamedTuple):
-    """A dtype and dimensions. None is not recorded, and a dimension of -1 is unknown."""
-
-    dtype: str | None = None
-    dimensions: tuple[int, ...] | None = None
-
-    def __str__(self) -> str:
-        """Such as `float32[8,?]`, or `?` if nothing is recorded."""
-        if self.dimensions is None:
-            return self.dtype or "?"
-        sizes = ",".join("?" if size < 0 else str(size) for size in self.dimensions)
-        return f"{self.dtype or ''}[{sizes}]"
-
-
-UNKNOWN_TENSOR = Tensor()
-
-
-class Shapes(NamedTuple):
-    """An op's input and output tensors. None is not recorded."""
-
-    inputs: tuple[Tensor, ...] | None = None
-    outputs: tuple[Tensor, ...] | None = None
-
-    def as_text(self) -> tuple[tuple[str, ...] | None, tuple[str, ...] | None]:
-        inputs, outputs = (None if side is None else tuple(map(str, side)) for side in self)
-        return inputs, outputs
-
-
-class Block(NamedTuple):
-    """One allocation."""
-
-    op: str | None
-    size: int
-    tensor: Tensor = UNKNOWN_TENSOR
-    step: int | None = None
-
-
-class Allocator:
-    """One allocator's level over time. None stands for not recorded."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.peak: int | None = None
-        self.peak_at: int | None = None
-        self.peak_step: int | None = None
-        self.peak_in_use: int | None = None
-        self.peak_requested: int | None = None
-        self.reserved_at_peak: int | None = None
-        self.lifetime_peak: int | None = None  # since the process began
-        self.capacity: int | None = None
-        self.live_at_peak: list[Block] = []
-        self.never_freed: list[Block] = []  # in a profile
-        self.times = array("d")  # fewer than the levels if records of a log have no time
-        self.levels = array("d")
-        self.reserved = array("d")  # in a profile, the part of each level that is only reserved
-
-
-class Purpose(str, Enum):
-    """What a buffer of a compiled program holds."""
-
-    ARGUMENT = "argument"
-    DONATED = "donated"  # an argument whose memory also holds an output
-    OUTPUT = "output"
-    CONSTANT = "constant"
-    TEMP = "temp"
-
-
-class Buffer(NamedTuple):
-    op: Op | None  # that makes it
-    tensor: Tensor
-    size: int
-    purpose: Purpose
-    is_read_by_backward: bool = False
-
-
-_HOST_MEMORY = 5  # XLA's number for that space
-
-
-class MemoryPlan(NamedTuple):
-    """What the compiler sets aside for one run of a program, in one memory space of one device."""
-
-    program: str
-    space: int  # 0 is the device's main memory
-    sizes: Mapping[Purpose, int]  # at the peak
-    # These are set if `Requirements.tensors` asks for them.
-    peak_op: Op | None = None
-    live: Sequence[Buffer] = ()
-
-    @property
-    def peak(self) -> int:
-        return sum(self.sizes.values())
-
-    @property
-    def name(self) -> str:
-        space = "host memory" if self.space == _HOST_MEMORY else f"memory space {self.space}"
-        return f"{self.program} ({space})" if self.space else self.program
-
-
-class Footprint(NamedTuple):
-    """An op's memory in bytes. The last three are in old files only."""
-
-    temp: int | None = None
-    persistent: int | None = None
-    output: int | None = None
-    host_temp: int | None = None
-    device_temp: int | None = None
-    device_persistent: int | None = None
-
-    def by_purpose(self) -> tuple[int | None, int | None, int | None]:
-        """Output, temporary and persistent bytes. Old fields stand in for missing ones."""
-        temp = self.temp or (self.host_temp or 0) + (self.device_temp or 0) or self.temp
-        persistent = (self.persistent or 0) + (self.device_persistent or 0) or self.persistent
-        return self.output, temp, persistent
-
-    def highest(self, other: Footprint) -> Footprint:
-        pairs = zip(self, other)
-        return Footprint(*[b if a is None else a if b is None else max(a, b) for a, b in pairs])
 
 
 class Cost(NamedTuple):
@@ -323,100 +106,96 @@ class Graph(NamedTuple):
     notes: Counter[Note]
 
 
-class StepLevel(NamedTuple):
-    """An allocator's bytes in use: the most during a step, and at its start and end."""
-
-    step: int
-    allocator: str
-    peak: int
-    start: int
-    end: int
-    reserved: int | None = None  # in a profile, besides the bytes in use at the end
-
-
-class Outcome(Enum):
-    """What became of a record in a memory log."""
-
-    ALLOCATED = auto()
-    ALLOCATED_WITHOUT_ID = auto()
-    FREED = auto()
-    FREED_UNKNOWN_ID = auto()
-    FREED_WITHOUT_ID = auto()
-
-
-class LogAccount:
-    """What a memory log tells beyond its peaks."""
-
-    def __init__(self) -> None:
-        self.never_freed: dict[str, list[Block]] = {}
-        self.steps = 0
-        self.counts: Counter[Outcome] = Counter()
-
-
 class Process(NamedTuple):
-    """Who recorded a profile. The other processes of its run may have profiles too."""
+    """The process that recorded a profile. The other processes of its run may have theirs."""
 
     host: str  # empty if it is not recorded
     date_ns: int  # when the profiler started, or 0
-    has_step_numbers: bool = True  # false if they only count up from the start of the profile
+    has_step_numbers: bool = True  # false if the steps are only counted from the profile's start
 
 
 MARK_KIND = "mark "  # in `Calls`, this goes before the name of a mark
-REPEATS = 3  # calls. With fewer, a function may only open and close the recording
+REPEATS = 3  # the fewest calls that make a loop. Two may just be set-up and clean-up
 
 
 class Calls(NamedTuple):
-    """What a comparison can count a profile's steps by."""
+    """What a profile repeats, from which a comparison tells how many steps it has."""
 
-    counts: Mapping[str, int] = {}  # of each compiled function, and of each kind of mark
-    # Those that come again all through the recording. Each has the number of the main functions'
-    # calls between its own first and last, and the number outside those.
+    counts: Mapping[str, int] = {}  # of each compiled function, and of each kind of step mark
+    # The names that recur all through the recording. Each maps to the number of main-function
+    # calls between its first and last call, and the number before and after those.
     recurring: Mapping[str, tuple[int, int]] = {}
-    candidates: frozenset[str] = frozenset()  # those that could be the step
-    main: str = ""  # the function or the kind of mark that seems to make the steps
+    candidates: frozenset[str] = frozenset()  # the names that could stand for one step
+    main: str = ""  # the name that most likely does
     has_marks: bool = True  # false if the steps are inferred, or if there are none
 
 
-class MemoryUse:
-    """What a trace records of memory."""
+class Programs:
+    """The programs that XLA compiled for a profile."""
 
     def __init__(self) -> None:
-        self.allocators: list[Allocator] = []
-        self.footprints: dict[tuple[str, str], Footprint] = {}  # by op name and device
-        self.plans: list[MemoryPlan] = []
-        self.step_levels: list[StepLevel] = []
-        self.log: LogAccount | None = None
-        self.notes: Counter[Note] = Counter()
-        self.peak_note: Note | None = None  # what an allocator's peak measures here
+        self.with_hlo: list[Program] = []  # whether or not they ran
+        self._hlo: dict[str | int | None, list[bytes]] = {}  # by a program's name, and by its id
+        self.of_ops: list[Program | None] = []  # the program that each of `Trace.ops` belongs to
+        self.suffixes: dict[Program, str] = {}  # such as "#2", if two functions share a name
+        self.plans: dict[Program, list[MemoryPlan]] = {}
+        self.corrupt_plans = 0
+        self.footprints: dict[int, Footprint] = {}  # by the index of a compiled op
 
-    def __bool__(self) -> bool:
-        has_footprints = any(map(any, self.footprints.values()))
-        has_log = self.log and self.log.counts
-        return bool(self.allocators or self.plans or has_footprints or has_log)
+    def add_hlo(self, program: Program, hlo: bytes) -> None:
+        self.with_hlo.append(program)
+        for key in (program.name, program.id):
+            self._hlo.setdefault(key, []).append(hlo)
 
-    def add_footprint(self, name: str, device: str, footprint: Footprint) -> None:
-        known = self.footprints.setdefault((name, device), footprint)
-        if known != footprint:
-            self.footprints[name, device] = known.highest(footprint)
+    def hlo_of(self, program: Program) -> bytes | None:
+        """Go by the program's id. Without one, go by its name if no other program has that."""
+        matches = self._hlo.get(program.name if program.id is None else program.id, [])
+        is_sure = len(matches) == 1 or (matches and program.id is not None)
+        return matches[0] if is_sure else None
+
+    def name_of(self, program: Program) -> str:
+        return program.name + self.suffixes.get(program, "")
+
+
+class ProfileFacts:
+    """What a profile shows about itself, apart from its events."""
+
+    def __init__(self) -> None:
+        self.start_ns = 0  # the date that its times count from, or 0 if it has none
+        self.origin = 0  # the start of the trace, in picoseconds after `start_ns`
+        self.provenance: Provenance | None = (
+            None  # what trimming, redacting or salvaging noted in the file
+        )
+        self.counts_runtime = False  # whether the runtime's events count in steps, as ops do
+        self.has_accelerator_planes = self.has_device_events = False
+        self.calls_an_accelerator = self.runs_xla_on_cpu = False
+        self.reports_a_loss = False
+        self.whole_until: int | None = None  # events are lost after this time
+        self.late_ends: dict[int, int] = {}  # by an op's event, the time of its later `end:` event
+        self.training_functions: set[str] = set()  # the `tf.function`s that compute gradients
+
+    @property
+    def is_trimmed(self) -> bool:
+        return bool(self.provenance and self.provenance.steps)
 
 
 class Trace:
     """One recording. Times are in picoseconds, and count from its start.
 
-    `Requirements` can add events and fill in optional fields. Only the functions that it names can
-    change a value.
+    An analysis's `Requirements` can add events and fill in optional fields. They change no value,
+    except by naming the function that makes the steps. Once a trace is built, nothing changes it.
     """
 
     def __init__(self, content: Content, resolution: int = PS_PER_US) -> None:
         self.content = content
         self.resolution = resolution  # the least time that the recording can show
         self.files: list[str] = []  # as in `Record.file`
-        self.process: Process | None = None  # set for a whole run, and None for one step of many
+        self.process: Process | None = None  # set for a profile, and None for one step's stats
         self.start_ps = 0  # when it began, by the clock of the recording
         self.span = 0  # how long it lasted
 
         self.ops: list[Op] = []
-        self.threads: list[str] = []
+        self.threads: list[Thread] = []
         self.events = Events()
         self.steps: list[Step] = []
         self.other_steps: list[int | None] = []  # the numbers of the steps that were not chosen
@@ -428,12 +207,12 @@ class Trace:
         self.calls = Calls()  # set if `Requirements.comparison` asks for it
 
         # These are set if `Requirements.causes` asks for them.
-        self.recordings: dict[str, Interval] = {}  # by host. Empty if only the steps count
+        self.recordings: dict[str, Interval] = {}  # when the profiler ran, by host
         self.driving_threads: set[int] = set()  # those that run the program's loop
         # The compiled functions that do much of the work, with the names of their programs.
         self.main_functions: dict[str, set[str]] = {}
         self.libraries: set[str] = set()  # those that the program uses, such as "jax"
-        self.lacks_cheap_ops = False  # true if the host's ops are recorded only while they are slow
+        self.lacks_cheap_ops = False  # true if the host's quick ops are not recorded
 
         self.memory = MemoryUse()
         self.shapes: dict[str, Shapes] = {}  # by op name
@@ -441,7 +220,12 @@ class Trace:
         self.planned_runs: Counter[Op] = Counter()  # of a program that is only compiled
         self.open_loops: list[Op] = []  # its loops of unknown length, for a comparison
 
-        # These decode when they are called, as an analysis may need just one step of many.
+        # Only the passes that build a profile's trace read these. The last pass empties them.
+        self.sections: list[Section] = []
+        self.programs = Programs()
+        self.facts = ProfileFacts()
+
+        # These decode on demand, as an analysis may need the graph of just one step.
         # They are None if the kind of recording never has the data.
         self.read_graph: Callable[[Trace], Graph | None] | None = None
         self.read_cost_model: Callable[[], CostModel | None] | None = None
@@ -456,10 +240,6 @@ class Trace:
     def has_start_times(self) -> bool:
         return bool(self.steps) and self.steps[0].wall is not None
 
-    def note_lost_events(self) -> None:
-        self.lacks_events = True
-        self.notes[_LOST_EVENTS] = self.memory.notes[_LOST_EVENTS] = 1
-
     def graph(self) -> Graph | None:
         return self.read_graph(self) if self.read_graph else None
 
@@ -470,31 +250,65 @@ class Trace:
         return self.ops[self.events.ops[event]]
 
     def events_doing(self, *activities: Activity) -> Iterator[int]:
-        flags = [op.activity in activities for op in self.ops]
-        return self.events.with_ops(flags) if any(flags) else iter(())
+        return self.events.with_ops([op.activity in activities for op in self.ops])
 
     def times_doing(self, *activities: Activity) -> TimeSet:
         return TimeSet.of(self.events.spans(list(self.events_doing(*activities))))
 
-    def relabel(self, events: Iterable[int], activity: Activity | None) -> None:
-        """Give some executions of an op another activity. `Cast` can run for the input, say."""
-        column, copies = self.events.ops, dict[int, int]()
-        for event in events:
-            if (index := column[event]) not in copies:
-                copies[index] = self.index_of(self.ops[index]._replace(activity=activity))
-            column[event] = copies[index]
+    def sections_with(self, *roles: Role) -> list[Section]:
+        """The sections whose events have any of these roles, in the order of their threads."""
+        wanted = set(roles)
+        found = [section for section in self.sections if not wanted.isdisjoint(section.roles)]
+        return sorted(found, key=lambda section: section.thread.index)
 
-    def keep_steps(self, flags: Sequence[bool], others: int, outside: int = OUTSIDE_STEPS) -> None:
-        """The last two say what the events of the dropped steps become, and those outside any."""
-        indexes = count()
-        # The constants for the column are negative, so they index this list from its end.
-        new = [*(next(indexes) if flag else others for flag in flags), UNCOUNTED, outside]
-        self.events.steps = array("i", map(new.__getitem__, self.events.steps))
-        self.steps = list(compress(self.steps, flags))
+    def sections_by_thread(self, *roles: Role) -> defaultdict[Thread, list[Section]]:
+        found: defaultdict[Thread, list[Section]] = defaultdict(list)
+        for section in self.sections_with(*roles):
+            found[section.thread].append(section)
+        return found
 
-    def index_of(self, op: Op) -> int:
-        """Add an op, unless an earlier call did."""
+    # The methods below change the trace, so only its builder may call them.
+
+    def add_thread(self, name: str, device: str) -> Thread:
+        self.threads.append(Thread(len(self.threads), name, device))
+        return self.threads[-1]
+
+    def add_op(self, op: Op) -> int:
+        """Return the op's index. An op that an earlier call added is not added again."""
         index = self._index_of.setdefault(op, len(self.ops))
         if index == len(self.ops):
             self.ops.append(op)
         return index
+
+    def add_derived_events(
+        self, thread: Thread, activity: Activity, subject: str, spans: Iterable[Interval]
+    ) -> None:
+        """Add events that were worked out from recorded ones, such as a wait from its two ends."""
+        op = Op(subject, None, thread.device, Kind.RUNTIME, activity=activity, subject=subject)
+        index = self.add_op(op)
+        for start, end in spans:
+            self.events.add(index, start, end - start, thread.index, UNCOUNTED)
+
+    def set_activity(self, events: Iterable[int], activity: Activity | None) -> None:
+        """Change the activity of these events only. Other executions of their ops keep theirs."""
+        column = self.events.ops
+        copies: dict[int, int] = {}
+        for event in events:
+            if (index := column[event]) not in copies:
+                copies[index] = self.add_op(self.ops[index]._replace(activity=activity))
+            column[event] = copies[index]
+
+    def keep_steps(self, flags: Sequence[bool], dropped: int, outside: int = OUTSIDE_STEPS) -> None:
+        """Keep the steps that have a true flag.
+
+        The events of the other steps get the step `dropped`, and those in no step get `outside`.
+        """
+        indexes = count()
+        new_steps = {old: next(indexes) if flag else dropped for old, flag in enumerate(flags)}
+        new_steps |= {UNCOUNTED: UNCOUNTED, OUTSIDE_STEPS: outside}
+        self.events.steps = array("i", map(new_steps.__getitem__, self.events.steps))
+        self.steps = list(compress(self.steps, flags))
+
+    def note_lost_events(self) -> None:
+        self.lacks_events = True
+        self.notes[_LOST_EVENTS] = self.memory.notes[_LOST_EVENTS] = 1

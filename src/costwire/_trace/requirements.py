@@ -25,7 +25,7 @@ class Data(Flag):
 
 
 class Requirements(NamedTuple):
-    data: Data  # a recording is of use if it can hold any of these
+    data: Data  # a recording is useful if it can hold any of these
     data_name: str  # as in "no op times found"
     file_name: str  # as in "this is GraphDef, not a trace"
     advice: str
@@ -37,9 +37,10 @@ class Requirements(NamedTuple):
     causes: bool = False  # `Op.activity`, the runtime's events that have one, and memory in use
     work: bool = False  # `Op.work` and the fields after it, `Trace.chips` and `Trace.planned_runs`
     comparison: bool = False  # `Trace.calls` and `open_loops`, and step stats' `Op.signature`
+    trimming: bool = False  # `Thread.extents`, and all that the last pass would otherwise drop
 
     step_function: str | None = None  # the user's choice: each of its calls is one step
-    preferred_function: str = ""  # if steps must be inferred, they are its calls if it repeats
+    preferred_function: str = ""  # makes the steps of an unmarked profile, if it is called twice
 
     def with_work(self) -> Requirements:
         return self._replace(work=True, tensors=True)

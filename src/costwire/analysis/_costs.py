@@ -7,14 +7,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from math import isfinite
 from typing import TYPE_CHECKING, Any
 
+from .._collect.collect import AnalysisInputs, collect
+from .._collect.precedence import Collected
 from .._errors import Error, quoted
 from .._notes import Note, counted, detail, listed
-from .._trace.collect import AnalysisInputs, collect
-from .._trace.model import Footprint, Kind, Shapes, micros
-from .._trace.precedence import Collected
+from .._trace.memory import Footprint
+from .._trace.model import micros
+from .._trace.ops import Kind, Launch, Shapes
 from .._trace.requirements import COSTS, ESTIMATES
-from .._trace.vocabulary import asynchronous_part
-from .._trace.work.model import Chip, Launch, Peaks
+from .._trace.vocabulary.ops import asynchronous_part
+from .._trace.work.model import Chip, Peaks
 from ._common.selection import GROUPINGS, Selection
 from ._common.totals import TimeTotals
 from ._common.units import format_bandwidth, format_flop_rate

@@ -8,10 +8,10 @@ from statistics import median
 from typing import TYPE_CHECKING
 
 from .. import Error
+from .._collect.collect import AnalysisInputs, collect, on_side
+from .._collect.precedence import Collected, Makers
 from .._notes import Note, counted, warnings_first
-from .._trace.collect import AnalysisInputs, collect, on_side
 from .._trace.model import micros
-from .._trace.precedence import Collected, Makers
 from .._trace.requirements import COMPARISON, Requirements
 from ._causes.slow_steps import TIMES_THE_MEDIAN
 from ._causes.totals import CauseTotals

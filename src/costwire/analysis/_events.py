@@ -10,11 +10,12 @@ from heapq import merge
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .._collect.collect import AnalysisInputs, collect
 from .._notes import Note, with_counts
-from .._trace.collect import AnalysisInputs, collect
 from .._trace.events import OUTSIDE_STEPS, UNCOUNTED
 from .._trace.intervals import Timetable
-from .._trace.model import Kind, Op, Trace, micros
+from .._trace.model import Trace, micros
+from .._trace.ops import Kind, Op
 from .._trace.requirements import START_TIMES
 from ._common.selection import Selection, default_kinds
 from ._tables import Result, Row, frozen
@@ -131,7 +132,8 @@ class _EventList:
     """The chosen events of one trace, in columns that are sorted by start."""
 
     def __init__(self, trace: Trace, ops: list[Op], chosen: array[int]) -> None:
-        self.start_ps, self.ops, self.threads = trace.start_ps, ops, trace.threads
+        self.start_ps, self.ops = trace.start_ps, ops
+        self.threads = [thread.name for thread in trace.threads]
         self.step_numbers = {index: step.number for index, step in enumerate(trace.steps)}
         events = trace.events
 
@@ -187,10 +189,13 @@ class _EventLists:
         kinds: Container[str] = default_kinds({op.kind for op in trace.ops})
         candidates: Iterable[int] = trace.events.counted()
         if self._finding:
-            from ._causes.evidence import events_of  # slow to import, and rarely needed
+            from ._causes.findings import events_of  # slow to import, and rarely needed
+            from ._timelines.lanes import extent
 
             ops = [op._replace(name=op.subject) if op.kind is Kind.RUNTIME else op for op in ops]
-            kinds, candidates = list(Kind), events_of(self._finding, trace)
+            kinds, candidates = list(Kind), ()
+            if trace.has_start_times:
+                candidates = events_of(self._finding, trace, extent(trace))
         kinds = (selection.kind,) if selection.kind else kinds
         is_chosen = [op.kind in kinds and selection.has_op(op) for op in ops]
         chosen = array("I", (event for event in candidates if is_chosen[column[event]]))

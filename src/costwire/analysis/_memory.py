@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterable
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
+from .._collect.collect import AnalysisInputs, collect
 from .._notes import Note
-from .._trace.collect import AnalysisInputs, collect
-from .._trace.grouping import FORWARD, OTHER, layer_of, pass_of
-from .._trace.model import Allocator, Block, Buffer, Footprint, MemoryPlan, Purpose, micros
+from .._trace.memory import Allocator, Block, Buffer, Footprint, MemoryPlan, Purpose
+from .._trace.model import micros
 from .._trace.requirements import MEMORY, RECORD_STEP_STATS
+from .._trace.vocabulary.scopes import FORWARD, OTHER, layer_of, pass_of
 from ._common.selection import NO_SCOPE
 from ._memory_totals import LogCoverage, MemoryTotals
 from ._tables import Result, Row, frozen

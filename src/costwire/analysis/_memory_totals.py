@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Hashable
 
 from .._notes import Note, listed, with_counts
-from .._trace.model import Allocator, Footprint, LogAccount, MemoryPlan, Outcome, StepLevel, Trace
+from .._trace.memory import Allocator, Footprint, LogAccount, MemoryPlan, Outcome, StepLevel
+from .._trace.model import Trace
 from ._common.totals import Reservoir
 from ._tables import Row, frozen
 

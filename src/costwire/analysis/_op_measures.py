@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from .. import Error
+from .._collect.collect import AnalysisInputs, collect
 from .._notes import Note
-from .._trace.collect import AnalysisInputs, collect
-from .._trace.grouping import scopes
-from .._trace.model import PS_PER_NS, Kind
+from .._trace.model import PS_PER_NS
+from .._trace.ops import Kind
 from .._trace.requirements import TIMES_OR_MEMORY
+from .._trace.vocabulary.scopes import scopes
 from ._common.selection import Selection
 from ._common.totals import TimeTotals
 from ._memory_totals import MemoryTotals

@@ -10,12 +10,13 @@ from itertools import compress
 from operator import add
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .._collect.collect import AnalysisInputs, collect
+from .._collect.precedence import Collected
 from .._notes import Note
-from .._trace.collect import AnalysisInputs, collect
 from .._trace.events import OUTSIDE_STEPS, equal_stretches
 from .._trace.intervals import Spans, length, union
-from .._trace.model import OP_KINDS, Kind, Op, Trace, micros
-from .._trace.precedence import Collected
+from .._trace.model import Trace, micros
+from .._trace.ops import OP_KINDS, Kind, Op
 from .._trace.requirements import OP_TIMES
 from ._common.selection import GROUPINGS, Selection
 from ._common.totals import Distribution, StepSums, TimeTotals

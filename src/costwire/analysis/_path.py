@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from .._collect.collect import AnalysisInputs, collect
 from .._errors import Error, quoted
 from .._notes import Note, counted, with_counts
-from .._trace.collect import AnalysisInputs, collect
 from .._trace.model import micros
 from .._trace.requirements import GRAPH
 from ._common.selection import pattern

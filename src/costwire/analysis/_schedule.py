@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from .._notes import Note, counted, with_counts
-from .._trace.model import HOST_KINDS, Graph, Kind, Node, NodeRole, Trace, micros
+from .._trace.model import Graph, Node, NodeRole, Trace, micros
+from .._trace.ops import HOST_KINDS, Kind
 from ._tables import Row, frozen
 from ._timelines.executions import UnrolledGraph
 

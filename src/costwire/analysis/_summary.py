@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from .._collect.collect import AnalysisInputs, collect
+from .._collect.precedence import Collected
 from .._notes import Note, warnings_first
-from .._trace.collect import AnalysisInputs, collect
 from .._trace.model import micros
-from .._trace.precedence import Collected
 from .._trace.requirements import TIMES_OR_PEAKS
 from ._causes.findings import Finding, findings_of, verdict_of
 from ._causes.slow_steps import SlowStep

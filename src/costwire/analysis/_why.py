@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from .._collect.collect import AnalysisInputs, collect
+from .._collect.precedence import Collected
 from .._notes import Note, detail, warnings_first, with_counts
-from .._trace.collect import AnalysisInputs, collect
-from .._trace.model import Kind, micros
-from .._trace.precedence import Collected
+from .._trace.model import micros
+from .._trace.ops import Kind
 from .._trace.requirements import CAUSES
-from .._trace.vocabulary import StagePath
+from .._trace.vocabulary.ops import StagePath
 from .._trace.work.model import Peaks
 from ._causes.compute import largest_first
 from ._causes.findings import Finding, findings_of, verdict_of
@@ -79,7 +80,7 @@ class Why(Result):
     steps: int
     wall_us: float  # of the steps
     breakdown: Breakdown  # adds up to `wall_us`
-    between_steps: Breakdown | None  # if that is a tenth of the time from the first to the last
+    between_steps: Breakdown | None  # if the gaps take a tenth of the time that the steps span
     findings: tuple[Finding, ...]  # costliest first
     stages: tuple[Stage, ...]  # a tree, from the model down to the sources
     by_step: tuple[StepBreakdown, ...]
@@ -115,6 +116,12 @@ def why(
 
 
 def why_result(collected: Collected, given: Peaks, input_notes: Iterable[Note] = ()) -> Why:
+    """Make the answer from what the collectors found.
+
+    Before this, `collect` has read each file, `build_trace` has made a trace of each profile, and
+    two collectors have taken from each trace what they need. `CauseTotals` gave every instant to a
+    cause and a subject, and `TimeTotals` added up each op's time.
+    """
     totals, times = collected[CauseTotals], collected[TimeTotals]
     kind = Kind.KERNEL if totals.has_accelerators else Kind.CPU
     runs = list(runs_of(times, (op for op in times.ops if op.kind is kind and op.work), given))
@@ -126,7 +133,7 @@ def why_result(collected: Collected, given: Peaks, input_notes: Iterable[Note] =
         steps=totals.steps,
         wall_us=micros(sum(totals.in_steps.values())),
         breakdown=_breakdown(totals.in_steps),
-        between_steps=_breakdown(totals.between_steps) if +totals.between_steps else None,
+        between_steps=_breakdown(totals.long_gaps) if any(totals.long_gaps.values()) else None,
         findings=findings_of(totals, times, runs),
         stages=tuple(_stages(totals.stage_times)),
         by_step=tuple(
@@ -152,12 +159,15 @@ def _breakdown(times: Counter[Cause]) -> Breakdown:
     return Breakdown(*(micros(times[cause]) for cause in Cause))
 
 
-def _stages(own_times: Mapping[StagePath, float]) -> Iterator[Stage]:
+def _stages(self_times: Mapping[StagePath, float]) -> Iterator[Stage]:
     totals: dict[StagePath, float] = {}
-    for path, time in own_times.items():
+    for path, time in self_times.items():
         for depth in range(1, len(path) + 1):
             totals[path[:depth]] = totals.get(path[:depth], 0) + time
     for path in sorted(totals):
         yield Stage(
-            path[-1].partition("(")[0], len(path) - 1, micros(own_times[path]), micros(totals[path])
+            path[-1].partition("(")[0],
+            len(path) - 1,
+            micros(self_times[path]),
+            micros(totals[path]),
         )

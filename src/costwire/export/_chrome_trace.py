@@ -14,7 +14,8 @@ from typing import IO, TYPE_CHECKING, Any
 
 from .._notes import Note, shareable
 from .._trace.file_labels import FileLabels
-from .._trace.model import DAY_PS, PS_PER_NS, PS_PER_US, Kind, Op, Shapes
+from .._trace.model import DAY_PS, PS_PER_NS, PS_PER_US
+from .._trace.ops import Kind, Op, Shapes
 
 if TYPE_CHECKING:
     from ..analysis._timelines.timeline import Timeline

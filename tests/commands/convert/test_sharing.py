@@ -14,7 +14,7 @@ from costwire import analysis, protos
 from costwire._share.redact import StandInRedactor
 from costwire._share.stand_ins import LARGE
 from costwire._trace.requirements import CAUSES
-from costwire._trace.xspace.plane import stat_names
+from costwire._trace.xspace.load.plane import stat_names
 from costwire.protos._hlo import HloProto
 from costwire.readers._record import Entry
 from costwire.testing import messages
@@ -215,7 +215,7 @@ def test_only_registered_types_stay():
 
 
 def test_the_list_of_types_is_tensorflows():
-    own = ROOT / "src/costwire/_trace/op_types.txt"
+    own = ROOT / "src/costwire/_trace/vocabulary/op_types.txt"
     assert set(own.read_text().split()) == set(shared("schema/op_types.txt").read_text().split())
 
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 import costwire as cw
-from costwire._trace.grouping import family_of, layer_of, pass_of, users_line
-from costwire._trace.model import Kind, Op
+from costwire._trace.ops import Kind, Op
+from costwire._trace.vocabulary.scopes import family_of, layer_of, pass_of, users_line
 from costwire.analysis import diff
 from costwire.protos import _hlo
 from support import hlo

@@ -23,7 +23,7 @@ from ...protos._hlo import (
     Location,
     LogicalBufferProto,
 )
-from ..model import Purpose
+from ..memory import Purpose
 
 _LARGEST_TABLE = 4096  # bytes, of the addresses in a tuple
 

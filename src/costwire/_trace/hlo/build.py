@@ -12,9 +12,9 @@ from ..._notes import Note
 from ...protos._hlo import HloProto
 from ...readers._record import Entry
 from ..fields import has_field
-from ..model import Content, Kind, Op, Trace
+from ..model import Content, Trace
+from ..ops import Kind, Op, Signature
 from ..requirements import Requirements
-from ..work.model import Signature
 from .instructions import payloads_of
 from .program import CompiledProgram
 from .work import CONTAINERS, WITHOUT_WORK, turns_of

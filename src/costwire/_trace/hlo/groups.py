@@ -8,10 +8,9 @@ from functools import cached_property
 
 from ... import iter_decode
 from ...protos._hlo import HloComputationProto, HloInstructionProto, HloProto
-from ..model import Shapes, Tensor
-from ..vocabulary import XLA_COLLECTIVE
-from ..work.collectives import exchange_of
-from ..work.model import Exchange, counted_or_none, size_of
+from ..ops import Exchange, Shapes, Tensor
+from ..vocabulary.activities import XLA_COLLECTIVE
+from ..work.model import counted_or_none, exchange_of, size_of
 
 # XLA has had these four ways to write the groups.
 FIELDS = (

@@ -17,10 +17,9 @@ from ...protos._hlo import (
     ShapeProto,
     StackFrameIndexProto,
 )
-from ..grouping import users_line
-from ..model import UNKNOWN_TENSOR, Kind, Op, Shapes, Tensor
+from ..ops import UNKNOWN_TENSOR, Kind, Op, Shapes, Signature, Tensor, Work
 from ..requirements import Requirements
-from ..work.model import Signature, Work
+from ..vocabulary.scopes import users_line
 from . import groups, work
 from .values import Values
 

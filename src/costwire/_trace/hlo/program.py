@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 
 from ... import DecodeError
-from ..model import UNKNOWN_TENSOR, Buffer, Footprint, MemoryPlan, Op, Purpose
+from ..memory import Buffer, Footprint, MemoryPlan, Purpose
+from ..ops import UNKNOWN_TENSOR, Op
 from ..requirements import Requirements
 from .buffers import Buffers, Held, instruction_of
 from .instructions import Instruction, find_instructions

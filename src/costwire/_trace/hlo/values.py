@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ...protos._hlo import HloComputationProto, HloInstructionProto, OpMetadata
-from ..grouping import BACKWARD_SIGN
+from ..vocabulary.scopes import BACKWARD_SIGN
 
 _HANDING_ON = ("bitcast", "tuple", "get-tuple-element", "opt-barrier", "while")
 _STACKS = "/dynamic_update_slice"  # so `scan` collects a value from each of its turns

@@ -14,12 +14,10 @@ from itertools import product
 from math import gcd, prod
 
 from ...protos._hlo import HloComputationProto, HloInstructionProto, WindowDimension
-from ..model import Shapes, Tensor
+from ..ops import Shapes, Signature, Tensor, Work
 from ..work.model import (
     FROM_HLO,
     NOT_COUNTABLE,
-    Signature,
-    Work,
     bytes_of,
     dimensions_of,
     inner_size,

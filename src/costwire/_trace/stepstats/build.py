@@ -11,11 +11,11 @@ from ...protos import DeviceStepStats, NodeExecStats
 from ...readers._record import PROVENANCE_NAME, Entry
 from .. import cost_models, graphs
 from ..fields import groups, items
-from ..model import Content, Graph, Kind, Trace
-from ..names import LaneType, parse_lane
+from ..model import Content, Graph, Trace
+from ..ops import Kind, Signature
 from ..requirements import Requirements
-from ..vocabulary import with_activity
-from ..work.model import Signature
+from ..vocabulary.ops import with_activity
+from ..vocabulary.step_stats import LaneType, parse_lane
 from .memory import MemoryBuilder, memory_fields
 from .times import TIME_FIELDS, TimeBuilder
 

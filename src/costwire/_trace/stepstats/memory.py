@@ -8,21 +8,13 @@ from math import inf
 from typing import Any, NamedTuple
 
 from ..._notes import Note
-from ..ledger import Ledger
-from ..model import (
-    DAY_PS,
-    PS_PER_US,
-    UNKNOWN_TENSOR,
-    Allocator,
-    Block,
-    Footprint,
-    Shapes,
-    Tensor,
-    Trace,
-)
-from ..names import BOOKKEEPING, inputs_in_label, split_input, split_transfer, task_of
+from ..fields import tensor_of
+from ..memory import Allocator, Block, Footprint, Ledger
+from ..model import DAY_PS, PS_PER_US, Trace
+from ..ops import UNKNOWN_TENSOR, Shapes, Tensor
 from ..requirements import Requirements
-from ..tensors import tensor_of
+from ..vocabulary.ops import BOOKKEEPING
+from ..vocabulary.step_stats import inputs_in_label, split_input, split_transfer, task_of
 
 _IN_USE_FIELDS = ("memory.allocator_name", "memory.allocator_bytes_in_use")
 _PEAK_FIELDS = (*_IN_USE_FIELDS, "memory.allocation_records")

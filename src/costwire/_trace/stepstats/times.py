@@ -8,23 +8,28 @@ from typing import Any
 
 from ..._notes import Note, detail
 from ..clock import IMPOSSIBLE_DURATION, LONGEST_US, WallClock
-from ..model import PS_PER_US, Kind, Op, Step, Trace, types_by_name
-from ..names import (
+from ..model import PS_PER_US, Step, Trace
+from ..nesting import nest_events, set_self_times
+from ..ops import Kind, Op, types_by_name
+from ..requirements import Requirements
+from ..vocabulary.ops import (
     BOOKKEEPING,
     LEFT_OUT_BOOKKEEPING,
-    Lane,
-    LaneType,
     copied_bytes,
     copy_type,
+    gets_input,
+    launch_of,
+)
+from ..vocabulary.step_stats import (
+    CALL_TYPES,
+    WORKER_TRANSFER,
+    Lane,
+    LaneType,
     kernel_name,
     split_event_name,
     tensor_in_transfer,
     type_in_label,
 )
-from ..requirements import Requirements
-from ..self_time import set_self_times
-from ..vocabulary import gets_input
-from ..work.kernels import launch_of
 
 TIME_FIELDS = (
     "node_name",
@@ -44,11 +49,6 @@ _LEFT_OUT_LANES = {
     LaneType.WAITS: detail("Left out {} on sync lanes, where the host waits for a GPU.", "record"),
 }
 _CALLS = Note("The time of {} may include that of the ops in the function called.", "call")
-_CALL_TYPES = frozenset(
-    f"{prefix}{name}"
-    for name in ("PartitionedCall", "While", "If", "Case")
-    for prefix in ("", "Stateful", "Stateless")
-)
 
 _Timed = Iterable[tuple[Any, int, int]]  # (NodeExecStats, start, duration)
 
@@ -92,10 +92,11 @@ class TimeBuilder:
             op._replace(kind=Kind.WAIT) if op.kind is Kind.CPU and gets_input(op.type) else op
             for op in trace.ops
         ]
-        origin = self._clock.settle()
+        origin = self._clock.settle(len(trace.events))
         trace.steps = [Step(number, trace.span, [(0, trace.span)])]
         if self._host_threads:
-            set_self_times(trace, ((own, ()) for own in self._host_threads.values()))
+            nest_events(trace, self._host_threads.values())
+            set_self_times(trace, range(len(trace.events)))
         return origin
 
     def _timed(self, nodes: Iterable[Any]) -> Iterator[tuple[Any, int, int]]:
@@ -116,9 +117,9 @@ class TimeBuilder:
             self._has_executor_lanes = True
             name, label = node.node_name, node.timeline_label
             op = Op(name, type_in_label(name, label), lane.device, kind)
-            if op.type in _CALL_TYPES:
+            if op.type in CALL_TYPES:
                 self._notes[_CALLS] += 1
-            elif name == "RecvTensor" and op.type is None:  # between workers, and in no graph
+            elif name == WORKER_TRANSFER and op.type is None:  # between workers, and in no graph
                 op = Op(name, name, lane.device, Kind.COPY)
                 self.transferred[len(self.trace.events)] = tensor_in_transfer(label) or name
             self._add(op, node, start, duration)
@@ -153,10 +154,10 @@ class TimeBuilder:
             op = op._replace(copied_bytes=_size_of_copy(node))
         trace, thread = self.trace, 0 if self._stream else node.thread_id
         if thread not in self._threads:
-            self._threads[thread] = len(trace.threads)
             unnamed = f"thread {thread}" if thread else ""
-            trace.threads.append(self._stream or self._thread_names.get(thread, unnamed))
-        trace.events.add(trace.index_of(op), start, duration * PS_PER_US, self._threads[thread])
+            name = self._stream or self._thread_names.get(thread, unnamed)
+            self._threads[thread] = trace.add_thread(name, op.device).index
+        trace.events.add(trace.add_op(op), start, duration * PS_PER_US, self._threads[thread])
 
     def _fill_in_types(self, graph_nodes: Iterable[Any]) -> None:
         ops = self.trace.ops

@@ -8,7 +8,8 @@ from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
-from ..model import Op, Tensor
+from ..ops import Exchange, Op, Shapes, Tensor
+from ..vocabulary.ops import TENSORFLOW_ALL_REDUCE
 
 RECORDED, FROM_HLO, FROM_SHAPES = "recorded", "HLO", "shapes"
 
@@ -16,50 +17,12 @@ _HIGHEST_RANK, _MOST_ELEMENTS = 32, 2**63
 _BITS_IN_NAME = re.compile(r"(?:b?float|complex|q?u?int|bf|[fsuc])([0-9]{1,3})")  # f8e5m2, int32
 _OTHER_BITS = {"bool": 8, "pred": 8, "half": 16, "float": 32, "double": 64, "token": 0}
 _FAMILIES = {"bf": "bfloat", "c": "complex", **dict.fromkeys(("f", "half", "double"), "float")}
+# As in `replica_groups=[4,2]<=[8]`, or `replica_groups={{0,1},{2,3}}`.
+_GROUPS = re.compile(r"replica_groups=(?:\[[0-9]+,([0-9]{1,9})\]<=|\{\{([0-9,]+)\})")
+_FIRST_OPERAND = re.compile(r" %([^\s,)]+)")
 
 # A formula raises one of these if the shapes that it needs are unknown or do not fit together.
 NOT_COUNTABLE = (LookupError, ValueError, ZeroDivisionError)
-
-
-class Work(NamedTuple):
-    """One execution of an op. A multiplication with an addition is two FLOPs."""
-
-    flops: int
-    bytes: int | None  # read and written
-    origin: str
-    off_chip_bytes: int | None = None  # set if the others stay in the chip's own memory
-    dtype: str | None = None  # in which it computes, as `number_type` names it
-    is_product: bool = False  # of matrices. Those have units of their own, such as tensor cores
-
-
-class Signature(NamedTuple):
-    """What is recorded of an op whose work cannot be counted. Equal ops have equal signatures."""
-
-    text: str  # stands for its shapes, and for its attributes if those are recorded
-    has_attributes: bool = False
-    depends_on_data: bool = False  # as a loop of unknown length does
-
-
-class Exchange(NamedTuple):
-    """One execution of a collective on one device. None is not recorded."""
-
-    opcode: str  # such as "all-reduce", also for the start and the end of an asynchronous one
-    bytes: int | None  # of its result
-    group_size: int | None
-    started_by: str | None = None  # for the end of an asynchronous one, the op that began it
-
-    @property
-    def bytes_sent(self) -> float | None:
-        """The least that each device must send. An unknown group has two devices at least."""
-        size, devices = self.bytes, self.group_size or 2
-        if size is None:
-            return None
-        if self.opcode == "reduce-scatter":
-            return size * (devices - 1)
-        rounds = {"all-reduce": 2, "all-gather": 1, "all-to-all": 1}.get(self.opcode)
-        if rounds:
-            return rounds * size * (devices - 1) / devices
-        return size if self.opcode == "collective-permute" else None
 
 
 class Peaks(NamedTuple):
@@ -92,15 +55,6 @@ class Chip(NamedTuple):
         if not rate and (work.is_product or not work.dtype):
             return Peaks()
         return self.peaks._replace(flops_per_second=rate)
-
-
-class Launch(NamedTuple):
-    """How a GPU kernel was started."""
-
-    grid: tuple[int, ...] | None = None
-    block: tuple[int, ...] | None = None
-    registers: int | None = None  # for each thread
-    tensor_cores: bool | None = None  # whether it uses them
 
 
 def dimensions_of(tensor: Tensor) -> tuple[int, ...]:
@@ -147,3 +101,25 @@ def counted_or_none(formula: Callable[[Any], int], argument: Any) -> int | None:
         return formula(argument)
     except NOT_COUNTABLE:
         return None
+
+
+def exchange_of(
+    opcode: str, shapes: Shapes, group_size: int | None = None, first_operand: str | None = None
+) -> Exchange:
+    """`opcode` can also be the type of a TensorFlow op."""
+    inputs, result = shapes.inputs or (), shapes.outputs or ()
+    if TENSORFLOW_ALL_REDUCE.fullmatch(opcode):
+        opcode, result = "all-reduce", inputs[:1] or result
+    elif opcode.endswith("-start") and opcode != "all-reduce-start":  # it passes its inputs on
+        result = result[len(inputs) : 2 * len(inputs)]
+    size = counted_or_none(bytes_of, result) if result else None
+    kind = opcode.removesuffix("-start").removesuffix("-done")
+    group_size = 2 if kind == "collective-permute" else group_size
+    return Exchange(kind, size, group_size, first_operand if opcode.endswith("-done") else None)
+
+
+def exchange_in_text(opcode: str, shapes: Shapes, text: str) -> Exchange:
+    """`text` is a whole instruction, as in the name of a TPU's event."""
+    groups, operand = _GROUPS.search(text), _FIRST_OPERAND.search(text)
+    size = (int(groups[1]) if groups[1] else groups[2].count(",") + 1) if groups else None
+    return exchange_of(opcode, shapes, size, operand and operand[1])

@@ -12,11 +12,10 @@ from itertools import zip_longest
 from math import prod
 from typing import Any
 
-from ..model import Shapes, Tensor
+from ..ops import Shapes, Tensor, Work
 from .model import (
     FROM_SHAPES,
     NOT_COUNTABLE,
-    Work,
     bytes_of,
     dimensions_of,
     inner_size,

@@ -1,1 +1,5 @@
-"""Why steps are slow. `workers` splits the time, `totals` adds it up, `findings` explains it."""
+"""How `why` finds its answer. `why_result` in `_why.py` shows the whole way.
+
+`workers` gives every instant to a cause, and `subjects` finds what holds each cause's time.
+`totals` adds that up over the traces. `findings` then has `explanations` put it into words.
+"""

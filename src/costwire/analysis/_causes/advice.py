@@ -1,4 +1,4 @@
-"""Changes to try. An explanation gives one only if the recording meets its condition.
+"""Explanations and their advice. Advice is given only if the recording meets its condition.
 
 tests/record/follow_advice.py follows each piece that a CPU can show, and times the result.
 """
@@ -6,8 +6,20 @@ tests/record/follow_advice.py follows each piece that a CPU can show, and times 
 from __future__ import annotations
 
 from collections.abc import Mapping, Set
+from typing import NamedTuple
 
-# Texts by the library that they are for. The first that the program uses counts, or else ANY's.
+
+class Explanation(NamedTuple):
+    """The words of a finding."""
+
+    subject: str
+    occurrences: float
+    evidence: str
+    advice: str = ""
+    time: float | None = None  # if it explains only a part of its cause's time
+
+
+# Advice for each library. The first library that the program uses decides, and `ANY` always fits.
 ByLibrary = Mapping[str, str]
 ANY = ""
 

@@ -6,30 +6,32 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from ..._notes import listed
-from ..._trace.grouping import RECOMPUTE, pass_of, says_nothing
-from ..._trace.model import Kind, Op
-from ..._trace.vocabulary import float_bits, overhead_of
+from ..._trace.ops import Kind, Op
+from ..._trace.vocabulary.activities import WORK
+from ..._trace.vocabulary.ops import float_bits, overhead_of
+from ..._trace.vocabulary.scopes import RECOMPUTE, pass_of, says_nothing
 from .._common.selection import Leaders, Selection, leaders, row_name
 from .._common.totals import TimeTotals
 from .._common.units import format_figure, format_flop_rate, format_picoseconds
 from .._roofline.rates import MEMORY, OpRuns, figures_of
 from . import advice
-from .explanation import Explanation
+from .advice import Explanation
 from .totals import CauseTotals
-from .workers import WORK, Cause
+from .workers import Cause
 
 _LEAST_SHARE_NAMED = 0.05  # of the op time
-_LEAST_OVERHEAD, _LEAST_SAVING = 0.15, 0.05  # of the op time, and of the recording
-_LEAST_TENSOR_CORE_PEAK = 50e12  # FLOP/s. A GPU that is slower has none
-_LEAST_INTENSITY = 50  # FLOPs for each byte, of a product that tensor cores would speed up
+_LEAST_OVERHEAD = 0.15  # of the op time
+_LEAST_SAVING = 0.05  # of the recording
+_LEAST_TENSOR_CORE_PEAK = 50e12  # FLOP/s. A slower GPU has no tensor cores
+_LEAST_INTENSITY = 50  # FLOPs for each byte, for tensor cores to speed a product up
 
 
 class OpEvidence:
-    """The ops that compute on the workers, as means. An op without a type goes by its name."""
+    """The mean times of the ops that compute on the workers. A name replaces a missing type."""
 
     def __init__(self, causes: CauseTotals, times: TimeTotals, work: Sequence[OpRuns]) -> None:
         self.totals, self.shapes = times, times.shapes
-        self.work = work  # it has the ops whose FLOPs are known
+        self.work = work  # for the ops whose FLOPs are known
         self.times: dict[Op, float] = {}
         self.type_times: defaultdict[str, float] = defaultdict(float)
         self.type_counts: defaultdict[str, float] = defaultdict(float)
@@ -63,45 +65,48 @@ def of_compute(totals: CauseTotals, ops: OpEvidence) -> Iterator[Explanation]:
         return
     first, *others = _groupings(ops)
     subject, selection = first.rows[0][0], Selection(first.by)
-    own = {op for op in ops.times if (row_name(op, selection) or op.name) == subject}
-    own = own or {op for op in ops.times if op.type == subject}
+    its_ops = {op for op in ops.times if (row_name(op, selection) or op.name) == subject}
+    its_ops = its_ops or {op for op in ops.times if op.type == subject}
 
     def shares(rows: list[tuple[str, float]]) -> str:
         large = [row for row in rows if row[1] >= _LEAST_SHARE_NAMED * ops.whole]
         return listed([f"{n} ({t / ops.whole:.0%})" for n, t in large or rows[:1]], "and")
 
     others.sort(key=lambda other: other.by != "layer" or other.is_one_place)
-    where = "".join(f"; by {other.by}, {shares(other.named)}" for other in others[:1])
+    where = f"; by {others[0].by}, {shares(others[0].named)}" if others else ""
     saving, change = _saving(totals, ops)
-    evidence = f"{ran}, led by {shares(first.rows)}{where}{_limit(ops, subject, own)}.{saving}"
-    count = sum(ops.totals.ops[op].executions for op in own) / totals.workers
+    evidence = f"{ran}, led by {shares(first.rows)}{where}{_limit(ops, subject, its_ops)}.{saving}"
+    count = sum(ops.totals.ops[op].executions for op in its_ops) / totals.workers
     yield Explanation(subject, count, evidence, change)
 
 
 def _groupings(ops: OpEvidence) -> list[Leaders]:
-    """The types come first, unless the longest of them could be anything."""
+    """The leading ops by type, layer and so on. Types are left out if the top one says nothing."""
     types = largest_first(ops.type_times)[:3]
     is_vague = says_nothing(types[0][0])
     groupings = ("layer", "source", "family") if is_vague else ("layer", "source")
     least = _LEAST_SHARE_NAMED * ops.whole
-    others = [own for own in leaders(ops.times.items(), groupings) if own.named[0][1] >= least]
+    others = [top for top in leaders(ops.times.items(), groupings) if top.named[0][1] >= least]
     return others if is_vague and others else [Leaders("type", types, types), *others]
 
 
-def _limit(ops: OpEvidence, subject: str, own_ops: set[Op]) -> str:
-    """What limits these ops, or without peaks how fast they are."""
-    names = {(op.name, op.type) for op in own_ops}
+def _limit(ops: OpEvidence, subject: str, its_ops: set[Op]) -> str:
+    """Say what limits these ops. If the device's peaks are unknown, say how fast they are."""
+    names = {(op.name, op.type) for op in its_ops}
     all_runs = [runs for runs in ops.work if (runs.op.name, runs.op.type) in names]
-    if 2 * ops.share_of(all_runs) * ops.whole < sum(map(ops.times.__getitem__, own_ops)):
+    if 2 * ops.share_of(all_runs) * ops.whole < sum(ops.times[op] for op in its_ops):
         return ""
-    own = figures_of(all_runs)
-    if own.bound == MEMORY:
-        return f"; {subject} is limited by memory ({own.peak_share:.0%} of the peak)"
-    if own.bound:
-        peak = f"the peak{f' for {own.dtype}' if own.dtype else ''}"
-        return f"; {subject} is limited by arithmetic ({own.peak_share:.0%} of {peak})"
-    if own.flops_per_second and own.intensity:
-        rate, intensity = format_flop_rate(own.flops_per_second), format_figure(own.intensity)
+    figures = figures_of(all_runs)
+    if figures.bound == MEMORY:
+        return f"; {subject} is limited by memory ({figures.peak_share:.0%} of the peak)"
+    if figures.bound:
+        peak = f"the peak for {figures.dtype}" if figures.dtype else "the peak"
+        return f"; {subject} is limited by arithmetic ({figures.peak_share:.0%} of {peak})"
+    if figures.flops_per_second and figures.intensity:
+        rate, intensity = (
+            format_flop_rate(figures.flops_per_second),
+            format_figure(figures.intensity),
+        )
         return f"; {subject} does {rate}, with {intensity} FLOPs for each byte"
     return ""
 
@@ -112,7 +117,8 @@ def _overhead(op: Op) -> str | None:
 
 def _saving(totals: CauseTotals, ops: OpEvidence) -> tuple[str, str]:
     """A sentence on time that can be saved, and the advice for it."""
-    for overhead, time in largest_first(ops.overhead_times())[:1]:
+    if overheads := largest_first(ops.overhead_times()):
+        overhead, time = overheads[0]
         share = time / ops.whole
         if (
             share >= _LEAST_OVERHEAD
@@ -132,23 +138,23 @@ def _saving(totals: CauseTotals, ops: OpEvidence) -> tuple[str, str]:
 def _casts_16_bits(ops: OpEvidence) -> bool:
     casts = (op for op in ops.times if overhead_of(op) == "casts")
     slowest = ops.shapes.get(max(casts, key=lambda op: (ops.times[op], op.name)).name)
-    tensors = (tensor for side in slowest or () for tensor in side or ())
+    tensors = (*(slowest.inputs or ()), *(slowest.outputs or ())) if slowest else ()
     return any(float_bits(tensor.dtype) == 16 for tensor in tensors)
 
 
 def _gains_from_16_bits(runs: OpRuns, ops: OpEvidence) -> bool:
-    """An accelerator then moves half the bytes, and a GPU's tensor cores do more.
+    """In 16 bits, an accelerator moves half the bytes, and a GPU's tensor cores do more.
 
-    A TPU multiplies float32 numbers in 16 bits anyway.
+    A TPU's products gain nothing, as it multiplies float32 numbers in 16 bits anyway.
     """
     if runs.op.kind is not Kind.KERNEL:
         return False
-    own = figures_of([runs])
+    figures = figures_of([runs])
     chip = ops.totals.chips.get(runs.op.device)
     peak = (chip and chip.peaks.flops_per_second) or runs.peaks.flops_per_second or 0
     has_tensor_cores = runs.op.kernel and peak >= _LEAST_TENSOR_CORE_PEAK
-    is_product = (own.intensity or 0) >= _LEAST_INTENSITY
-    is_at_memory_limit = own.bound == MEMORY and (own.peak_share or 0) >= 0.5
+    is_product = (figures.intensity or 0) >= _LEAST_INTENSITY
+    is_at_memory_limit = figures.bound == MEMORY and (figures.peak_share or 0) >= 0.5
     return bool(has_tensor_cores and is_product) or is_at_memory_limit
 
 

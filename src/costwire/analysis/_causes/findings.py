@@ -1,17 +1,24 @@
-"""Turning the totals into findings and a verdict. docs/why.md gives the thresholds."""
+"""Findings and the verdict, and the events that a finding is about. See docs/why.md."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from ..._trace.events import UNCOUNTED
+from ..._trace.intervals import Interval
+from ..._trace.model import Trace
+from ..._trace.ops import Kind, Op
+from ..._trace.vocabulary.activities import WORK, Activity
+from ..._trace.vocabulary.ops import stage_name, stage_path
+from ..._trace.vocabulary.scopes import family_of, layer_of
 from .._common.totals import TimeTotals
 from .._common.units import format_bytes
 from .._roofline.rates import OpRuns
 from .._tables import Row, frozen
 from . import advice
 from .compute import OpEvidence
-from .table import CAUSES
+from .explanations import CAUSES, UNNAMED
 from .totals import CauseTotals
 from .workers import Cause
 
@@ -33,7 +40,7 @@ class Finding(Row):
 def findings_of(
     totals: CauseTotals, times: TimeTotals, work: Sequence[OpRuns] = ()
 ) -> tuple[Finding, ...]:
-    """The costliest comes first. With the ops' `work`, compute says what limits them."""
+    """The costliest comes first. Given the ops' `work`, a finding can say what limits them."""
     ops = OpEvidence(totals, times, work)
     findings = [
         Finding(
@@ -54,14 +61,15 @@ def verdict_of(times: Counter[Cause], lacks_work: bool) -> str:
     causes = _large_causes(times, lacks_work)
     if not causes or (lacks_work and 2 * times[causes[0]] < sum(times.values())):
         return UNCLEAR
-    if causes[0] is Cause.COMPUTE and causes[1:]:
+    if causes[0] is Cause.COMPUTE and len(causes) > 1:
         return f"partly {causes[1].value}-bound"
     return f"{causes[0].value}-bound"
 
 
 def _large_causes(times: Counter[Cause], lacks_work: bool) -> list[Cause]:
     # Without the device's work, only what the host is seen to wait for is sure.
-    causes, whole = (Cause.INPUT, Cause.COMPILE) if lacks_work else Cause, sum(times.values())
+    causes = (Cause.INPUT, Cause.COMPILE) if lacks_work else tuple(Cause)
+    whole = sum(times.values())
     large = (cause for cause in causes if times[cause] >= CAUSES[cause].least_share * whole > 0)
     return sorted(large, key=lambda cause: -times[cause])
 
@@ -73,3 +81,34 @@ def _leak(totals: CauseTotals) -> Iterator[Finding]:
         by = f"; {leak.op} allocates what stays" if leak.op else ""
         evidence = f"{allocator} grew {growth}, to {format_bytes(leak.last_level)}{by}."
         yield Finding(LEAK, leak.op or leak.allocator, 0.0, leak.steps, evidence, advice.STOP_LEAK)
+
+
+def evidence_in(trace: Trace, finding: Finding) -> list[bool]:
+    """For each of the trace's ops, whether its events are those of the finding's subject."""
+    activities = WORK if finding.cause == LEAK else CAUSES[Cause(finding.cause)].activities
+    has_kernels = finding.cause == Cause.COMPUTE and any(op.kind is Kind.KERNEL for op in trace.ops)
+    of_subject = {op.activity for op in trace.ops if (op.subject or UNNAMED) == finding.subject}
+    is_warm_up = Activity.COMPILE in of_subject and Activity.RECOMPILE not in of_subject
+    is_type = any(finding.subject == (op.type or op.name) for op in trace.ops)
+
+    def is_evidence(op: Op) -> bool:
+        if op.activity not in activities or (has_kernels and op.kind is Kind.CPU):
+            return False
+        # All waits for input belong to one finding, and so does all the compiling of a warm-up.
+        if op.activity is Activity.INPUT_WAIT or (op.activity is Activity.COMPILE and is_warm_up):
+            return True
+        if finding.cause == Cause.COMPUTE and not is_type:
+            return finding.subject in (layer_of(op), op.source_line, family_of(op), op.name)
+        return finding.subject in (op.name, op.type, op.subject, stage_name(stage_path(op.subject)))
+
+    return list(map(is_evidence, trace.ops))
+
+
+def events_of(finding: Finding, trace: Trace, shown: Interval) -> Iterator[int]:
+    """The events that a finding is about: those that count, and the runtime's within `shown`."""
+    events, (first, last) = trace.events, shown
+    for event in events.with_ops(evidence_in(trace, finding)):
+        start, end = events.span(event)
+        is_shown = trace.op_of(event).kind is Kind.RUNTIME and first < end and start < last
+        if is_shown or events.steps[event] != UNCOUNTED:
+            yield event

@@ -7,13 +7,14 @@ from collections.abc import Iterable, Sequence
 from statistics import median_high
 from typing import NamedTuple
 
-from ..._trace.model import Block, Trace
-from ..._trace.vocabulary import is_folded_constant
+from ..._trace.memory import Block
+from ..._trace.model import Trace
+from ..._trace.vocabulary.ops import is_folded_constant
 from .._common.totals import MOST_SAMPLED
 
 _FEWEST_STEPS = 4
 _LEAST_GROWTH = 64 * 1024  # bytes in a step. Keeping each step's loss is no cause for alarm
-_LEAST_SHARE_OF_USUAL = 0.25  # noise that happens to rise each time is seldom this steady
+_LEAST_SHARE_OF_USUAL = 0.25  # every step must grow by this share of the usual growth
 
 
 class Leak(NamedTuple):
@@ -68,7 +69,7 @@ def _leak(allocator: str, levels: Sequence[int]) -> Leak | None:
 
 
 def _allocating_op(never_freed: Iterable[Block]) -> str:
-    """The op that leaves the most behind in several steps. One step's results do not count."""
+    """The op whose blocks stay the most, among those that leave some behind in several steps."""
     sizes: Counter[str] = Counter()
     steps: defaultdict[str, set[int]] = defaultdict(set)
     for block in never_freed:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ..._notes import counted, listed
-from ..._trace.model import Activity
-from ..._trace.vocabulary import (
+from ..._trace.vocabulary.activities import Activity
+from ..._trace.vocabulary.ops import (
     StagePath,
     job_of_stage,
     only_passes_on,
@@ -16,11 +16,10 @@ from ..._trace.vocabulary import (
 )
 from .._common.units import format_picoseconds as _time
 from . import advice
+from .advice import Explanation
 from .compute import OpEvidence
-from .explanation import LEAST_SHARE_OF_CAUSE, MOST_FINDINGS, Explanation, read_backs
 from .frames import Culprit, with_place
-from .split import LEAST_SHARE
-from .subjects import Subject
+from .subjects import LEAST_SHARE, LEAST_SHARE_OF_CAUSE, MOST_FINDINGS, Subject
 from .totals import CauseTotals
 from .workers import Cause
 
@@ -29,7 +28,7 @@ def of_input(totals: CauseTotals, ops: OpEvidence) -> Iterator[Explanation]:
     time, stages = totals.time_of(Cause.INPUT), totals.stage_times
     subjects = totals.subjects(Cause.INPUT)
     waits = [subject for subject in subjects if subject not in totals.culprits]
-    count = max(map(totals.subject_counts.__getitem__, waits))
+    count = max(totals.subject_counts[wait] for wait in waits)
     waited, in_stages = f"The program waited {_time(time)} for input", sum(stages.values())
     paths = sorted(stages, key=lambda path: (-stages[path], path))
     if in_stages < LEAST_SHARE_OF_CAUSE * time:
@@ -51,7 +50,7 @@ def of_input(totals: CauseTotals, ops: OpEvidence) -> Iterator[Explanation]:
     elif starts_an_iterator(waits[0].name):
         count = totals.subject_counts[waits[0]]
         evidence = f"{waited}, mostly to start {counted(round(count), 'new iterator')}."
-        change = advice.KEEP_ITERATOR * ("keras" not in totals.libraries)  # it makes them itself
+        change = "" if "keras" in totals.libraries else advice.KEEP_ITERATOR  # Keras makes them
         yield Explanation(waits[0].name, count, evidence, change)
     else:
         name = paths[0][-1] if paths else waits[0].name
@@ -72,13 +71,13 @@ def _for_input(totals: CauseTotals, path: StagePath | None, has_stages: bool, wa
     if has_stages:
         return advice.RECORD_STAGES if totals.steps < 3 and not path else ""
     if waits_on_a_queue(wait):
-        return advice.MORE_LOADERS * (totals.steps > 1)
-    runs_own_loop = totals.has_python_functions and "keras" not in totals.libraries
-    return advice.LOAD_AHEAD * (runs_own_loop and _can_overlap(totals))
+        return advice.MORE_LOADERS if totals.steps > 1 else ""
+    is_users_loop = totals.has_python_functions and "keras" not in totals.libraries
+    return advice.LOAD_AHEAD if is_users_loop and _can_overlap(totals) else ""
 
 
 def of_host(totals: CauseTotals, ops: OpEvidence) -> Iterator[Explanation]:
-    """Each large subject is a finding of its own, and what is left may be one more."""
+    """Each large subject is a separate finding, and what is left may be one more."""
     times, least = totals.subject_times, LEAST_SHARE * totals.whole
     subjects, rest = totals.subjects(Cause.HOST), float(totals.time_of(Cause.HOST))
     large = [subject for subject in subjects[:MOST_FINDINGS] if times[subject] >= least]
@@ -88,7 +87,7 @@ def of_host(totals: CauseTotals, ops: OpEvidence) -> Iterator[Explanation]:
         if time:
             yield _of_subject(totals, subject, time)
     if rest >= least:
-        yield _of_the_rest(totals, subjects[len(large) :], rest, "another " * bool(large))
+        yield _of_the_rest(totals, subjects[len(large) :], rest, is_after_others=bool(large))
 
 
 def _of_subject(totals: CauseTotals, subject: Subject, time: float) -> Explanation:
@@ -98,27 +97,24 @@ def _of_subject(totals: CauseTotals, subject: Subject, time: float) -> Explanati
     if subject.activity is Activity.CALLBACK:
         function = _described(culprit) if culprit else name
         evidence = f"{idle} while compiled code waited for Python, in {calls} of {function}."
-        return Explanation(name, count, evidence, advice.CALL_BACK_LESS * (count > 1), time)
+        return Explanation(name, count, evidence, advice.CALL_BACK_LESS if count > 1 else "", time)
     if culprit:
         what = f"{calls} of {_described(culprit)}"
         if culprit.is_loop:
             place = with_place(name, subject.source_line)
             what = f"{place}, around its compiled calls{_mostly(culprit)}"
-        return Explanation(
-            name,
-            count,
-            f"{idle} during {what}{read_backs(totals) * (2 * count > totals.steps)}.",
-            _for_function(totals, culprit, count),
-            time,
-        )
+        remark = totals.read_back_remark() if 2 * count > totals.steps else ""
+        change = _for_function(totals, culprit, count)
+        return Explanation(name, count, f"{idle} during {what}{remark}.", change, time)
     if subject.activity is Activity.READ_BACK:
         count = totals.read_backs or count
         evidence = f"{idle} while {name} read results back, {counted(round(count), 'time')}."
-        return Explanation(name, count, evidence, advice.READ_BACK_LESS * (count > 1), time)
+        return Explanation(name, count, evidence, advice.READ_BACK_LESS if count > 1 else "", time)
     if subject.activity is Activity.COMPUTE:
         evidence = f"{idle} while the op {name} ran on the host."
         return Explanation(name, count, evidence, advice.MOVE_OP, time)
-    name = min(totals.times_by_worker(Cause.HOST).items(), key=lambda item: item[::-1])[0]
+    waits = totals.times_by_worker(Cause.HOST)
+    name = min(waits, key=lambda worker: (waits[worker], worker))
     evidence = f"The other devices finished their steps {_time(time)} before {name} did."
     return Explanation(name, count, evidence, advice.BALANCE, time)
 
@@ -129,21 +125,20 @@ def _for_function(totals: CauseTotals, culprit: Culprit, calls: float) -> str:
     if 1 < calls <= totals.steps / 2:
         return advice.LESS_OFTEN
     can_move = calls > 1 and culprit.activity is Activity.FRAME and not culprit.is_blocked
-    return advice.OVERLAP_PYTHON * (can_move and _can_overlap(totals))
+    return advice.OVERLAP_PYTHON if can_move and _can_overlap(totals) else ""
 
 
 def _of_the_rest(
-    totals: CauseTotals, subjects: Sequence[Subject], time: float, another: str
+    totals: CauseTotals, subjects: Sequence[Subject], time: float, is_after_others: bool
 ) -> Explanation:
-    times, idle = totals.subject_times, f"{_idle(totals)} {another}{_time(time)}"
-    if 2 * sum(map(times.__getitem__, subjects)) < time:
+    times, another = totals.subject_times, "another " if is_after_others else ""
+    idle, remark = f"{_idle(totals)} {another}{_time(time)}", totals.read_back_remark()
+    if 2 * sum(times[subject] for subject in subjects) < time:
         unknown = f"{idle}, and the recording does not show what the host did then"
         change = advice.for_program(advice.ANNOTATE, totals.libraries)
-        return Explanation(
-            "untraced code", totals.steps, f"{unknown}{read_backs(totals)}.", change, time
-        )
-    parts = [f"{own.name or 'waiting'} ({_time(times[own])})" for own in subjects[:MOST_FINDINGS]]
-    evidence = f"{idle}, most of all in {listed(parts, 'and')}{read_backs(totals)}."
+        return Explanation("untraced code", totals.steps, f"{unknown}{remark}.", change, time)
+    parts = [f"{top.name or 'waiting'} ({_time(times[top])})" for top in subjects[:MOST_FINDINGS]]
+    evidence = f"{idle}, most of all in {listed(parts, 'and')}{remark}."
     is_telling = subjects[0].name and 2 * times[subjects[0]] >= time
     name = subjects[0].name if is_telling else "several functions"
     return Explanation(name, totals.subject_counts[subjects[0]], evidence, "", time)
@@ -161,11 +156,12 @@ def _described(culprit: Culprit) -> str:
 
 def _mostly(culprit: Culprit) -> str:
     if culprit.is_blocked:
-        return f", mostly waiting for {culprit.inside and culprit.inside + ' on '}another thread"
-    calls = f"{counted(culprit.calls, 'call')} of " * culprit.is_loop
+        function = f"{culprit.inside} on " if culprit.inside else ""
+        return f", mostly waiting for {function}another thread"
+    calls = f"{counted(culprit.calls, 'call')} of " if culprit.is_loop else ""
     return f", mostly in {calls}{culprit.inside}" if culprit.inside else ""
 
 
 def _can_overlap(totals: CauseTotals) -> bool:
-    """Running beside the steps' ops saves at most the time of those ops."""
+    """Tell whether the steps compute for long enough that other work could hide behind that."""
     return totals.steps > 1 and totals.in_steps[Cause.COMPUTE] >= LEAST_SHARE * totals.whole

@@ -1,20 +1,21 @@
-"""The ops, functions and stages that hold the time of a cause."""
+"""The ops, functions and input stages that hold the time of a cause."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import compress, count
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..._trace.intervals import Interval, Spans, TimeSet
-from ..._trace.model import Activity, Trace
-from ..._trace.vocabulary import stage_name
+from ..._trace.intervals import Spans, TimeSet
+from ..._trace.vocabulary.activities import STAGES, Activity
+from ..._trace.vocabulary.ops import StagePath, stage_path
 from .frames import Culprit, behind_waits, on_driving_threads
-from .stages import Pipeline
-from .workers import WORK, Cause, Layer, Worker
+from .workers import Cause, CauseIntervals, Host, Worker
 
-_MOST_WORKERS_SEARCHED = 16
+LEAST_SHARE = 0.1  # of the time, for a cause or a function to be a finding
+LEAST_SHARE_OF_CAUSE = 0.25  # for a subject to explain its cause
+MOST_FINDINGS = 3  # of functions, for one cause
+MOST_STAGES = 200
 
 
 class Subject(NamedTuple):
@@ -25,91 +26,81 @@ class Subject(NamedTuple):
 
 
 class Blame(NamedTuple):
+    """The time that one subject holds."""
+
     subject: Subject
     time: int
     occurrences: int
-    culprit: Culprit | None = None  # for one of the user's functions
+    culprit: Culprit | None = None  # if the subject is one of the user's functions
 
 
-def blames(worker: Worker, layer: Layer, least: float) -> Iterator[Blame]:
-    """A function with less than `least` time leaves it to its caller."""
-    host, (cause, activities, times) = worker.host, layer
-
+def blames(worker: Worker, part: CauseIntervals, least: float) -> Iterator[Blame]:
+    """Find a part's subjects. A function with less than `least` time leaves it to its caller."""
+    host, (cause, activities, times) = worker.host, part
     for activity in activities:
         if activity is Activity.FRAME:
-            yield from (_of_culprit(cause, own) for own in on_driving_threads(host, times, least))
+            for culprit in on_driving_threads(host, times, least):
+                yield _of_culprit(cause, culprit)
             continue
-        named = (host if activity is Activity.COMPUTE else worker).of(activity)
-        own = [
-            Blame(Subject(cause, activity, name), *overlap(times, spans)) for name, spans in named
-        ]
-        runs_python = activity in (Activity.INPUT_WAIT, Activity.CALLBACK) and host.frames
-        behind = runs_python and behind_waits(host, times, TimeSet.of(*(s for _, s in named)))
-        if activity is not Activity.CALLBACK:
-            yield from [*own, _of_culprit(cause, behind)] if behind else own
-            continue
-        # A callback's op and its frames are the same calls, and only some have frames.
-        subject, _, calls, _ = max(own, key=lambda blame: blame.time)
-        if behind and 4 * behind.time >= times.length:
-            subject = subject._replace(name=behind.name, source_line=behind.source_line)
-            yield Blame(subject, times.length, calls, behind)
+        named = (host if activity is Activity.COMPUTE else worker).by_subject(activity)
+        found = [Blame(Subject(cause, activity, n), *overlap(times, spans)) for n, spans in named]
+        behind = None
+        if activity in (Activity.INPUT_WAIT, Activity.CALLBACK) and host.frames:
+            behind = behind_waits(host, times, TimeSet.of(*(spans for _, spans in named)))
+        if activity is Activity.CALLBACK:
+            yield _of_callbacks(found, behind, times.length)
         else:
-            yield Blame(subject, times.length, calls)
+            yield from found
+            if behind:
+                yield _of_culprit(cause, behind)
 
 
-def _of_culprit(cause: Cause, own: Culprit) -> Blame:
-    return Blame(
-        Subject(cause, Activity.FRAME, own.name, own.source_line), own.time, own.calls, own
-    )
+def _of_callbacks(found: list[Blame], function: Culprit | None, time: int) -> Blame:
+    """A callback's op and its Python frames are the same calls, so they get one subject."""
+    subject, _, calls, _ = max(found, key=lambda blame: blame.time)
+    if not function or function.time < LEAST_SHARE_OF_CAUSE * time:
+        return Blame(subject, time, calls)
+    subject = subject._replace(name=function.name, source_line=function.source_line)
+    return Blame(subject, time, calls, function)
+
+
+def _of_culprit(cause: Cause, culprit: Culprit) -> Blame:
+    subject = Subject(cause, Activity.FRAME, culprit.name, culprit.source_line)
+    return Blame(subject, culprit.time, culprit.calls, culprit)
 
 
 def overlap(times: TimeSet, spans: Spans) -> tuple[int, int]:
-    """How long these spans are within `times`, and how many of them are."""
+    """How much of the spans' time is within `times`, and how many spans have some there."""
     lengths = times.lengths_within(spans)
     return sum(lengths), len(lengths) - lengths.count(0)
 
 
-def subject_of_step(
-    workers: Sequence[Worker], lacks_work: bool, cause: Cause, window: Interval
-) -> str:
-    """What holds most of a cause's time in one step."""
-    if cause in (Cause.COMPUTE, Cause.DISPATCH):
-        function = _unusual_call(workers[0], window)
-        return function or (
-            _longest_op(workers[0].host.trace, window) if cause is Cause.COMPUTE else ""
-        )
-    times, total, whole = Counter[str](), 0, TimeSet.of_intervals([window])
-    for worker in workers[:_MOST_WORKERS_SEARCHED]:
-        for layer in worker.split(whole, lacks_work):
-            if layer.cause is cause and layer.times:
-                found = list(blames(worker, layer, layer.times.length / 2))
-                own = {blame.subject.name: blame.time for blame in found}
-                if cause is Cause.INPUT:  # a function says more than a stage, and that than a wait
-                    stages = Pipeline(worker.host).own_times(layer.times)
-                    functions = {b.subject.name: b.time for b in found if b.culprit}
-                    own = functions or {stage_name(path): time for path, time in stages} or own
-                times.update(own)
-                total += layer.times.length
-    large = (name for name in times if 4 * times[name] >= total)
-    return min(large, key=lambda name: (-times[name], name), default="")
+class Pipeline:
+    """The input stages of one host as a tree. Its root, the empty path, stands for the model."""
 
+    def __init__(self, host: Host) -> None:
+        spans: defaultdict[StagePath, list[Spans]] = defaultdict(list)
+        for subject, calls in host.by_subject(*STAGES):
+            spans[stage_path(subject)].append(calls)
+        self._times = {path: TimeSet.of(*calls) for path, calls in spans.items()}
+        longest = sorted(self._times, key=lambda path: (-self._times[path].length, path))
+        self._children: defaultdict[StagePath, set[StagePath]] = defaultdict(set)
+        for path in longest[:MOST_STAGES]:
+            for depth in range(len(path)):
+                self._children[path[:depth]].add(path[: depth + 1])
+        # A call that began before the profile has no event. But a stage without background threads
+        # must have been running whenever its input was.
+        buffered = {stage_path(subject) for subject, _ in host.by_subject(Activity.BUFFERED_STAGE)}
+        for path in sorted(self._children.keys() - buffered - {()}, key=len, reverse=True):
+            inputs = (self._times[child].spans() for child in self._children[path])
+            self._times[path] = TimeSet.of(*spans.get(path, ()), *inputs)
 
-def _unusual_call(worker: Worker, window: Interval) -> str:
-    """A function that is called more often than in the mean step."""
-    trace, (first, last) = worker.host.trace, window
-    extra_calls = {
-        name: sum(first <= start < last for start in own.starts)
-        - len(own.starts) / len(trace.steps)
-        for name, own in worker.host.of(Activity.CALL)
-        if name in trace.main_functions
-    }
-    name = max(extra_calls, key=extra_calls.__getitem__, default="")
-    return name if name and extra_calls[name] >= 0.5 else ""
-
-
-def _longest_op(trace: Trace, window: Interval) -> str:
-    events, times = trace.events, Counter[str]()
-    for event in compress(count(), map(range(*window).__contains__, events.starts)):
-        if (op := trace.op_of(event)).activity in WORK:
-            times[op.name] += events.self_times[event]
-    return min(times, key=lambda name: (-times[name], name), default="")
+    def self_times(self, waiting: TimeSet, path: StagePath = ()) -> Iterator[tuple[StagePath, int]]:
+        """Give each instant of waiting to the deepest stage that ran along with all above it."""
+        overlaps = {child: waiting & self._times[child] for child in self._children.get(path, ())}
+        # If two children run together, one may be inside the other. So the shorter goes first.
+        for child in sorted(overlaps, key=lambda child: (overlaps[child].length, child)):
+            yield from self.self_times(waiting & overlaps[child], child)
+            waiting -= overlaps[child]
+        if path:
+            yield path, waiting.length

@@ -14,18 +14,17 @@ from itertools import chain
 from typing import NamedTuple
 
 from ..._trace.intervals import ALL_TIME, NO_TIME, Spans, TimeSet
-from ..._trace.model import PS_PER_US, Activity, Kind, Op, Trace
+from ..._trace.model import PS_PER_US, Trace
+from ..._trace.ops import Kind, Op
+from ..._trace.vocabulary.activities import COMPILING, FRAMES, WORK, Activity
 
 MOST_WORKERS = 256
 
-_LEAST_WORK = 0.01  # of the busiest accelerator's. One that does less is not counted
+_LEAST_WORK = 0.01  # an accelerator counts if it does this share of the busiest one's work
 _LONGEST_GAP_BETWEEN_OPS = 50 * PS_PER_US
 _LONGEST_GAP_BETWEEN_CALLS = 500 * PS_PER_US
 _SHORTEST_HOST_OP = 100 * PS_PER_US  # beside an accelerator, shorter ops only prepare its launches
 _LONGEST_PAUSE_IN_EXECUTOR = 100 * PS_PER_US
-
-WORK = (Activity.COMPUTE, Activity.EAGER_OP, Activity.CONTAINER)
-FRAMES = (Activity.FRAME, Activity.LOOP, Activity.LIBRARY, Activity.BLOCKED)
 
 
 class Cause(str, Enum):
@@ -38,7 +37,7 @@ class Cause(str, Enum):
     HOST = "host"
 
 
-# By what a device does next, the cause of its wait for that.
+# What an idle device does next shows what it was waiting for.
 _WAITED_FOR = {
     Activity.COMPUTE: Cause.DISPATCH,
     Activity.COLLECTIVE: Cause.COLLECTIVE,
@@ -46,14 +45,16 @@ _WAITED_FOR = {
 }
 
 
-class Layer(NamedTuple):
+class CauseIntervals(NamedTuple):
+    """Times that one rule gives to a cause."""
+
     cause: Cause
-    activities: tuple[Activity, ...]  # where to look for its subjects
+    activities: tuple[Activity, ...]  # of the events in which to look for the subjects
     times: TimeSet
 
 
-class Place:
-    """The events of one device or one host, by activity and subject."""
+class ActivityTimes:
+    """When one device or one host did what, by activity and subject."""
 
     def __init__(self) -> None:
         self.spans: defaultdict[Activity, defaultdict[str, Spans]] = defaultdict(
@@ -61,69 +62,71 @@ class Place:
         )
         self._times: dict[tuple[Activity, ...], TimeSet] = {}
 
-    def of(self, *activities: Activity) -> list[tuple[str, Spans]]:
+    def by_subject(self, *activities: Activity) -> list[tuple[str, Spans]]:
         return [part for activity in activities for part in self.spans[activity].items()]
 
     def times(self, *activities: Activity) -> TimeSet:
         """When any of these activities goes on."""
         if activities not in self._times:
-            self._times[activities] = TimeSet.of(*(spans for _, spans in self.of(*activities)))
+            parts = (spans for _, spans in self.by_subject(*activities))
+            self._times[activities] = TimeSet.of(*parts)
         return self._times[activities]
 
 
-class Host(Place):
+class Host(ActivityTimes):
     def __init__(self, name: str, trace: Trace, step_edges: Sequence[int]) -> None:
         super().__init__()
         self.name, self.trace, self.step_edges = name, trace, step_edges
-        self.devices: list[Place] = []
-        self._between_ops: dict[Place, TimeSet] = {}
+        self.devices: list[ActivityTimes] = []
+        self._between_ops: dict[ActivityTimes, TimeSet] = {}
 
     @cached_property
     def frames(self) -> dict[int, list[int]]:
-        """For each thread, the events of its functions."""
+        """The events of Python functions and annotations, by thread."""
         trace, by_thread = self.trace, defaultdict[int, list[int]](list)
-        for event in trace.events_doing(*FRAMES):
-            if trace.op_of(event).host == self.name:
-                by_thread[trace.events.threads[event]].append(event)
+        is_frame = [op.activity in FRAMES and op.host == self.name for op in trace.ops]
+        for event in trace.events.with_ops(is_frame):
+            by_thread[trace.events.threads[event]].append(event)
         return dict(sorted(by_thread.items()))
+
+    @cached_property
+    def main_calls(self) -> list[tuple[str, Spans]]:
+        """The calls of each of the main functions."""
+        calls = self.by_subject(Activity.CALL)
+        return [(name, spans) for name, spans in calls if name in self.trace.main_functions]
 
     @cached_property
     def warm_up(self) -> TimeSet:
         """The time until the second step calls its function.
 
-        The end of the first step would say less, as it depends on how far the host runs ahead.
+        The first step's end is a worse limit, as it depends on how far the host runs ahead.
         """
-        trace = self.trace
-        if trace.other_steps:
+        steps = self.trace.steps
+        if self.trace.other_steps:
             return NO_TIME
-        if len(trace.steps) == 1:  # then only a function's history can tell
+        if len(steps) == 1:  # then a compile is a warm-up unless its function was called before
             return ALL_TIME - self.times(Activity.RECOMPILE)
         first, last = self.step_edges[0], self.step_edges[-1]
-        calls = (
-            sorted(start for start in spans.starts if first <= start <= last)
-            for name, spans in self.of(Activity.CALL)
-            if name in trace.main_functions
-        )
-        ends = [
-            starts[len(starts) // len(trace.steps)]
-            for starts in calls
-            if len(starts) >= len(trace.steps)
-        ]
-        end = min(ends, default=min(step.windows[-1][1] for step in trace.steps))
+        in_second_step = []
+        for _, spans in self.main_calls:
+            starts = sorted(start for start in spans.starts if first <= start <= last)
+            if calls_per_step := len(starts) // len(steps):
+                in_second_step.append(starts[calls_per_step])
+        end = min(in_second_step, default=min(step.windows[-1][1] for step in steps))
         return TimeSet.of_intervals([(ALL_TIME.hull()[0], end)])
 
     @cached_property
     def any_device_works(self) -> TimeSet:
-        return TimeSet.of(*(own.times(Activity.COMPUTE).spans() for own in self.devices))
+        return TimeSet.of(*(device.times(Activity.COMPUTE).spans() for device in self.devices))
 
     @property
     def end_of_work(self) -> int:
-        working = (own.times(Activity.COMPUTE) for own in self.devices or [self])
+        working = (device.times(Activity.COMPUTE) for device in self.devices or [self])
         return max((times.hull()[1] for times in working if times), default=0)
 
     @cached_property
     def dispatching(self) -> TimeSet:
-        """A call only waits while its op or function runs, so that part is left out."""
+        """The time in calls and launches, except while a call only waits for its op to run."""
         in_calls = self.times(Activity.CALL, Activity.DISPATCH) - self.times(Activity.KERNEL_RUN)
         return in_calls | self.times(Activity.LAUNCH)
 
@@ -139,113 +142,116 @@ class Host(Place):
 
     @cached_property
     def long_ops(self) -> TimeSet:
-        ops = chain.from_iterable(spans for _, spans in self.of(Activity.COMPUTE))
+        ops = chain.from_iterable(spans for _, spans in self.by_subject(Activity.COMPUTE))
         return TimeSet.of_intervals(op for op in ops if op[1] - op[0] >= _SHORTEST_HOST_OP)
 
     @cached_property
     def untraced_ops(self) -> TimeSet:
-        """Long pauses while a function runs on the CPU. Ops that seem cheap go unrecorded."""
+        """Long pauses while a function runs on the CPU. TensorFlow omits ops that seem cheap."""
         running = self.times(Activity.KERNEL_RUN, Activity.LAUNCH)
         pauses = running - self.times(Activity.COMPUTE) - self.times(Activity.RECEIVE)
         return pauses - pauses.no_longer_than(_LONGEST_PAUSE_IN_EXECUTOR)
 
-    def between_ops(self, place: Place) -> TimeSet:
-        if place not in self._between_ops:
-            ops = place.times(Activity.COMPUTE)
-            self._between_ops[place] = self._short_gaps(ops, _LONGEST_GAP_BETWEEN_OPS)
-        return self._between_ops[place]
+    def between_ops(self, device: ActivityTimes) -> TimeSet:
+        if device not in self._between_ops:
+            ops = device.times(Activity.COMPUTE)
+            self._between_ops[device] = self._short_gaps(ops, _LONGEST_GAP_BETWEEN_OPS)
+        return self._between_ops[device]
 
     def _short_gaps(self, times: TimeSet, longest: int) -> TimeSet:
-        """The gaps in `times` that are this short, and in which no step starts or ends."""
-        gaps = times.gaps().no_longer_than(longest)
-        return gaps.not_touching(self.step_edges)
+        """The gaps in `times` that are at most this long, and in which no step starts or ends."""
+        return times.gaps().no_longer_than(longest).not_touching(self.step_edges)
 
 
 class Worker(NamedTuple):
-    """A device that works, or a host if its ops are not told apart by device."""
+    """What runs the model's ops: a device, or a host if its ops are not told apart by device."""
 
     name: str
-    device: str  # whose step windows apply
-    own: Place
+    device: str  # the one whose windows in each step apply
+    activities: ActivityTimes  # the device's, or the host itself
     host: Host
 
     @property
     def is_a_device(self) -> bool:
-        return self.own is not self.host
+        return self.activities is not self.host
 
-    def of(self, *activities: Activity) -> list[tuple[str, Spans]]:
-        on_host = self.host.of(*activities)
-        return [*self.own.of(*activities), *on_host] if self.is_a_device else on_host
+    def by_subject(self, *activities: Activity) -> list[tuple[str, Spans]]:
+        """The spans on the device and on its host."""
+        on_host = self.host.by_subject(*activities)
+        return [*self.activities.by_subject(*activities), *on_host] if self.is_a_device else on_host
 
-    def split(self, times: TimeSet, lacks_work: bool) -> Iterator[Layer]:
-        """Divide `times` into layers that do not overlap. The last has what nothing explains."""
+    def split(self, times: TimeSet, lacks_work: bool) -> Iterator[CauseIntervals]:
+        """Divide `times` into parts that do not overlap. The last has what nothing explains."""
         host = self.host
-        for layer in self._layers(lacks_work):
-            if taken := times & layer.times:
-                yield layer._replace(times=taken)
-                times -= layer.times
-        if not lacks_work:  # or else the device may as well be working
-            for layer in self._waits(times):
-                yield layer
-                times -= layer.times
-        # A short pause between calls or ops is the cost of making them one by one.
-        pauses = times.no_longer_than(_LONGEST_GAP_BETWEEN_CALLS)
-        if pauses and not lacks_work:
-            between_ops = pauses & host.between_ops(self.own)
-            pauses = between_ops | pauses & host.in_or_between_calls
-            yield Layer(Cause.DISPATCH, (), pauses)
-            times -= pauses
+        for claim in self._claims(lacks_work):
+            if taken := times & claim.times:
+                yield claim._replace(times=taken)
+                times -= claim.times
+        if not lacks_work:  # an untraced device may be working while it seems idle
+            for wait in self._waits(times):
+                yield wait
+                times -= wait.times
+            # A short pause between calls or ops is the cost of making them one by one.
+            if pauses := times.no_longer_than(_LONGEST_GAP_BETWEEN_CALLS):
+                between_ops = pauses & host.between_ops(self.activities)
+                pauses = between_ops | (pauses & host.in_or_between_calls)
+                yield CauseIntervals(Cause.DISPATCH, (), pauses)
+                times -= pauses
         for cause, activity in (Cause.TRANSFER, Activity.RECEIVE), (Cause.HOST, Activity.READ_BACK):
-            yield (layer := Layer(cause, (activity,), times & host.times(activity)))
-            times -= layer.times
-        yield Layer(Cause.HOST, (Activity.FRAME,), times)
+            taken = times & host.times(activity)
+            yield CauseIntervals(cause, (activity,), taken)
+            times -= taken
+        yield CauseIntervals(Cause.HOST, (Activity.FRAME,), times)
 
-    def _waits(self, idle: TimeSet) -> Iterator[Layer]:
+    def _claims(self, lacks_work: bool) -> Iterator[CauseIntervals]:
+        """The times that recorded events explain. Where they overlap, the earlier claim wins."""
+        device, host = self.activities, self.host
+
+        def claims(cause: Cause, *activities: Activity) -> Iterator[CauseIntervals]:
+            yield CauseIntervals(cause, activities, device.times(*activities))
+            if self.is_a_device:
+                yield CauseIntervals(cause, activities, host.times(*activities))
+
+        if tuning := device.times(Activity.AUTOTUNE):  # its kernels do not count as compute
+            yield CauseIntervals(Cause.COMPILE, COMPILING, tuning & host.times(*COMPILING))
+            yield CauseIntervals(Cause.COMPILE, (Activity.AUTOTUNE,), tuning)
+        yield CauseIntervals(Cause.COMPUTE, (), device.times(Activity.COMPUTE))
+        if eager := device.times(Activity.EAGER_OP):
+            running = host.times(Activity.KERNEL_RUN)
+            yield CauseIntervals(Cause.COMPUTE, (), eager & (running or eager))
+        yield from claims(Cause.COLLECTIVE, Activity.COLLECTIVE)
+        yield from claims(Cause.TRANSFER, Activity.COPY)
+        yield from claims(Cause.COMPILE, *COMPILING)
+        yield from claims(Cause.INPUT, Activity.INPUT_WAIT)
+        yield from claims(Cause.HOST, Activity.CALLBACK)
+        yield CauseIntervals(Cause.COMPUTE, (), device.times(Activity.CONTAINER))
+        yield from claims(Cause.TRANSFER, Activity.HOST_COPY)
+        if self.is_a_device:
+            yield CauseIntervals(Cause.HOST, (Activity.COMPUTE,), host.long_ops)
+            yield CauseIntervals(Cause.DISPATCH, (), host.times(Activity.COMPUTE))
+        elif not lacks_work:
+            yield CauseIntervals(Cause.COMPUTE, (), host.untraced_ops)
+        # If the device is not traced, a call may be waiting for it. Only launches are sure.
+        dispatching = host.times(Activity.LAUNCH) if lacks_work else host.dispatching
+        yield CauseIntervals(Cause.DISPATCH, (), dispatching)
+
+    def _waits(self, idle: TimeSet) -> Iterator[CauseIntervals]:
         """While the program waits for an idle device, the cause is what that device waits for."""
         host = self.host
         if not (waiting := idle & host.times(Activity.DEVICE_WAIT, Activity.READ_BACK)):
             return
         if len(host.devices) > 1:
-            yield (layer := Layer(Cause.COLLECTIVE, (), waiting & host.any_device_works))
-            waiting -= layer.times
+            for_others = waiting & host.any_device_works
+            yield CauseIntervals(Cause.COLLECTIVE, (), for_others)
+            waiting -= for_others
         for activity, cause in _WAITED_FOR.items():
-            following = self.own.times(activity)
+            following = self.activities.times(activity)
             times = TimeSet.of_intervals(gap for gap in waiting if gap[1] in following)
-            yield Layer(cause, (), times)
+            yield CauseIntervals(cause, (), times)
             waiting -= times
-        # The work is done, but the runtime has not said so. A read-back still has to convert it.
-        yield Layer(Cause.DISPATCH, (), waiting - host.times(Activity.READ_BACK))
-
-    def _layers(self, lacks_work: bool) -> Iterator[Layer]:
-        own, host = self.own, self.host
-
-        def layers(cause: Cause, *activities: Activity) -> Iterator[Layer]:
-            yield Layer(cause, activities, own.times(*activities))
-            if self.is_a_device:
-                yield Layer(cause, activities, host.times(*activities))
-
-        if tuning := own.times(Activity.AUTOTUNE):  # its kernels are no compute
-            compiling = Activity.COMPILE, Activity.RECOMPILE
-            yield Layer(Cause.COMPILE, compiling, tuning & host.times(*compiling))
-            yield Layer(Cause.COMPILE, (Activity.AUTOTUNE,), tuning)
-        yield Layer(Cause.COMPUTE, (), own.times(Activity.COMPUTE))
-        if eager := own.times(Activity.EAGER_OP):
-            yield Layer(Cause.COMPUTE, (), eager & (host.times(Activity.KERNEL_RUN) or eager))
-        yield from layers(Cause.COLLECTIVE, Activity.COLLECTIVE)
-        yield from layers(Cause.TRANSFER, Activity.COPY)
-        yield from layers(Cause.COMPILE, Activity.COMPILE, Activity.RECOMPILE)
-        yield from layers(Cause.INPUT, Activity.INPUT_WAIT)
-        yield from layers(Cause.HOST, Activity.CALLBACK)
-        yield Layer(Cause.COMPUTE, (), own.times(Activity.CONTAINER))
-        yield from layers(Cause.TRANSFER, Activity.HOST_COPY)
-        if self.is_a_device:
-            yield Layer(Cause.HOST, (Activity.COMPUTE,), host.long_ops)
-            yield Layer(Cause.DISPATCH, (), host.times(Activity.COMPUTE))
-        elif not lacks_work:
-            yield Layer(Cause.COMPUTE, (), host.untraced_ops)
-        # If the device is not traced, a call may as well be waiting for it.
-        dispatching = host.times(Activity.LAUNCH) if lacks_work else host.dispatching
-        yield Layer(Cause.DISPATCH, (), dispatching)
+        # The rest is the runtime's delay in reporting that the work is done. A read-back is left
+        # out, as it spends that time converting the result.
+        yield CauseIntervals(Cause.DISPATCH, (), waiting - host.times(Activity.READ_BACK))
 
 
 def find_workers(trace: Trace, in_steps: TimeSet) -> list[Worker]:
@@ -257,38 +263,39 @@ def find_workers(trace: Trace, in_steps: TimeSet) -> list[Worker]:
     on_cpus = {(op.device, op.host) for op in trace.ops if op.program_and_name}
     if not names and len(on_cpus) > len(hosts):  # a CPU is split into several devices
         names, kinds = on_cpus, (Kind.CPU,)
-    devices = {name: Worker(name, name, Place(), hosts[host]) for name, host in names}
+    devices = {name: Worker(name, name, ActivityTimes(), hosts[host]) for name, host in names}
     for worker in devices.values():
-        worker.host.devices.append(worker.own)
-    places = [
-        devices[op.device].own
+        worker.host.devices.append(worker.activities)
+    owners = [
+        devices[op.device].activities
         if op.device in devices and (op.kind in kinds or op.activity is Activity.AUTOTUNE)
         else hosts[op.host]
         for op in trace.ops
     ]
-    _add_events(trace, places, bool(devices))
+    _add_events(trace, owners, bool(devices))
     if not devices:
         device_of = {op.host: op.device for op in trace.ops if op.device in trace.devices}
         return [Worker(n, device_of.get(n, ""), hosts[n], hosts[n]) for n in sorted(hosts)]
     busy = (Activity.COMPUTE, Activity.COLLECTIVE, Activity.CONTAINER)
     work = {
-        name: sum((worker.own.times(activity) & in_steps).length for activity in busy)
+        name: sum((worker.activities.times(activity) & in_steps).length for activity in busy)
         for name, worker in devices.items()
     }
     busiest = sorted(work, key=lambda name: (-work[name], name))
     return [devices[name] for name in busiest if work[name] >= _LEAST_WORK * work[busiest[0]]]
 
 
-def _add_events(trace: Trace, places: list[Place], has_devices: bool) -> None:
+def _add_events(trace: Trace, owners: list[ActivityTimes], has_devices: bool) -> None:
+    """`owners` has the device or the host of each op."""
     targets: list[Spans | None] = []
-    for op, place in zip(trace.ops, places):
+    for op, owner in zip(trace.ops, owners):
         if op.activity is None or op.activity in (Activity.INPUT_WORK, *FRAMES):
             targets.append(None)
-        # No finding names one of the many ops that compute, unless a device waits for it.
-        elif op.activity in WORK and not (has_devices and isinstance(place, Host)):
-            targets.append(place.spans[op.activity][""])
+        # The many ops that compute share one subject, except host ops that a device waits for.
+        elif op.activity in WORK and not (has_devices and isinstance(owner, Host)):
+            targets.append(owner.spans[op.activity][""])
         else:
-            targets.append(place.spans[op.activity][_subject(op)])
+            targets.append(owner.spans[op.activity][_subject(op)])
     trace.events.add_to(targets)
 
 

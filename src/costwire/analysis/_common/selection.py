@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from ..._errors import Error, quoted
 from ..._notes import Note, counted, detail, listed
-from ..._trace.grouping import family_of, layer_of, pass_of, says_nothing, scope_of
-from ..._trace.model import OP_KINDS, Kind, Op
+from ..._trace.ops import OP_KINDS, Kind, Op
 from ..._trace.requirements import Requirements
+from ..._trace.vocabulary.scopes import family_of, layer_of, pass_of, says_nothing, scope_of
 
 # `ops` can also group by step.
 GROUPINGS = ("op", "type", "family", "layer", "pass", "source", "scope", "device", "kernel")

@@ -14,7 +14,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 from ..._notes import Note, counted, detail, with_counts
 from ..._trace.events import OUTSIDE_STEPS, UNCOUNTED, Sums, equal_stretches
-from ..._trace.model import OP_KINDS, Kind, Op, Shapes, Trace
+from ..._trace.model import Trace
+from ..._trace.ops import OP_KINDS, Kind, Op, Shapes
 from ..._trace.work.model import Chip
 
 T = TypeVar("T")

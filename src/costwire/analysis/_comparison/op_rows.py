@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
 
-from ..._trace.model import UNKNOWN_TENSOR, Shapes, micros
+from ..._trace.model import micros
+from ..._trace.ops import UNKNOWN_TENSOR, Shapes
 from .._common.selection import leaders
 from .changes import OpChange, noise_of_row
 from .sides import OpFigures, Side, Sides

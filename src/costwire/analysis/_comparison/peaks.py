@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from statistics import median
 
-from ..._trace.model import MemoryPlan, Purpose
+from ..._trace.memory import MemoryPlan, Purpose
 from .._memory_totals import MemoryTotals
 from .changes import Change, change_of
 

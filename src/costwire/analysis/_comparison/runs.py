@@ -15,9 +15,11 @@ from math import ceil, floor
 
 from ..._notes import Note
 from ..._trace.events import OUTSIDE_STEPS, UNCOUNTED
-from ..._trace.intervals import TimeSet, outermost
-from ..._trace.model import OF_PIPELINE, OP_KINDS, Activity, Calls, Kind, Op, Trace
-from ..._trace.vocabulary import copies_to_a_device
+from ..._trace.intervals import TimeSet
+from ..._trace.model import Calls, Trace
+from ..._trace.ops import OP_KINDS, Kind, Op
+from ..._trace.vocabulary.activities import INPUT_PIPELINE, Activity
+from ..._trace.vocabulary.ops import copies_to_a_device
 from .._causes.totals import CauseTotals
 from .._common.totals import StepSums, TimeTotals
 
@@ -88,7 +90,8 @@ class ExecutionCounts:
 
         Occasional work, such as an evaluation, would occur in it a whole number of times.
         """
-        for op in {*self._steps_by_count, *self.outside}:
+        # Not a set: its order differs from run to run, and so would the last digit of a sum.
+        for op in dict.fromkeys([*self._steps_by_count, *self.outside]):
             steps_by_count, once = self._steps_by_count.get(op, Counter()), self.outside[op]
             each_step = min(steps_by_count) if sum(steps_by_count.values()) == self.steps else 0
             extra = _total(steps_by_count) - each_step * self.steps
@@ -110,7 +113,7 @@ def _is_model_work(op: Op) -> bool:
     """An input pipeline works ahead while it has time, so its counts depend on the machine."""
     if op.activity is Activity.HOST_COPY:
         return True
-    return op.kind in OP_KINDS and op.activity not in (*OF_PIPELINE, Activity.INPUT_WAIT)
+    return op.kind in OP_KINDS and op.activity not in (*INPUT_PIPELINE, Activity.INPUT_WAIT)
 
 
 def _total(steps_by_count: Counter[int]) -> int:
@@ -255,14 +258,14 @@ def _host_copies(trace: Trace) -> list[int]:
     if "jax" not in trace.libraries or any(op.kind is Kind.KERNEL for op in trace.ops):
         return []
     events = trace.events
-    copies = (
-        (events.starts[event], events.end(event), event)
+    copies = [
+        event
         for event in trace.events_doing(Activity.HOST_COPY)
         if events.threads[event] in trace.driving_threads
         and events.steps[event] == UNCOUNTED
         and copies_to_a_device(trace.op_of(event).name)
-    )
-    return [event for _, _, event in outermost(copies)]
+    ]
+    return events.outermost(copies)
 
 
 def _works_late(trace: Trace, outside: list[int]) -> bool:

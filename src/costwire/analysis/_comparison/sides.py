@@ -15,12 +15,14 @@ from fractions import Fraction
 from itertools import product
 from typing import NamedTuple
 
+from ..._collect.precedence import Collected
 from ..._errors import quoted
 from ..._notes import Note, counted, with_counts
-from ..._trace.grouping import NUMBERING
-from ..._trace.model import MARK_KIND, REPEATS, Activity, Kind, Op
-from ..._trace.precedence import Collected
-from ..._trace.vocabulary import copies_to_a_device
+from ..._trace.model import MARK_KIND, REPEATS
+from ..._trace.ops import Kind, Op
+from ..._trace.vocabulary.activities import Activity
+from ..._trace.vocabulary.ops import copies_to_a_device
+from ..._trace.vocabulary.scopes import NUMBERING
 from .._common.selection import Selection
 from .._memory_totals import MemoryTotals
 from .runs import EACH_STEP, WHOLE, RunTotals, SideRuns

@@ -9,9 +9,9 @@ from math import inf
 from statistics import median_low
 from typing import NamedTuple
 
-from ..._trace.vocabulary import stage_name
+from ..._trace.vocabulary.ops import stage_name
 from .._causes.phases import OUTSIDE
-from .._causes.totals import CauseTotals
+from .._causes.totals import CauseTotals, Period
 from .._causes.workers import Cause
 from .._common.selection import NO_SCOPE, NOT_RECORDED
 from .changes import Change, OpChange, change_of, growth, noise_of_mean_step
@@ -50,7 +50,7 @@ class WallTime(NamedTuple):
 
 def wall_of(side: Side, run: RunTotals) -> WallTime:
     totals, scale = run.causes, float(side.scale(run))
-    before, after = Counter(totals.before_steps), Counter(totals.after_steps)
+    before, after = Counter(totals.times[Period.BEFORE]), Counter(totals.times[Period.AFTER])
     first = Counter(dict(zip(Cause, totals.first_steps[0].times)))
     others = totals.in_recording - before - first - after  # with the gap before each step
     warm_up = round(totals.warm_up)

@@ -17,8 +17,10 @@ from math import inf
 from statistics import fmean, median_low
 from typing import NamedTuple, Union
 
-from ..._trace.model import Activity, Kind, Op, Purpose, Shapes
-from ..._trace.work.model import Signature, bytes_of, counted_or_none
+from ..._trace.memory import Purpose
+from ..._trace.ops import Kind, Op, Shapes, Signature
+from ..._trace.vocabulary.activities import Activity
+from ..._trace.work.model import bytes_of, counted_or_none
 from .._common.totals import TimeTotals
 from .changes import WorkChange, WorkGrowth, range_of
 from .runs import RunTotals, whole_occasions

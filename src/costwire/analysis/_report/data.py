@@ -7,14 +7,16 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
+from ..._collect.collect import AnalysisInputs, collect, on_side
+from ..._collect.precedence import Collected
 from ..._notes import Importance, shareable
-from ..._trace.collect import AnalysisInputs, collect, on_side
-from ..._trace.model import PS_PER_US, Allocator, MemoryPlan, Op, Step, micros
-from ..._trace.precedence import Collected
+from ..._trace.memory import Allocator, MemoryPlan
+from ..._trace.model import PS_PER_US, Step, micros
+from ..._trace.ops import Op
 from ..._trace.requirements import COMPARISON, TIMES_OR_MEMORY, Requirements
 from ..._trace.work.model import Peaks
-from .._causes.table import CAUSES
-from .._causes.totals import CauseTotals
+from .._causes.explanations import CAUSES
+from .._causes.totals import CauseTotals, Period
 from .._causes.workers import Cause
 from .._common.selection import Selection
 from .._common.totals import TimeTotals
@@ -141,10 +143,10 @@ def _why_data(why: Why, causes: CausesAndTraces, drawn: Drawn) -> dict[str, Any]
         files = () if place is None else drawn.traces[place].files
         row.update(located(long.step, long.time - (long.step.wall or 0), files))
     parts = {
-        "before the steps": causes.before_steps,
+        "before the steps": causes.times[Period.BEFORE],
         "in the steps": causes.in_steps,
-        "between the steps": causes.outside_steps - causes.before_steps - causes.after_steps,
-        "after the steps": causes.after_steps,
+        "between the steps": causes.times[Period.GAP] + causes.times[Period.ELSEWHERE],
+        "after the steps": causes.times[Period.AFTER],
     }
     data["parts"] = [
         {"name": name, "times": {cause.value: micros(times[cause]) for cause in Cause}}

@@ -8,12 +8,14 @@ from itertools import compress
 from operator import attrgetter, ne
 from typing import Any
 
+from ..._collect.precedence import Collected
 from ..._notes import Importance, Note
 from ..._trace.events import UNCOUNTED
-from ..._trace.grouping import OTHER, layer_of, pass_of, scopes
 from ..._trace.intervals import TimeSet
-from ..._trace.model import OF_PIPELINE, OP_KINDS, Activity, Kind, Op, Shapes, Trace, micros
-from ..._trace.precedence import Collected
+from ..._trace.model import Trace, micros
+from ..._trace.ops import OP_KINDS, Kind, Op, Shapes
+from ..._trace.vocabulary.activities import INPUT_PIPELINE, Activity
+from ..._trace.vocabulary.scopes import OTHER, layer_of, pass_of, scopes
 from .._common.selection import GROUPINGS, NO_SCOPE, NOT_RECORDED, Selection
 from .._common.totals import TimeTotals
 from .._costs import Costs
@@ -246,7 +248,7 @@ def _counted(trace: Trace, events: Iterable[int]) -> Iterator[int]:
 
 def _name_and_side(op: Op) -> tuple[str, bool]:
     """Also tell if the op is in the input pipeline, as a wait is only for ops on its own side."""
-    return op.name, op.activity in (*OF_PIPELINE, Activity.INPUT_WAIT)
+    return op.name, op.activity in (*INPUT_PIPELINE, Activity.INPUT_WAIT)
 
 
 def _waits_in(trace: Trace, event: int) -> Iterator[int]:

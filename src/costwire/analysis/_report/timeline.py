@@ -18,14 +18,14 @@ from ..._notes import Note, counted
 from ..._trace.events import UNCOUNTED
 from ..._trace.file_labels import FileLabels
 from ..._trace.intervals import Interval, Spans
-from ..._trace.model import Activity, Kind, Step, Trace, micros
-from .._causes.evidence import evidence_in
-from .._causes.findings import Finding
-from .._causes.split import LEAST_SHARE, TraceSplit
-from .._causes.subjects import Subject
-from .._causes.table import CAUSES
-from .._causes.totals import CauseTotals
-from .._causes.workers import FRAMES, Cause
+from ..._trace.model import Step, Trace, micros
+from ..._trace.ops import Kind
+from ..._trace.vocabulary.activities import FRAMES, Activity
+from .._causes.explanations import CAUSES
+from .._causes.findings import Finding, evidence_in
+from .._causes.subjects import LEAST_SHARE, Subject
+from .._causes.totals import CauseTotals, TraceSplit
+from .._causes.workers import Cause
 from .._schedule import TypicalStep
 from .._timelines.lanes import by_thread, extent, slices_of, steps_in_lanes
 from .ops import Nesting, OpFacts
@@ -248,10 +248,10 @@ class _Drawing:
                 self._events.append(event)
 
     def _add_strips(self) -> None:
-        workers, (first, last) = TraceSplit(self._trace).layers(), self._shown
-        for index, (worker, layers) in enumerate(islice(workers, _MOST_STRIPS)):
+        workers, (first, last) = TraceSplit(self._trace).intervals(), self._shown
+        for index, (worker, parts) in enumerate(islice(workers, _MOST_STRIPS)):
             self._workers.append(worker.name or "CPU")
-            for cause, _, times in layers:
+            for cause, _, times in parts:
                 spans = _spans(span for span in times if max(span[0], first) < min(span[1], last))
                 self._strip_parts.append(_StripPart(index, cause, spans))
         if next(workers, None):

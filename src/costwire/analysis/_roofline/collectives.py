@@ -13,10 +13,11 @@ from itertools import compress
 
 from ..._trace.events import UNCOUNTED
 from ..._trace.intervals import Spans, TimeSet
-from ..._trace.model import Activity, Kind, Op, Shapes, Trace, micros
-from ..._trace.vocabulary import activity_of, asynchronous_part
-from ..._trace.work.collectives import exchange_of
-from ..._trace.work.model import Exchange
+from ..._trace.model import Trace, micros
+from ..._trace.ops import Exchange, Kind, Op, Shapes
+from ..._trace.vocabulary.activities import Activity
+from ..._trace.vocabulary.ops import activity_of, asynchronous_part
+from ..._trace.work.model import exchange_of
 from .._common.totals import TimeTotals
 from .._tables import Row, frozen
 from .rates import PS_PER_S, ratio

@@ -7,17 +7,9 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ..._notes import Note, counted, detail
-from ..._trace.model import (
-    PS_PER_US,
-    Cost,
-    Footprint,
-    Kind,
-    Op,
-    Shapes,
-    Trace,
-    micros,
-    types_by_name,
-)
+from ..._trace.memory import Footprint
+from ..._trace.model import PS_PER_US, Cost, Trace, micros
+from ..._trace.ops import Kind, Op, Shapes, types_by_name
 from ..._trace.work.model import Peaks
 from .._common.totals import MOST_SAMPLED, TimeTotals
 from .rates import COMPUTE, MEMORY, PS_PER_S, OpRuns

@@ -8,9 +8,10 @@ from math import inf
 from typing import Any, NamedTuple
 
 from ..._errors import Error, quoted
-from ..._trace.model import Kind, Op, micros
-from ..._trace.vocabulary import asynchronous_part
-from ..._trace.work.model import Chip, Peaks, Work
+from ..._trace.model import micros
+from ..._trace.ops import Kind, Op, Work
+from ..._trace.vocabulary.ops import asynchronous_part
+from ..._trace.work.model import Chip, Peaks
 from .._common.totals import OpSums, TimeTotals
 
 PS_PER_S = 10**12

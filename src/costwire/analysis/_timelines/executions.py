@@ -15,7 +15,8 @@ from typing import NamedTuple
 
 from ... import Error
 from ..._trace.intervals import length, union
-from ..._trace.model import HOST_KINDS, Graph, Kind, Node, NodeRole, Trace
+from ..._trace.model import Graph, Node, NodeRole, Trace
+from ..._trace.ops import HOST_KINDS, Kind
 
 MOST_LINKS = 20_000_000
 _SEVERAL = -1

@@ -8,7 +8,8 @@ from heapq import heappop, heappush
 from typing import NamedTuple
 
 from ..._trace.intervals import Interval
-from ..._trace.model import Kind, Op, Trace
+from ..._trace.model import Trace
+from ..._trace.ops import Kind, Op
 
 
 class Slice(NamedTuple):
@@ -62,7 +63,7 @@ def by_thread(trace: Trace, events: Iterable[int]) -> list[tuple[str, str, list[
     found: defaultdict[tuple[str, int], list[int]] = defaultdict(list)
     for event in events:
         found[trace.op_of(event).device, trace.events.threads[event]].append(event)
-    threads = [(device, trace.threads[index], rows) for (device, index), rows in found.items()]
+    threads = [(device, trace.threads[index].name, rows) for (device, index), rows in found.items()]
     return sorted(threads, key=lambda t: (not t[0].startswith("/device:"), t[0], t[1]))
 
 

@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
+from ..._collect.collect import AnalysisInputs, collect
 from ..._notes import Note
-from ..._trace.collect import AnalysisInputs, collect_in_order
 from ..._trace.intervals import Interval
-from ..._trace.model import DAY_PS, Kind, Shapes, Trace
+from ..._trace.model import DAY_PS, Trace
+from ..._trace.ops import Kind, Shapes
 from ..._trace.requirements import START_TIMES
 from .._schedule import Schedule
 from .executions import TooManyLinksError
@@ -58,7 +59,9 @@ def write_timelines(
     writer, the notes on the inputs, and the counted notes on the traces.
     """
     requirements = _REQUIREMENTS.with_steps_of(step_function)
-    collected = collect_in_order(source, requirements, [lambda: _Sink(make_writer())], step, tag)
+    collected = collect(
+        source, requirements, [lambda: _Sink(make_writer())], step, tag, can_merge=False
+    )
     sink = collected[_Sink]
     return sink.writer, collected.notes, sink.notes
 

@@ -1,0 +1,1 @@
+"""Reading an analysis's inputs, and handing their traces to it. Start at `collect`."""

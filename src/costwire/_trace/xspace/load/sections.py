@@ -1,0 +1,246 @@
+"""Sorting the events that are read into sections, with times on the whole profile's clock."""
+
+from __future__ import annotations
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, count, islice, repeat
+from statistics import median_high
+from typing import Any, TypeVar
+
+from ....protos import XLine
+from ...clock import DATES_US, IMPOSSIBLE_DURATION, LONGEST_PS
+from ...events import (
+    NO_ID,
+    NO_OP,
+    OUTSIDE_STEPS,
+    UNCOUNTED,
+    Events,
+    EventType,
+    Role,
+    Section,
+    Thread,
+)
+from ...model import DAY_US, PS_PER_NS, Trace
+from .classifier import NO_START
+from .event_reader import Batch, decode_varints
+from .lines import Line
+from .plane import KEPT_STEP, Plane
+
+T = TypeVar("T")
+Roles = tuple[Role, ...]
+
+HOST_START = "host start"  # a column of stats, for ops whose start is by their device's clock
+
+_DAY_NS = DAY_US * 1000
+_EVENTS_FOR_SKEW, _BYTES_FOR_SKEW = 100, 4096
+
+_STEP_STATS = ("group_id", "correlation_id", KEPT_STEP)
+_AMOUNTS = ("bytes_allocated", "bytes_reserved", "bytes_available", "peak_bytes_in_use")
+_AMOUNTS_AND_SIZES = (*_AMOUNTS, "allocation_bytes", "requested_bytes")
+# The stats that each role needs as columns.
+_STATS = {
+    Role.OP: (*_STEP_STATS, "run_id", "_p", "id"),
+    Role.RUNTIME: (*_STEP_STATS, "id"),
+    Role.MARK: ("step_num", "group_id"),
+    Role.MODULE: ("_ct", "_c", "run_id"),
+    Role.MEMORY: (*_AMOUNTS_AND_SIZES, "addr"),
+    Role.OP_END: ("_c",),
+    Role.LAUNCH: ("correlation_id",),
+    Role.PRODUCER: ("_pt", "_p"),
+    Role.CONSUMER: ("_ct", "_c"),
+    Role.RUN_ID: ("run_id", "device_ordinal"),
+}
+_ZERO_IF_ABSENT = {KEPT_STEP, "_pt", "_ct", *_AMOUNTS_AND_SIZES}  # the others are `NO_ID`
+
+
+class ThreadSections:
+    """The sections of one thread. Each has a table of its own until `join_sections`."""
+
+    def __init__(self, trace: Trace, thread: Thread, line_start: int) -> None:
+        self._trace, self._thread, self._line_start = trace, thread, line_start
+        self.sections: dict[Roles, Section] = {}
+        self.short_events = 0  # of the runtime, which were left out for being too short
+
+    def add(self, batch: Batch[EventType]) -> None:
+        host_starts, starts, durations = self._times(batch)
+        types = _without_impossible_times(batch.types, starts, durations)
+        distinct = set(types)
+        if any(event_type.note for event_type in distinct):
+            self._trace.notes.update(event_type.note for event_type in types if event_type.note)
+        for roles, rows in self._rows_by_roles(types, distinct, durations).items():
+            if roles not in self.sections:
+                self.sections[roles] = Section(Events(), self._thread, roles)
+            section = self.sections[roles]
+            _add_stats(section, batch, rows)
+            if Role.OP in roles and (HOST_START in section.stats or host_starts is not starts):
+                column = section.stats.setdefault(HOST_START, section.starts)
+                column.extend(_picked(host_starts, rows))
+            section.events.types += _picked(types, rows)
+            section.events.starts += array("q", _picked(starts, rows))
+            section.events.durations += array("q", _picked(durations, rows))
+            section.rows = range(len(section.events))
+
+    def _times(self, batch: Batch[EventType]) -> tuple[Sequence[int], Sequence[int], Sequence[int]]:
+        """The starts by the host's clock, and the starts and durations by the most exact clock."""
+        line_start, skew = self._line_start, self._thread.skew
+        host_starts, durations = batch.offsets, batch.durations
+        if line_start:
+            host_starts = [line_start + offset for offset in host_starts]
+        starts = host_starts
+        stat_names = _stat_names(batch.types)
+        if skew is not None and "device_offset_ps" in stat_names:
+            shift = line_start + skew
+            fallbacks = (start - shift for start in host_starts)
+            starts = [shift + at for at in _stat(batch, "device_offset_ps", fallbacks)]
+        if "device_duration_ps" in stat_names:
+            durations = _stat(batch, "device_duration_ps", durations)
+        return host_starts, starts, durations
+
+    def _rows_by_roles(
+        self, types: Sequence[EventType], distinct: set[EventType], durations: Sequence[int]
+    ) -> dict[Roles, Sequence[int]]:
+        """Group a batch's rows by the events' roles, and leave out the events without any."""
+        combinations = {event_type.roles for event_type in distinct}
+        if len(combinations) == 1 and not any(event_type.shortest for event_type in distinct):
+            return {roles: range(len(types)) for roles in combinations if roles}
+        rows: defaultdict[Roles, list[int]] = defaultdict(list)
+        if_long = {event_type: rows[event_type.roles] for event_type in distinct}
+        without_runtime = {
+            roles: rows[tuple(role for role in roles if role is not Role.RUNTIME)]
+            for roles in combinations
+        }
+        if_short = {event_type: without_runtime[event_type.roles] for event_type in distinct}
+        for row, event_type, duration in zip(count(), types, durations):
+            if duration >= event_type.shortest:
+                if_long[event_type].append(row)
+            else:
+                if_short[event_type].append(row)
+                self.short_events += 1
+        return {roles: found for roles, found in rows.items() if roles and found}
+
+
+def _without_impossible_times(
+    types: list[EventType], starts: Sequence[int], durations: Sequence[int]
+) -> list[EventType]:
+    """Give each event with an impossible time a type that has a note and no role."""
+    if min(starts) < -LONGEST_PS or max(starts) > LONGEST_PS:
+        left_out = EventType("", {}, note=NO_START)
+        types = [t if abs(start) <= LONGEST_PS else left_out for t, start in zip(types, starts)]
+    if min(durations) < 0 or max(durations) > LONGEST_PS:
+        left_out = EventType("", {}, note=IMPOSSIBLE_DURATION)
+        rows = zip(types, starts, durations)
+        types = [
+            t if 0 <= duration <= LONGEST_PS or abs(start) > LONGEST_PS else left_out
+            for t, start, duration in rows
+        ]
+    return types
+
+
+def _picked(column: Sequence[T], rows: Sequence[int]) -> Sequence[T]:
+    return column if len(rows) == len(column) else [column[row] for row in rows]
+
+
+def _stat_names(types: Iterable[EventType]) -> set[str]:
+    return set[str]().union(*[event_type.stats for event_type in set(types)])
+
+
+def _add_stats(section: Section, batch: Batch[EventType], rows: Sequence[int]) -> None:
+    needed = {name for role in section.roles for name in _STATS.get(role, ())}
+    if not needed:
+        return
+    types = _picked(batch.types, rows)
+    for name in needed & (_stat_names(types) | section.stats.keys()):
+        default = 0 if name in _ZERO_IF_ABSENT else NO_ID
+        if name not in section.stats:
+            section.stats[name] = array("q", [default]) * len(section)
+        varints = _picked(batch.varints(name), rows)
+        section.stats[name] += _as_int64(_values(name, types, varints, repeat(default)))
+
+
+def _stat(batch: Batch[EventType], name: str, fallbacks: Iterable[Any]) -> Sequence[Any]:
+    return _values(name, batch.types, batch.varints(name), fallbacks)
+
+
+def _values(
+    name: str, types: Sequence[EventType], varints: Sequence[bytes], fallbacks: Iterable[Any]
+) -> Sequence[Any]:
+    """A numeric stat's value for each event. One without the stat gets its item of `fallbacks`."""
+    numbers = decode_varints(varints)
+    if {event_type.stats.get(name) for event_type in set(types)} == {0}:
+        return numbers
+    rows = zip(types, numbers, fallbacks)
+    return [t.stats[name] + number if name in t.stats else other for t, number, other in rows]
+
+
+def _as_int64(values: Sequence[int]) -> array[int]:
+    """An id can be stored as a signed or an unsigned number. This makes the two equal."""
+    try:
+        return array("q", values)
+    except OverflowError:
+        return array("q", [(value + 2**63) % 2**64 - 2**63 for value in values])
+
+
+def join_sections(trace: Trace) -> None:
+    """Move the sections' events into the trace's table, in the order that `events.py` describes."""
+    events = trace.events
+    first_steps = {Role.OP: OUTSIDE_STEPS, Role.RUNTIME: UNCOUNTED}
+    if trace.facts.counts_runtime:
+        first_steps[Role.RUNTIME] = OUTSIDE_STEPS
+    trace.sections.sort(key=_position_in_table)
+    for section in trace.sections:
+        part, first = section.events, len(events)
+        events.types += part.types
+        events.starts += part.starts
+        events.durations += part.durations
+        events.threads += array("I", [section.thread.index]) * len(part)
+        events.steps += array("i", [first_steps.get(section.roles[0], UNCOUNTED)]) * len(part)
+        section.events, section.rows = events, range(first, len(events))
+    events.ops = array("I", [NO_OP]) * len(events)
+    events.supporting = range(sum(map(len, trace.sections_with(*first_steps))), len(events))
+
+
+def _position_in_table(section: Section) -> tuple[int, int, Roles]:
+    """`OP` or `RUNTIME` is always an event's first role, if it has either."""
+    return min(section.roles[0], Role.RUNTIME + 1), section.thread.index, section.roles
+
+
+def profile_start_ns(line_stamps: Iterable[int], planes: Iterable[Plane]) -> int:
+    """The date that relative timestamps count from, or 0 if the profile has no date."""
+    on_lines = _dates_among(line_stamps)
+    declared = _dates_among(plane.stats.get("profile_start_time", 0) for plane in planes)
+    usual = median_high(on_lines or declared or [0])
+    return min((date for date in declared + on_lines if abs(date - usual) <= _DAY_NS), default=0)
+
+
+def _dates_among(stamps_ns: Iterable[int]) -> list[int]:
+    return [stamp for stamp in stamps_ns if stamp // 1000 in DATES_US]
+
+
+def line_start_ps(line: XLine, start_ns: int) -> int:
+    """How long after the profile's start a line starts. It is 0 for a line on another clock."""
+    stamp = line.timestamp_ns
+    since_start = stamp - start_ns if stamp // 1000 in DATES_US else stamp
+    return since_start * PS_PER_NS if abs(since_start) <= _DAY_NS else 0
+
+
+def device_clock_skew(data: bytes, plane: Plane, lines: Iterable[Line]) -> int | None:
+    """How far a TPU's clock is behind the host's, or None if the plane has no such clock.
+
+    By the host's clock, a TPU's ops can seem to be inside each other. So their starts are the
+    device's offsets plus this skew, which is the median over the first events of each line.
+    """
+    if not plane.has_stat("device_offset_ps"):
+        return None
+    reader = plane.reader(lambda event: EventType("", plane.describe(event)[1]))
+
+    def skews(line: Line) -> Iterator[int | None]:
+        for batch in reader.read(data, line, _BYTES_FOR_SKEW):
+            on_device = _stat(batch, "device_offset_ps", repeat(None))
+            for host_offset, device_offset in zip(batch.offsets, on_device):
+                yield None if device_offset is None else host_offset - device_offset
+
+    first = chain.from_iterable(islice(skews(line), _EVENTS_FOR_SKEW) for line in lines)
+    known = [skew for skew in first if skew is not None]
+    return median_high(known) if known else None

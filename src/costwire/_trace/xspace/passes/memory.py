@@ -1,0 +1,257 @@
+"""Passes for a profile's memory: its allocation events, and the plans of its programs."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from math import inf
+from operator import attrgetter
+from typing import NamedTuple
+
+from .... import DecodeError, Error
+from ...._notes import Note, loss
+from ...events import NO_ID, EventType, Role, Stats
+from ...fields import dtype_name
+from ...intervals import Timetable
+from ...memory import Allocator, Block, Footprint, Ledger, StepLevel
+from ...model import Step, Trace
+from ...ops import Tensor
+from ...requirements import Data, Requirements
+from ...vocabulary.profiles import ALLOCATION
+from ..load.op_details import parse_tensor
+
+_MEANING_OF_PEAK = Note("A peak is allocated plus reserved bytes, with what was there before.")
+_CORRUPT = loss("The memory plan of {} is corrupt.", "program")
+_NONE_RAN = Note("No program is seen to run, so the plans are of all that were compiled.")
+_REGIONS = {"output": "output", "temp": "temp", "persist": "persistent"}
+
+_Key = tuple[str, "int | None"]  # an allocator's name, and the ordinal of its device
+
+
+class _MemoryLabel(NamedTuple):
+    """What the events of one type have in common."""
+
+    key: _Key
+    is_allocation: bool
+    op: str | None
+    tensor: Tensor
+    region: str | None
+
+
+class _LevelChange(NamedTuple):
+    time: int
+    allocated: int  # the bytes in use after the change
+    size: int
+    reserved: int
+    available: int
+    lifetime_peak: int
+    address: int
+    label: _MemoryLabel
+
+
+def replay_memory(trace: Trace, requirements: Requirements, only_step: int | None) -> None:
+    """Find each allocator's peak and growth. With `only_step`, the peak is within that step.
+
+    Reads: `MEMORY` events, `Trace.steps`. Writes: `Trace.memory`.
+    """
+    by_allocator, provenance = _by_allocator(trace), trace.facts.provenance
+    trace.memory.peak_note = _MEANING_OF_PEAK
+    if only_step is None and provenance and provenance.steps:
+        only_step = provenance.steps[0].number
+    steps = _in_order(trace.steps if by_allocator else ())
+    timetable = Timetable((*w, index) for index, step in enumerate(steps) for w in step.windows)
+
+    def step_at(time: int) -> int | None:
+        return None if (index := timetable.at(time)) is None else steps[index].number
+
+    namesakes = Counter(name for name, _ in by_allocator)
+    levels: list[tuple[int, StepLevel]] = []
+    for (name, ordinal), changes in by_allocator.items():
+        if ordinal is not None and (not name or namesakes[name] > 1):
+            name = f"{name}:{ordinal}" if name else str(ordinal)  # a TPU's have only numbers
+        wants_blocks = requirements.tensors or requirements.causes
+        allocator = _replay(trace, Ledger(name), changes, step_at, only_step, wants_blocks)
+        if allocator.peak is not None:
+            trace.memory.allocators.append(allocator)
+        levels += _step_levels(name, changes, steps)
+    trace.memory.step_levels = [row for _, row in sorted(levels) if only_step in (None, row.step)]
+
+
+def output_tensors(trace: Trace) -> dict[str, set[Tensor]]:
+    """The tensors that each op allocated for its results, by the op's name."""
+    found: defaultdict[str, set[Tensor]] = defaultdict(set)
+    for label in _labels(trace).values():
+        if label.is_allocation and label.op and label.region == "output":
+            found[label.op].add(label.tensor)
+    return found
+
+
+def memory_times_for(trace: Trace, number: int) -> set[int]:
+    """The times of the events that trimming must keep for one step's peaks, growth and tensors."""
+    steps = _in_order(trace.steps)
+    edges = _growth_edges(steps)
+    places = [place for place, step in enumerate(steps) if step.number == number]
+    first = edges[places[0]]
+    last = max(edges[places[-1] + 1] - 1, steps[places[-1]].windows[-1][1])
+    times: set[int] = set()
+    for changes in _by_allocator(trace).values():
+        before = [change for change in changes if change.time < first]
+        latest = {change.address: change for change in before if change.address != NO_ID}
+        times.update(change.time for change in latest.values() if change.label.is_allocation)
+        times.update(change.time for change in before[-1:])  # the level at the start
+        times.update(change.time for change in changes if first <= change.time <= last)
+    return times
+
+
+def _labels(trace: Trace) -> dict[EventType, _MemoryLabel]:
+    """A label for each type of event that records a level."""
+    types = dict.fromkeys(chain(*(section.types for section in trace.sections_with(Role.MEMORY))))
+    return {
+        event_type: _label(event_type.name, event_type.stats)
+        for event_type in types
+        if "bytes_allocated" in event_type.stats or "bytes_reserved" in event_type.stats
+    }
+
+
+def _by_allocator(trace: Trace) -> dict[_Key, list[_LevelChange]]:
+    by_allocator: defaultdict[_Key, list[_LevelChange]] = defaultdict(list)
+    labels = _labels(trace)
+    for section in trace.sections_with(Role.MEMORY):
+        sizes = zip(section.stat("allocation_bytes", 0), section.stat("requested_bytes", 0))
+        rows = zip(
+            section.starts,
+            section.stat("bytes_allocated", 0),
+            (allocated or requested for allocated, requested in sizes),
+            section.stat("bytes_reserved", 0),
+            section.stat("bytes_available", 0),
+            section.stat("peak_bytes_in_use", 0),
+            section.stat("addr"),
+            map(labels.get, section.types),
+        )
+        for change in map(_LevelChange._make, rows):
+            if change.label:
+                by_allocator[change.label.key].append(change)
+    for changes in by_allocator.values():
+        changes.sort(key=attrgetter("time", "allocated"))
+    return by_allocator
+
+
+def _replay(
+    trace: Trace,
+    ledger: Ledger,
+    changes: list[_LevelChange],
+    step_at: Callable[[int], int | None],
+    only_step: int | None,
+    wants_blocks: bool,
+) -> Allocator:
+    allocator, in_use, capacity, lifetime_peak = ledger.allocator, 0, 0, 0
+    for change in changes:
+        label, step = change.label, step_at(change.time)
+        if wants_blocks and change.address != NO_ID:
+            ledger.free(change.address)
+            if label.is_allocation:
+                ledger.allocate(change.address, Block(label.op, change.size, label.tensor, step))
+        if only_step in (None, step):
+            level = change.allocated + change.reserved
+            allocator.reserved.append(change.reserved)
+            if ledger.reach(level, change.time, step):
+                allocator.reserved_at_peak = change.reserved
+            in_use = max(in_use, change.allocated)
+            lifetime_peak = max(lifetime_peak, change.lifetime_peak)
+            if change.available > 0:
+                capacity = max(capacity, level + change.available)
+            if label.is_allocation and label.op and label.region:
+                used = Footprint(**{label.region: change.size})
+                trace.memory.add_footprint(label.op, allocator.name, used)
+    allocator.peak_in_use = in_use
+    allocator.capacity, allocator.lifetime_peak = capacity or None, lifetime_peak or None
+    allocator.never_freed = [block for _, block in ledger.live.values()]
+    return ledger.close()
+
+
+def _in_order(steps: Iterable[Step]) -> list[Step]:
+    return sorted((step for step in steps if step.number is not None), key=lambda s: s.windows[0])
+
+
+def _growth_edges(steps: Sequence[Step]) -> list[float]:
+    """When the growth of each step starts, and when that of the last one ends.
+
+    A step's results are often freed just after its mark, so it counts until the next one starts.
+    """
+    starts: list[float] = [step.windows[0][0] for step in steps]
+    if len(steps) < 2:
+        return [*starts, inf]
+    gap = max(starts[-1] - steps[-2].windows[-1][1], 0)  # the last step is given the gap before it
+    return [*starts, steps[-1].windows[-1][1] + gap + 1]
+
+
+def _step_levels(
+    allocator: str, changes: list[_LevelChange], steps: Sequence[Step]
+) -> Iterator[tuple[int, StepLevel]]:
+    """Yield (position, levels) for each step in which the allocator was used."""
+    starts = _growth_edges(steps)
+    rows: dict[int, StepLevel] = {}
+    first = changes[0]
+    before = first.allocated + (-first.size if first.label.is_allocation else first.size)
+    for change in changes:
+        position = bisect_right(starts, change.time) - 1
+        if 0 <= position < len(steps):
+            number = steps[position].number or 0
+            row = rows.get(position) or StepLevel(number, allocator, before, before, before)
+            peak = max(row.peak, change.allocated + change.reserved)
+            rows[position] = row._replace(peak=peak, end=change.allocated, reserved=change.reserved)
+        before = change.allocated
+    return iter(rows.items())
+
+
+def _label(name: str, stats: Stats) -> _MemoryLabel:
+    key = stats.get("allocator_name", ""), stats.get("device_ordinal", stats.get("index_on_host"))
+    dimensions = parse_tensor(stats.get("shape", "")).dimensions
+    tensor = Tensor(dtype_name(stats.get("data_type", 0)), dimensions)
+    region = _REGIONS.get(stats.get("region_type", ""))
+    return _MemoryLabel(key, name == ALLOCATION, stats.get("tf_op"), tensor, region)
+
+
+def add_plans(trace: Trace, requirements: Requirements) -> None:
+    """Keep the memory plans of the programs that ran in the chosen steps.
+
+    Reads: `programs`, the column `steps`. Writes: `Trace.memory`.
+    """
+    programs = trace.programs
+    if not any(programs.of_ops):
+        _add_all_plans(trace, requirements)
+    elif any(programs.plans.values()):
+        _add_plans_that_ran(trace)
+    corrupt = trace.notes[_CORRUPT] = trace.memory.notes[_CORRUPT] = programs.corrupt_plans
+    if corrupt and not trace.memory and requirements.data is Data.MEMORY:
+        raise Error(f"no memory records found. {_CORRUPT.with_count(corrupt)}")
+
+
+def _add_plans_that_ran(trace: Trace) -> None:
+    programs, ops_that_ran = trace.programs, trace.events.sums().counts
+    ran = {program for index, program in enumerate(programs.of_ops) if index in ops_that_ran}
+    for program, plans in programs.plans.items():
+        if program in ran:
+            trace.memory.plans += plans
+    for index, footprint in programs.footprints.items():
+        if index in ops_that_ran:
+            trace.memory.add_footprint(trace.ops[index].name, trace.ops[index].device, footprint)
+
+
+def _add_all_plans(trace: Trace, requirements: Requirements) -> None:
+    """A program that runs out of memory is compiled, but leaves no ops."""
+    programs = trace.programs
+    for program in programs.with_hlo:
+        from ...hlo.program import CompiledProgram  # declaring its messages is slow
+
+        try:
+            hlo = programs.hlo_of(program) or b""
+            compiled = CompiledProgram(hlo, program.name, (), requirements)
+        except DecodeError:
+            programs.corrupt_plans += 1
+        else:
+            trace.memory.plans += compiled.plans()
+            programs.corrupt_plans += bool(compiled.plan_error)
+    trace.memory.notes[_NONE_RAN] = bool(trace.memory.plans)
