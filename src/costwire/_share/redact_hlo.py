@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import BYTES, STRING, Message, decode, encode, iter_decode, transform
 from .._message import present_fields
-from .._trace.hlo.instructions import Sources
+from .._trace.hlo.instructions import SourceLines
 from .._trace.hlo.work import FLOPS, LONGEST_CONFIG, SETTINGS
 from ..protos._hlo import HloModuleProto, HloProto, OpMetadata, StackFrameIndexProto
 from .stand_ins import StandIns
@@ -15,7 +15,7 @@ from .stand_ins import StandIns
 
 def redacted_hlo(data: bytes, names: StandIns) -> bytes:
     """Only the few fields that are declared are copied, so constants and the like are dropped."""
-    sources = Sources(next(iter_decode(HloProto, data, "hlo_module.stack_frame_index"), None))
+    sources = SourceLines(next(iter_decode(HloProto, data, "hlo_module.stack_frame_index"), None))
     texts: dict[str, Any] = {
         "name": names.kernel,
         "instruction_name": names.kernel,

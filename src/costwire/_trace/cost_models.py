@@ -6,16 +6,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from .._notes import Note, detail, loss
+from .._notes import Note, loss
 from ..readers._record import Entry
 from . import graphs
 from .clock import IMPOSSIBLE_DURATION, LONGEST_US
 from .fields import items, tensor_of
 from .memory import Footprint
-from .model import PS_PER_NS, PS_PER_US, Content, Cost, CostModel, Graph, Step, Trace
-from .ops import UNKNOWN_TENSOR, Kind, Op, Shapes
+from .model import PS_PER_NS, PS_PER_US, Content, Cost, CostModel, Step, Trace
+from .ops import UNKNOWN_TENSOR, Kind, Op, Shapes, Tensor
 from .requirements import Requirements
 from .vocabulary.ops import BOOKKEEPING, LEFT_OUT_BOOKKEEPING
+from .vocabulary.step_stats import is_accelerator
 
 _PERFORMANCE_FIELDS = (
     "node",
@@ -37,7 +38,6 @@ _HIGHEST_OF_ALL_RUNS = Note(
     "A cost graph's cost is the highest of all runs so far, warm-up included."
 )
 _NEGATIVE = loss("Left out {} with a negative cost.", "op")
-_TENSORS_FROM_COSTS = detail("The memory of each op is from the cost graph.")
 
 
 def cost_graph_traces(
@@ -52,29 +52,21 @@ def cost_graph_trace(entry: Entry, requirements: Requirements) -> Trace:
         model = model._replace(costs=[_with_work(cost, {}) for cost in model.costs])
     trace = _trace(Content.COST_GRAPH, PS_PER_US, model, entry.step)
     trace.notes[_TIMES_FROM_COSTS] = 1
-    trace.read_graph = partial(_graph, entry)
+    trace.read_graph = partial(graphs.cost_graph, entry)
     return trace
-
-
-def _graph(entry: Entry, _: Trace) -> Graph | None:
-    return graphs.cost_graph(entry)
 
 
 def op_performance_traces(
     entries: Iterable[Entry], requirements: Requirements, step: int | None
 ) -> Iterator[Trace]:
-    """Each list is a trace, and so is a whole stream of single ops."""
+    """Each `OpPerformanceList` is one trace, and all separate `OpPerformance`s are another."""
     singles, fields = [], _PERFORMANCE_FIELDS + (("op.attr",) if requirements.work else ())
-
-    def cost_of(record: Any) -> Cost:
-        cost = _performance(record)
-        return _with_work(cost, record.op.attr) if requirements.work and record.op else cost
-
     for entry in entries:
         if entry.cls.__qualname__ == "OpPerformance":
-            singles.append(cost_of(entry.message(fields)))
+            singles.append(_performance(entry.message(fields), requirements.work))
         else:
-            costs = list(map(cost_of, items(entry, "op_performance", fields)))
+            records = items(entry, "op_performance", fields)
+            costs = [_performance(record, requirements.work) for record in records]
             yield _trace(Content.OP_PERFORMANCE, PS_PER_NS, CostModel(costs, {}), entry.step)
     if singles:
         yield _trace(Content.OP_PERFORMANCE, PS_PER_NS, CostModel(singles, {}), None)
@@ -87,30 +79,20 @@ def cost_graph_model(entry: Entry) -> CostModel | None:
     types = {node.name: node.op for node in graphs.partition_nodes(entry, ("name", "op"))}
     outputs = [tuple(map(tensor_of, node.output_info)) for node in nodes]
     costs = []
-    for node, index_of, own in zip(nodes, graphs.id_tables(nodes), outputs):
-        producers = (
-            (index_of.get(edge.preceding_node), edge.preceding_port) for edge in node.input_info
-        )
-        inputs = tuple(
-            outputs[index][port]
-            if index is not None and 0 <= port < len(outputs[index])
-            else UNKNOWN_TENSOR
-            for index, port in producers
-        )
-        costs.append(_node_cost(node, types.get(node.name), Shapes(inputs, own)))
+    for node, index_of, results in zip(nodes, graphs.id_tables(nodes), outputs):
+        inputs: list[Tensor] = []
+        for edge in node.input_info:
+            index, port = index_of.get(edge.preceding_node), edge.preceding_port
+            produced = () if index is None else outputs[index]
+            inputs.append(produced[port] if 0 <= port < len(produced) else UNKNOWN_TENSOR)
+        costs.append(_node_cost(node, types.get(node.name), Shapes(tuple(inputs), results)))
     path = "cost_graph.cost" if entry.cls.__qualname__ == "RunMetadata" else "cost"
     totals = {total.dimension: total.cost for total in items(entry, path)}
     return CostModel(costs, totals, _HIGHEST_OF_ALL_RUNS)
 
 
-def add_tensors(trace: Trace, model: CostModel | None) -> None:
-    """Take the ops' memory and shapes from the cost graph, where step stats have none."""
-    if model:
-        trace.memory.notes[_TENSORS_FROM_COSTS] = 1
-        _add_tensors(trace, model)
-
-
-def _add_tensors(trace: Trace, model: CostModel) -> None:
+def add_tensors(trace: Trace, model: CostModel) -> None:
+    """Give the trace each op's memory and shapes from a cost model."""
     for cost in model.costs:
         if not cost.is_bookkeeping:
             trace.memory.add_footprint(cost.op.name, cost.op.device, cost.footprint)
@@ -122,7 +104,7 @@ def _trace(content: Content, resolution: int, model: CostModel | None, step: int
     if not model or not model.costs:
         return trace
     trace.read_cost_model = partial(CostModel, *model)
-    _add_tensors(trace, model)
+    add_tensors(trace, model)
     if any(cost.cost for cost in model.costs):  # all zeros means that no cost is recorded
         for cost in model.costs:
             if cost.is_bookkeeping:
@@ -138,7 +120,7 @@ def _trace(content: Content, resolution: int, model: CostModel | None, step: int
 
 
 def _with_work(cost: Cost, attributes: Mapping[str, Any]) -> Cost:
-    from .work.tensorflow import attributes_of, work_of  # seldom needed
+    from .work.tensorflow import attributes_of, work_of  # slow to import, and seldom needed
 
     work = work_of(cost.op.type, cost.shapes, attributes_of(attributes))
     return cost._replace(op=cost.op._replace(work=work))
@@ -148,24 +130,22 @@ def _node_cost(node: Any, op_type: str | None, shapes: Shapes) -> Cost:
     footprint = Footprint(
         node.temporary_memory_size,
         node.persistent_memory_size,
-        _known_total([_own_size(output, node) for output in node.output_info]),
+        _known_total([_allocated_size(output, node) for output in node.output_info]),
         node.host_temp_memory_size or None,
         node.device_temp_memory_size or None,
         node.device_persistent_memory_size or None,
     )
-    times = (time * PS_PER_US for time in (node.compute_cost, node.compute_time, node.memory_time))
-    cost, compute, memory = times
-    op = _op(node.name, op_type, node.device)
-    flags = node.inaccurate, node.is_final
-    return Cost(op, cost, compute, memory, *flags, footprint, shapes, op.name in BOOKKEEPING)
+    op, times = _op(node.name, op_type, node.device), _times(node, PS_PER_US)
+    is_bookkeeping = op.name in BOOKKEEPING
+    return Cost(op, *times, node.inaccurate, node.is_final, footprint, shapes, is_bookkeeping)
 
 
-def _own_size(output: Any, node: Any) -> int:
+def _allocated_size(output: Any, node: Any) -> int:
     """An output that shares the buffer of an input takes no memory."""
     return 0 if 0 <= output.alias_input_port < len(node.input_info) else int(output.size)
 
 
-def _performance(record: Any) -> Cost:
+def _performance(record: Any, wants_work: bool) -> Cost:
     info, used = record.op, record.op_memory
     footprint = Footprint(record.temporary_memory_size or None)
     if used:
@@ -179,22 +159,22 @@ def _performance(record: Any) -> Cost:
     op_type, device, shapes = None, "", Shapes()
     if info:
         op_type, device = info.op, info.device.type if info.device else ""
-        shapes = Shapes(
-            *(tuple(map(tensor_of, side)) or None for side in (info.inputs, info.outputs))
-        )
-    cost, compute, memory = (
-        time * PS_PER_NS for time in (record.compute_cost, record.compute_time, record.memory_time)
-    )
-    op = _op(record.node or op_type or "", op_type, device)
-    return Cost(op, cost, compute, memory, None, None, footprint, shapes, op.name in BOOKKEEPING)
+        inputs, outputs = tuple(map(tensor_of, info.inputs)), tuple(map(tensor_of, info.outputs))
+        shapes = Shapes(inputs or None, outputs or None)
+    op, times = _op(record.node or op_type or "", op_type, device), _times(record, PS_PER_NS)
+    cost = Cost(op, *times, None, None, footprint, shapes, op.name in BOOKKEEPING)
+    return _with_work(cost, info.attr) if wants_work and info else cost
+
+
+def _times(record: Any, unit: int) -> tuple[int, int, int]:
+    return record.compute_cost * unit, record.compute_time * unit, record.memory_time * unit
 
 
 def _op(name: str, op_type: str | None, device: str) -> Op:
-    is_accelerator = any(unit in device.rpartition("/")[2].upper() for unit in ("GPU", "TPU"))
-    return Op(name, op_type or None, device, Kind.KERNEL if is_accelerator else Kind.CPU)
+    return Op(name, op_type or None, device, Kind.KERNEL if is_accelerator(device) else Kind.CPU)
 
 
 def _known_total(sizes: Sequence[int]) -> int | None:
-    """A size of -1 is unknown."""
+    """Add up the sizes, except for -1, which means unknown."""
     known = [size for size in sizes if size >= 0]
     return sum(known) if known else None

@@ -23,12 +23,12 @@ def items(entry: Entry, path: str, only: Sequence[str] | None = None) -> Iterato
 
 
 def groups(entry: Entry, path: str, only: Sequence[str] | None = None) -> Iterator[Iterable[Any]]:
-    """As `items`, with one iterable for each message that holds them, such as for each lane."""
+    """Like `items`, but with one iterable for each message that holds items, such as a lane."""
     if isinstance(entry.content, bytes):
-        found = _explained(entry, iter_groups(entry.cls, entry.content, path, only=only))
+        found = _checked(entry, iter_groups(entry.cls, entry.content, path, only=only))
         if entry.meter:
             found = map(entry.meter.counting, found)
-        return (_explained(entry, group) for group in found)
+        return (_checked(entry, group) for group in found)
     *route, last = path.split(".")
     holders: Sequence[Any] = [entry.content]
     for name in route:
@@ -41,7 +41,7 @@ def has_field(entry: Entry, name: str) -> bool:
     if not isinstance(entry.content, bytes):
         return bool(getattr(entry.content, name))
     number = next(field.number for field in fields(entry.cls) if field.name == name)
-    return any(found.number == number for found in _explained(entry, iter_fields(entry.content)))
+    return any(found.number == number for found in _checked(entry, iter_fields(entry.content)))
 
 
 def _values(message: Any, name: str) -> tuple[Any, ...]:
@@ -51,7 +51,8 @@ def _values(message: Any, name: str) -> tuple[Any, ...]:
     return value if isinstance(value, tuple) else (value,)
 
 
-def _explained(entry: Entry, found: Iterable[Any]) -> Iterator[Any]:
+def _checked(entry: Entry, found: Iterable[Any]) -> Iterator[Any]:
+    """Yield from `found`, and make any `DecodeError` say which file and record are corrupt."""
     try:
         yield from found
     except DecodeError as error:

@@ -6,9 +6,9 @@ from .ops import without_folder
 
 
 class FileLabels:
-    """A file keeps its own name. From the second folder on, a number stands for the folder.
+    """Labels the files of the first folder `name`, those of the second `2/name`, and so on.
 
-    The numbers keep the hosts of one run together, and different runs apart.
+    The hosts of one run share a folder, so the numbers tell different runs apart.
     """
 
     def __init__(self) -> None:

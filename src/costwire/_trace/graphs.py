@@ -1,10 +1,14 @@
-"""A step's graph: its edges, from whichever record has them, and the events of each node."""
+"""A step's graph, and the events of each of its nodes.
+
+The edges come from the cost graph, or else from the partition graphs, or else from the labels in
+the step stats. None of these has an edge between two devices. Those edges are added by pairing each
+node that sends a tensor with the node that receives it.
+"""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from operator import attrgetter
 from typing import Any
 
 from .._notes import Note, detail
@@ -19,12 +23,15 @@ from .vocabulary.step_stats import (
     NEXT_ITERATIONS,
     RECEIVES,
     SENDS,
+    SOURCE,
     inputs_in_label,
+    is_named_next_iteration,
     split_input,
     split_transfer,
     task_of,
     type_in_label,
     unit_of,
+    without_memory_notes,
 )
 
 _EDGE_FIELDS = (
@@ -36,7 +43,6 @@ _EDGE_FIELDS = (
     "compute_cost",
 )
 _DEFINITION_FIELDS = ("name", "op", "device", "input", "attr.s")
-_PRODUCER = attrgetter("preceding_node")
 _ROLES = {
     **dict.fromkeys(NEXT_ITERATIONS, NodeRole.NEXT_ITERATION),
     **dict.fromkeys(LOOP_EXITS, NodeRole.LEAVES_LOOP),
@@ -73,15 +79,16 @@ def id_tables(nodes: Sequence[Any]) -> list[dict[int, int]]:
     tables: list[dict[int, int]] = []
     table = {}
     for index, node in enumerate(nodes):
-        if node.name == "_SOURCE" or node.id in table:
+        if node.name == SOURCE or node.id in table:
             table = {}
         table[node.id] = index
         tables.append(table)
     return tables
 
 
-def cost_graph(entry: Entry) -> Graph | None:
-    builder = _Builder(entry)
+def cost_graph(entry: Entry, _: Trace) -> Graph | None:
+    """The graph of a trace without step stats. Its nodes have costs in place of events."""
+    builder = _GraphBuilder(entry)
     return builder.finish() if builder.add_cost_graph() else None
 
 
@@ -91,8 +98,9 @@ def measured_graph(
     """The graph of a step, with each node's events.
 
     `labelled` has (device, `NodeExecStats`), and is read only if the entry holds no graph.
+    `transferred` names the tensor of each event that is a transfer between workers.
     """
-    builder = _Builder(entry)
+    builder = _GraphBuilder(entry)
     if not (builder.add_cost_graph() or builder.add_partitions() or builder.add_labels(labelled)):
         return None
     types = types_by_name(trace.ops)
@@ -103,7 +111,9 @@ def measured_graph(
     return graph
 
 
-class _Builder:
+class _GraphBuilder:
+    """Each public `add_` method tries one source of edges, and returns whether it is there."""
+
     def __init__(self, entry: Entry) -> None:
         self.entry = entry
         self.nodes: list[Node] = []
@@ -117,7 +127,8 @@ class _Builder:
         for record, index_of in zip(records, id_tables(records)):
             cost = max(record.compute_cost, 0) * PS_PER_US
             node = Node(record.name, types.get(record.name), record.device, cost)
-            for number in (*map(_PRODUCER, record.input_info), *record.control_input):
+            producers = [edge.preceding_node for edge in record.input_info]
+            for number in (*producers, *record.control_input):
                 if number in index_of:
                     node.inputs.append(index_of[number])
                 else:
@@ -132,21 +143,22 @@ class _Builder:
         return bool(self.nodes)
 
     def add_labels(self, labelled: Iterable[tuple[str, Any]]) -> bool:
-        labels = sorted({(node.node_name, device, _call(node)) for device, node in labelled})
+        labels = {
+            (node.node_name, device, without_memory_notes(node.node_name, node.timeline_label))
+            for device, node in labelled
+        }
         ops = {
             (name, device): (name, device, type_in_label(name, label), inputs)
-            for name, device, label in labels
+            for name, device, label in sorted(labels)
             if (inputs := inputs_in_label(name, label)) is not None
         }
         names = {name for name, _ in ops}
-        receivers = {  # these have no records, and are known only as inputs
-            producer: (producer, device, "_Recv", [transfer[0]])
-            for _, device, _, inputs in ops.values()
-            for producer, _ in map(split_input, inputs)
-            if producer not in names
-            and (transfer := split_transfer(producer))
-            and transfer[0] in names
-        }
+        receivers = {}  # these nodes have no records, and appear only as the inputs of others
+        for _, device, _, inputs in ops.values():
+            for producer, _ in map(split_input, inputs):
+                transfer = None if producer in names else split_transfer(producer)
+                if transfer and transfer[0] in names:
+                    receivers[producer] = (producer, device, RECEIVES[0], [transfer[0]])
         self._add_named([*ops.values(), *receivers.values()])
         for node in self.nodes[len(ops) :]:
             node.role = NodeRole.RECEIVES
@@ -154,17 +166,19 @@ class _Builder:
         return any(node.inputs for node in self.nodes)
 
     def finish(self) -> Graph:
-        self._join_by_tensor_name()
+        if self.definitions:
+            self._join_by_tensor_name()
         for node in self.nodes:
             if node.name in BOOKKEEPING:
                 node.role = NodeRole.BOOKKEEPING
             elif node.type:
                 node.role = _ROLES.get(node.type, node.role)
-            elif "nextiteration" in node.name.replace("_", "").lower() and not node.role:
+            elif is_named_next_iteration(node.name) and not node.role:
                 node.role = NodeRole.NEXT_ITERATION  # a cost graph records no types
         return Graph(self.nodes, self.notes)
 
     def _add_named(self, ops: Sequence[tuple[str, str, str | None, Sequence[str]]]) -> None:
+        """Add (name, device, type, inputs). An input prefers a node on the same device."""
         anywhere = {name: index for index, (name, *_) in enumerate(ops)}
         on_device = {(name, device): index for index, (name, device, *_) in enumerate(ops)}
         for name, device, op_type, inputs in ops:
@@ -177,8 +191,7 @@ class _Builder:
             self.nodes.append(node)
 
     def _join_by_tensor_name(self) -> None:
-        if not self.definitions:
-            return
+        """In partition graphs, a sending node and its receiver have the same `tensor_name`."""
         index_of = {node.name: index for index, node in enumerate(self.nodes)}
         senders, receivers = {}, []
         for definition in self.definitions:
@@ -195,7 +208,7 @@ class _Builder:
                 _join(senders[name], receiver)
 
     def _join_by_name(self, records: Sequence[Any]) -> None:
-        """Take `x/_12` to send to `x/_13` if the first has a data input and the second has none."""
+        """Assume that `x/_12` sends to `x/_13` if only the first of them has a data input."""
         numbered = [(key, i) for i, r in enumerate(records) if (key := split_transfer(r.name))]
         senders = {key: index for key, index in numbered if records[index].input_info}
         for (producer, number), index in numbered:
@@ -209,16 +222,11 @@ def _join(sender: int, receiver: Node) -> None:
     receiver.role = NodeRole.RECEIVES
 
 
-def _call(node: Any) -> str:
-    """The label without its notes on memory, which differ between executions."""
-    return str(node.timeline_label[max(node.timeline_label.find(f"{node.node_name} = "), 0) :])
-
-
 def _place_events(
     graph: Graph, receiver_of: Mapping[str, Node], trace: Trace, transferred: Mapping[int, str]
 ) -> None:
     """Fill in `Node.events`. A copy belongs to the node that receives it."""
-    finder = _Finder(graph.nodes, receiver_of)
+    finder = _NodeFinder(graph.nodes, receiver_of)
     copy_ops = {index: op for index, op in enumerate(trace.ops) if op.kind is Kind.COPY}
     copies = {(op.name, op.device) for op in copy_ops.values()}
     copies |= {(name, trace.op_of(e).device) for e, name in transferred.items()}
@@ -235,14 +243,15 @@ def _place_events(
         else:
             graph.notes[_NOT_IN_GRAPH] += 1
     if NodeRole.NEXT_ITERATION not in {node.role for node in graph.nodes}:
-        graph.notes[_REPEATED] = sum(
-            sum(trace.op_of(event).kind in HOST_KINDS for event in node.events) > 1
-            for node in graph.nodes
-            if len(node.events) > 1
-        )
+        for node in graph.nodes:
+            events = node.events
+            if len(events) > 1 and sum(trace.op_of(e).kind in HOST_KINDS for e in events) > 1:
+                graph.notes[_REPEATED] += 1
 
 
-class _Finder:
+class _NodeFinder:
+    """Finds the node of an op by its name, and the node of a copy by its tensor."""
+
     def __init__(self, nodes: list[Node], receiver_of: Mapping[str, Node]) -> None:
         self._receiver_of = receiver_of
         self._by_name = {node.name: node for node in reversed(nodes)}
@@ -261,6 +270,7 @@ class _Finder:
                 self._leaving[transfer[0], unit_of(nodes[node.inputs[0]].device)].append(node)
 
     def named(self, name: str, device: str) -> Node | None:
+        """If several nodes have this name, the one on the same device is preferred."""
         if name in self._repeated:
             for key in _places(name, device):
                 if key in self._by_place:
@@ -268,6 +278,7 @@ class _Finder:
         return self._by_name.get(name)
 
     def receiver(self, tensor: str, device: str) -> Node | None:
+        """Find the node that receives a tensor. A node found by a guess is given out only once."""
         if tensor in self._receiver_of:
             return self._receiver_of[tensor]
         edge = EDGE_TENSOR.match(tensor)

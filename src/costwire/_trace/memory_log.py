@@ -12,11 +12,12 @@ from .memory import Allocator, Block, Footprint, Ledger, LogAccount, Outcome, St
 from .model import PS_PER_US, Content, Trace
 from .ops import Shapes, Tensor
 from .requirements import Requirements
+from .vocabulary.step_stats import is_unknown_kernel
 
-OUTSIDE_ANY_STEP = -6  # in a trimmed log, a step with this id holds the context
-# These stand for work outside any step, as in log_memory.h. 0 is unset.
+OUTSIDE_ANY_STEP = -6  # a trimmed log gives this id to the records that only set the levels
+# log_memory.h uses these ids for work outside any step. 0 means that the id is not set.
 _SPECIAL_STEP_IDS = range(OUTSIDE_ANY_STEP, 1)
-_MOST_UNUSABLE = 3  # times the usable allocations of an allocator, for its figures to stand
+_MOST_UNUSABLE = 3  # with more unusable records for each usable one, an allocator gets no figures
 
 _MEANING_OF_PEAK = Note("A peak is of what the log allocates, without what was there before.")
 _UNKNOWN_FREES = detail("Left out {} of ids that the log does not allocate.", "free")
@@ -34,16 +35,16 @@ def log_traces(
     entries: Iterable[Entry], requirements: Requirements, step: int | None
 ) -> Iterator[Trace]:
     """The whole log is one trace."""
-    replay = _Replay(step)
+    replay = _LogReplay(step)
     for entry in entries:
         replay.read(entry)
     yield replay.finish()
 
 
 def step_of(record: Any) -> int | None:
-    """None if it names no step, as a free does not. It then goes with the record before it.
+    """The step that a record names, or None if it belongs to the step of the record before it.
 
-    Steps can interleave, as those of an input pipeline do.
+    A free never names its step. Steps can interleave, as those of an input pipeline do.
     """
     step: int = getattr(record, "step_id", 0)
     is_mark = type(record).__name__ == "MemoryLogStep"
@@ -57,13 +58,13 @@ class _Pool(Ledger):
         super().__init__(name)
         self.requested_by_id: dict[int, int] = {}
         self.level = self.requested = 0
-        # Of the records that count. A free has no size, so frees are compared by their number.
+        # These cover only the chosen steps. Frees are counted by number, as they have no size.
         self.allocations = self.most_live = self.unknown_frees = 0
         self.bytes_with_id = self.bytes_without_id = 0
 
     @property
     def is_mostly_unknown(self) -> bool:
-        """Eager ops, for one, log their frees and not their allocations."""
+        """Tell whether most allocations are missing. Eager ops, for one, log only their frees."""
         known_bytes = max(self.bytes_with_id, self.allocator.peak or 0)
         return (
             self.unknown_frees > _MOST_UNUSABLE * max(self.allocations, self.most_live)
@@ -71,7 +72,7 @@ class _Pool(Ledger):
         )
 
 
-class _Replay:
+class _LogReplay:
     def __init__(self, only_step: int | None) -> None:
         self.trace = Trace(Content.MEMORY_LOG)
         self.account = self.trace.memory.log = LogAccount()
@@ -80,13 +81,13 @@ class _Replay:
         self.pools: dict[str, _Pool] = {}
         self.levels: dict[tuple[int, str], list[int]] = {}  # by step and pool: peak, growth, end
         self.outputs: dict[str, dict[int, Tensor]] = {}  # the first of each op, by index
-        self.steps: dict[int, None] = {}
+        self.steps: dict[int, None] = {}  # an ordered set
         self.step: int | None = None
         self.first_time: float | None = None
         self.time: int | None = None
 
-    def counts(self, step: int | None) -> bool:
-        """Tell whether a record of this step is asked for, and not just there to set the level."""
+    def is_chosen(self, step: int | None) -> bool:
+        """Tell whether a step is asked for. The records of other steps only set the levels."""
         return step != OUTSIDE_ANY_STEP and self.only_step in (None, step)
 
     def pool(self, allocator: str) -> _Pool:
@@ -116,19 +117,20 @@ class _Replay:
         if buffer:  # an empty tensor has none
             size = buffer.allocated_bytes or buffer.requested_bytes
             block = Block(record.kernel_name, size, tensor_of(tensor), self.step)
-            self.allocate(
-                buffer.allocator_name, buffer.allocation_id, block, buffer.requested_bytes
-            )
+            key, requested = buffer.allocation_id, buffer.requested_bytes
+            self.allocate(buffer.allocator_name, key, block, requested)
 
     def allocate(self, allocator: str, key: int, block: Block, requested: int) -> None:
-        pool, counts = self.pool(allocator), self.counts(self.step)
+        pool, is_chosen = self.pool(allocator), self.is_chosen(self.step)
         if not key:
             self.account.counts[Outcome.ALLOCATED_WITHOUT_ID] += 1
-            pool.bytes_without_id += block.size * counts
+            if is_chosen:
+                pool.bytes_without_id += block.size
             return
         self.account.counts[Outcome.ALLOCATED] += 1
-        pool.allocations += counts
-        pool.bytes_with_id += block.size * counts
+        if is_chosen:
+            pool.allocations += 1
+            pool.bytes_with_id += block.size
         if self.release(pool, key):
             self.trace.memory.notes[_REALLOCATED] += 1
         pool.allocate(key, block)
@@ -142,12 +144,14 @@ class _Replay:
             self.account.counts[Outcome.FREED] += 1
         else:
             self.account.counts[Outcome.FREED_UNKNOWN_ID] += 1
-            self.pool(allocator).unknown_frees += self.counts(self.step)
+            if self.is_chosen(self.step):
+                self.pool(allocator).unknown_frees += 1
 
     def release(self, pool: _Pool, key: int) -> bool:
+        """Free the block with this id, and return whether there was one."""
         if key not in pool.live:
             return False
-        self.change(pool, 0, 0)  # what a step inherits counts towards its peak
+        self.change(pool, 0, 0)  # the level before the free can be the step's peak
         block = pool.free(key)
         assert block is not None
         self.change(pool, -block.size, -pool.requested_by_id.pop(key))
@@ -156,7 +160,7 @@ class _Replay:
     def change(self, pool: _Pool, size: int, requested: int) -> None:
         pool.level += size
         pool.requested += requested
-        if self.counts(self.step):
+        if self.is_chosen(self.step):
             if self.step is not None:
                 row = self.levels.setdefault((self.step, pool.allocator.name), [0, 0, 0])
                 row[:] = max(row[0], pool.level), row[1] + size, pool.level
@@ -171,11 +175,11 @@ class _Replay:
         size, pool = buffer.requested_bytes, self.pools.get(buffer.allocator_name)
         if pool and buffer.allocation_id in pool.live:
             serial, block = pool.live[buffer.allocation_id]
-            if (block.op or "Unknown").startswith("Unknown"):  # a constant, before it had a kernel
+            if is_unknown_kernel(block.op):  # then the op that outputs the block is its owner
                 pool.live[buffer.allocation_id] = (serial, block._replace(op=record.kernel_name))
             elif block.op != record.kernel_name:  # it passes on another op's buffer
                 size = 0
-        if self.counts(self.step):
+        if self.is_chosen(self.step):
             self.trace.memory.add_footprint(record.kernel_name, "", Footprint(output=size))
             outputs = self.outputs.setdefault(record.kernel_name, {})
             if record.index not in outputs:
@@ -202,11 +206,10 @@ class _Replay:
             trace.memory.allocators.append(Allocator(name) if name in unknown else pool.close())
             if name not in unknown:
                 blocks = (block for _, block in pool.live.values())
-                self.account.never_freed[name] = [b for b in blocks if self.counts(b.step)]
+                self.account.never_freed[name] = [b for b in blocks if self.is_chosen(b.step)]
         self.account.steps = len(self.steps) if self.only_step is None else 1
-        partly = [
-            n for n, p in sorted(self.pools.items()) if p.bytes_without_id and n not in unknown
-        ]
+        lacking_ids = {name for name, pool in self.pools.items() if pool.bytes_without_id}
+        partly = sorted(lacking_ids.difference(unknown))
         for names, text in (partly, _LACKS_IDS), (unknown, _MOSTLY_UNKNOWN):
             if names:
                 notes[Note(text.format(listed(list(map(repr, names)), "and")))] = 1

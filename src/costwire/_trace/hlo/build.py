@@ -17,7 +17,7 @@ from ..ops import Kind, Op, Signature
 from ..requirements import Requirements
 from .instructions import payloads_of
 from .program import CompiledProgram
-from .work import CONTAINERS, WITHOUT_WORK, turns_of
+from .work import CONTAINERS, WITHOUT_WORK, call_counts
 
 _FIELDS = ("name", "opcode", "called_computation_ids", "backend_config", "backend_config_payload")
 _CALLERS = (*CONTAINERS, "async-start")
@@ -46,7 +46,7 @@ def program_traces(
 def _trace(entry: Entry, requirements: Requirements) -> Trace:
     trace, data = Trace(Content.PROGRAM), entry.content
     if not has_field(entry, "buffer_assignment"):
-        if entry.file:  # a dump has the optimized form too
+        if entry.file:  # XLA's dump folder has the optimized program too
             return trace
         if not requirements.work:
             raise Error(f"no memory plan found. {_NOT_OPTIMIZED}")
@@ -57,18 +57,19 @@ def _trace(entry: Entry, requirements: Requirements) -> Trace:
     if program.plan_error:
         raise program.plan_error
     trace.memory.plans = program.plans()
-    for own_name, count in (+runs).items():
-        own = program.instructions[own_name]
-        full_name = f"{name}/{own_name}" if entry.file else own_name  # as programs share names
-        op = own.op._replace(name=full_name, program_and_name=(name, own_name))
+    for short_name, count in runs.items():
+        instruction = program.instructions[short_name]
+        # The programs in a dump folder use the same names for their instructions.
+        full_name = f"{name}/{short_name}" if entry.file else short_name
+        op = instruction.op._replace(name=full_name, program_and_name=(name, short_name))
         if requirements.work:
             trace.planned_runs[op] = count
-        if own.shapes:
-            trace.shapes[full_name] = own.shapes
-        if footprint := program.footprint(own_name):
+        if instruction.shapes:
+            trace.shapes[full_name] = instruction.shapes
+        if footprint := program.footprint(short_name):
             trace.memory.add_footprint(full_name, "", footprint)
     if open_loops and requirements.comparison:
-        # Anything in a program can decide when its loops end, so the whole is their signature.
+        # Anything in a program can decide when its loops end, so their signature covers it all.
         signature = Signature(_digest(data), has_attributes=True)
         for loop in open_loops:
             op = Op(f"{name}/{loop}", "while", "", Kind.KERNEL, program_and_name=(name, loop))
@@ -77,7 +78,7 @@ def _trace(entry: Entry, requirements: Requirements) -> Trace:
 
 
 def _digest(data: bytes) -> str:
-    """Of all that a program does, with its constants, but without its names and source lines."""
+    """A hash of a program's instructions and constants, without their names and source lines."""
     digest = sha256()
     for each in iter_decode(HloProto, data, "hlo_module.computations.instructions"):
         digest.update(encode(replace(each, name="", metadata=None)))
@@ -85,25 +86,28 @@ def _digest(data: bytes) -> str:
 
 
 def _runs(data: bytes, notes: Counter[Note]) -> tuple[Counter[str], list[str]]:
-    """How often each instruction that does any work runs, and the loops of unknown length."""
+    """Count the runs of each instruction that does work, and name the loops of unknown length."""
     only = ["id", *(f"instructions.{name}" for name in _FIELDS)]
     computations = list(iter_decode(HloProto, data, "hlo_module.computations", only=only))
     entry_id = next(iter_decode(HloProto, data, "hlo_module.entry_computation_id"), 0)
-    if computations and all(own.id != entry_id for own in computations):
+    if computations and all(each.id != entry_id for each in computations):
         entry_id = computations[-1].id
     calls, runs, payloads = Counter({entry_id: 1}), Counter[str](), payloads_of(data)
     open_loops = []
-    for computation in reversed(computations):  # a caller comes after its callees
+    for computation in reversed(computations):  # so that callers come first
         count = min(calls.pop(computation.id, 0), _MOST_RUNS)
-        for each in computation.instructions if count else ():
+        if not count:
+            continue
+        for each in computation.instructions:
             if each.opcode not in _CALLERS:
                 if each.opcode not in WITHOUT_WORK and not each.opcode.endswith("-done"):
                     runs[each.name] += count
                 continue
-            if (turns := turns_of(each, payloads)) is None:
+            if (counts := call_counts(each, payloads)) is None:
                 open_loops.append(each.name)
-            notes[_BRANCHES] += each.opcode == "conditional"
-            for id, times in zip(each.called_computation_ids, turns or repeat(1)):
+            if each.opcode == "conditional":
+                notes[_BRANCHES] += 1
+            for id, times in zip(each.called_computation_ids, counts or repeat(1)):
                 calls[id] += count * times
     notes[_UNKNOWN_COUNT] = len(open_loops)
     return runs, open_loops

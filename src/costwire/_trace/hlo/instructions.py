@@ -1,35 +1,48 @@
-"""Looking up XLA ops in the `HloProto` of their program."""
+"""Looking up instructions in a program: their types, scopes, source lines, shapes and work."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
 from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
 from ... import iter_decode
 from ...protos._hlo import (
     PRIMITIVE_TYPES,
+    HloComputationProto,
     HloInstructionProto,
     HloProto,
     OpMetadata,
     ShapeProto,
     StackFrameIndexProto,
 )
-from ..ops import UNKNOWN_TENSOR, Kind, Op, Shapes, Signature, Tensor, Work
+from ..ops import UNKNOWN_TENSOR, Exchange, Kind, Op, Shapes, Signature, Tensor, Work
 from ..requirements import Requirements
-from ..vocabulary.scopes import users_line
-from . import groups, work
-from .values import Values
+from ..vocabulary.activities import XLA_COLLECTIVE
+from ..vocabulary.scopes import BACKWARD_SIGN, users_line
+from ..work.model import counted_or_none, exchange_of, size_of
+from .work import WORK_FIELDS, ModuleWork
 
 T = TypeVar("T")
 
 _METADATA = ("op_name", "source_file", "source_line", "stack_frame_id")
 _FIELDS = ("name", "opcode", "fusion_kind", "called_computation_ids")
 _SHAPE_FIELDS = ("id", "operand_ids", "shape")
-_MOST_INPUTS = 4096  # many instructions can take one huge tuple
-_DEEPEST_STACK = 100  # a corrupt one can be a cycle
+# XLA has had these four ways to say which devices take part in a collective.
+_GROUP_FIELDS = (
+    *("replica_groups", "collective_device_list"),
+    *("iota_collective_device_list", "mesh_axes_replica_group_list"),
+)
+_MOST_INPUTS = 4096  # tensors of one instruction, as many instructions can take one huge tuple
+_DEEPEST_STACK = 100  # frames, as a corrupt stack can be a cycle
+
+_COLLECTIVE = re.compile(XLA_COLLECTIVE)
+_HANDING_ON = ("bitcast", "tuple", "get-tuple-element", "opt-barrier", "while")
+_RESHAPES = ("bitcast", "broadcast", "copy", "reshape")
+_STACKS = "/dynamic_update_slice"  # the op with which `scan` stacks a value from each iteration
+_LONGEST_CHAIN = 4  # of reshapes between a value and the op that stacks it
 
 
 class Instruction(NamedTuple):
@@ -37,12 +50,12 @@ class Instruction(NamedTuple):
     id: int
     shapes: Shapes | None
     shape: ShapeProto | None  # of its result
-    # These are for memory plans.
-    content: Op  # `op`, with the scope and the line of the value that its result holds
+    # Memory plans use these two.
+    value_op: Op  # `op`, but if it stacks a value, with the scope and the line that made the value
     is_read_by_backward: bool
 
     def result(self, index: Sequence[int]) -> Tensor:
-        """`index` leads into tuples."""
+        """The part of the result at `index`, which has a position for each level of tuples."""
         shape = self.shape
         for position in index:
             shape = _numbered(shape.tuple_shapes, position + 1) if shape else None
@@ -52,31 +65,31 @@ class Instruction(NamedTuple):
 def find_instructions(
     data: bytes, keys: Iterable[int | str], recorded: Collection[str], requirements: Requirements
 ) -> dict[int | str, Instruction]:
-    """A key is an instruction's id or name, or the name of its GPU kernel.
+    """Return the instruction of each key that has one. A key is an id, a name or a kernel's name.
 
     `recorded` names the instructions that have events.
     """
     fields = [*_FIELDS, *(f"metadata.{name}" for name in _METADATA)]
-    fields += _SHAPE_FIELDS if requirements.tensors else ()
-    module_work = exchanges = None
+    if requirements.tensors:
+        fields += _SHAPE_FIELDS
+    module_work, exchanges = None, _Exchanges(data)
     if requirements.work:
-        fields += (*work.FIELDS, *groups.FIELDS)
-        module_work = work.ModuleWork(payloads_of(data), recorded)
-        exchanges = groups.Exchanges(data)
+        fields += WORK_FIELDS + _GROUP_FIELDS
+        module_work = ModuleWork(payloads_of(data), recorded)
     only = ["id", "root_id", *(f"instructions.{name}" for name in fields)]
-    sources = Sources(next(iter_decode(HloProto, data, "hlo_module.stack_frame_index"), None))
-    wanted: dict[int | str, list[int | str]] = {}
+    lines = SourceLines(next(iter_decode(HloProto, data, "hlo_module.stack_frame_index"), None))
+    wanted: dict[int | str, list[int | str]] = {}  # the keys, by the id or the kernel that they fit
     for key in keys:
-        alike = key if isinstance(key, int) else as_kernel_name(key.removesuffix(".kd"))
-        wanted.setdefault(alike, []).append(key)
+        fits = key if isinstance(key, int) else as_kernel_name(key.removesuffix(".kd"))
+        wanted.setdefault(fits, []).append(key)
     found: dict[int | str, Instruction] = {}
-    values = Values(sources.line_of)
-    last_metadata: dict[int, OpMetadata] = {}  # by computation. A callee comes before its caller
+    flow = _ValueFlow(lines)
+    last_metadata: dict[int, OpMetadata] = {}  # by computation, for a fusion that has none itself
     for computation in iter_decode(HloProto, data, "hlo_module.computations", only=only):
         shapes = _shapes(computation.instructions) if requirements.tensors else {}
         if requirements.peaks and requirements.tensors:
-            values.add(computation)
-        if module_work and exchanges:
+            flow.add(computation)
+        if module_work:
             module_work.add(computation, shapes)
             exchanges.add(computation, shapes)
         for each in computation.instructions:
@@ -85,33 +98,34 @@ def find_instructions(
                 last_metadata[computation.id] = metadata
             elif each.opcode == "fusion" and each.called_computation_ids:
                 metadata = last_metadata.get(each.called_computation_ids[0])
-            own_keys = (*wanted.get(as_kernel_name(each.name), ()), *wanted.get(each.id, ()))
-            if not (own_keys := tuple(k for k in own_keys if k == each.name or k not in found)):
+            # A key can fit several instructions. It gets the one of that name, or else the first.
+            fitting = (*wanted.get(as_kernel_name(each.name), ()), *wanted.get(each.id, ()))
+            if not (its_keys := [key for key in fitting if key == each.name or key not in found]):
                 continue
             amount = module_work.describe(each, shapes[each.id]) if module_work else None
-            op = Op(
+            op = value_op = Op(
                 each.name,
                 _category(each),
                 "",
                 Kind.KERNEL,
                 metadata.op_name.partition(";")[0] if metadata else None,
                 work=amount if isinstance(amount, Work) else None,
-                exchange=exchanges.by_name.get(each.name) if exchanges else None,
+                exchange=exchanges.by_name.get(each.name),
                 signature=amount if isinstance(amount, Signature) else None,
-            ).with_source(sources.line_of(metadata or each.metadata))
-            content = op
-            if stacked := values.stacked_by(each):
-                content = op._replace(made_from=stacked.op_name.partition(";")[0], source_line=None)
-                content = content.with_source(sources.line_of(stacked))
-            is_read = each.id in values.read_by_backward
+            ).with_source(lines.line_of(metadata or each.metadata))
+            if maker := flow.stacked_by(each):
+                value_op = op._replace(made_from=maker.op_name.partition(";")[0], source_line=None)
+                value_op = value_op.with_source(lines.line_of(maker))
+            is_read = each.id in flow.read_by_backward
             instruction = Instruction(
-                op, each.id, shapes.get(each.id), each.shape, content, is_read
+                op, each.id, shapes.get(each.id), each.shape, value_op, is_read
             )
-            found.update(dict.fromkeys(own_keys, instruction))
+            found.update(dict.fromkeys(its_keys, instruction))
     return found
 
 
 def payloads_of(data: bytes) -> list[bytes]:
+    """The configurations that a program stores apart from their instructions."""
     return list(iter_decode(HloProto, data, "hlo_module.payloads"))
 
 
@@ -119,8 +133,8 @@ def as_kernel_name(name: str) -> str:
     return re.sub(r"\W", "_", name)
 
 
-class Sources:
-    """Finds the "path:line" that an instruction came from."""
+class SourceLines:
+    """Finds the "path:line" in the user's code that an instruction came from."""
 
     def __init__(self, index: StackFrameIndexProto | None) -> None:
         self._index = index or StackFrameIndexProto()
@@ -129,8 +143,8 @@ class Sources:
     def line_of(self, metadata: OpMetadata | None) -> str | None:
         if not metadata:
             return None
-        own = [f"{metadata.source_file}:{metadata.source_line}"] if metadata.source_file else []
-        return users_line(filter(None, [*own, self._of_frame(metadata.stack_frame_id)]))
+        direct = [f"{metadata.source_file}:{metadata.source_line}"] if metadata.source_file else []
+        return users_line(filter(None, [*direct, self._of_frame(metadata.stack_frame_id)]))
 
     def _stack(self, number: int) -> Iterator[str]:
         index = self._index
@@ -142,6 +156,96 @@ class Sources:
             number = frame.parent_frame_id
 
 
+class _Exchanges:
+    """Describes a program's collectives. Add the computations in the program's order."""
+
+    def __init__(self, data: bytes) -> None:
+        self.by_name: dict[str, Exchange] = {}
+        self._data = data
+        self._of_roots: dict[int, Exchange] = {}  # for each computation whose result is one
+
+    def add(self, computation: HloComputationProto, shapes: Mapping[int, Shapes]) -> None:
+        names: dict[int, str] = {}  # of the computation's collectives, by id
+        for each in computation.instructions:
+            exchange = None
+            if each.opcode.endswith("-done"):
+                if each.operand_ids and (start := names.get(each.operand_ids[0])):
+                    exchange = self.by_name[start]._replace(started_by=start)
+            elif _COLLECTIVE.match(each.opcode):
+                exchange = exchange_of(each.opcode, shapes[each.id], self._group_size(each))
+            elif each.opcode == "async-start" and each.called_computation_ids:
+                exchange = self._of_roots.get(each.called_computation_ids[0])
+            if exchange:
+                names[each.id], self.by_name[each.name] = each.name, exchange
+                if each.id == computation.root_id:
+                    self._of_roots[computation.id] = exchange
+
+    def _group_size(self, each: HloInstructionProto) -> int | None:
+        """The number of devices that exchange data with each other, or None if it is unknown."""
+        listed, iota = each.collective_device_list, each.iota_collective_device_list
+        if groups := (listed and listed.replica_groups) or each.replica_groups:
+            sizes = [len(groups[0].replica_ids)]
+        elif iota := iota or (listed.iota_replica_group_list if listed else None):
+            sizes = [iota.num_devices_per_group]
+        elif (on_mesh := each.mesh_axes_replica_group_list) and on_mesh.mesh:
+            mesh = dict(enumerate(on_mesh.mesh.axes))
+            axes = (axis.sub_axis_info or mesh.get(axis.mesh_axis_index) for axis in on_mesh.axes)
+            sizes = [axis.size if axis else 0 for axis in axes]
+        else:  # without groups, all devices take part
+            sizes = [self._device_count]
+        return counted_or_none(size_of, Tensor(None, tuple(sizes))) or None
+
+    @cached_property
+    def _device_count(self) -> int:
+        """This is 0 if there are both replicas and partitions, as a collective may span either."""
+        for devices in iter_decode(HloProto, self._data, "hlo_module.device_assignment"):
+            fewer, more = sorted([devices.replica_count, devices.computation_count])
+            return int(more) if fewer == 1 else 0
+        return 0
+
+
+class _ValueFlow:
+    """Finds where values come from and go to. Add the computations in the program's order."""
+
+    def __init__(self, lines: SourceLines) -> None:
+        self._line_of = lines.line_of
+        # These two are for the computation that was added last.
+        self.read_by_backward: set[int] = set()  # the instructions whose results that pass reads
+        self._by_id: dict[int, HloInstructionProto] = {}
+        self._stacked: dict[int, OpMetadata | None] = {}  # `stacked_by` each computation's result
+
+    def add(self, computation: HloComputationProto) -> None:
+        self._by_id = {each.id: each for each in computation.instructions}
+        self.read_by_backward = read = set[int]()
+        for each in reversed(computation.instructions):  # so that readers come first
+            is_backward = each.metadata and BACKWARD_SIGN.search(each.metadata.op_name)
+            if is_backward or (each.id in read and each.opcode in _HANDING_ON):
+                read.update(each.operand_ids)
+        if root := self._by_id.get(computation.root_id):
+            self._stacked[computation.id] = self.stacked_by(root)
+
+    def stacked_by(self, each: HloInstructionProto) -> OpMetadata | None:
+        """If an instruction stacks a value for `scan`, return the metadata of the value's maker.
+
+        The stacking instruction has the source line of the loop, which says little.
+        """
+        if not each.metadata or not each.metadata.op_name.endswith(_STACKS):
+            return None
+        called, loop_line = each.called_computation_ids, self._line_of(each.metadata)
+        if called and (inside := self._stacked.get(called[0])):
+            return inside
+        for id in each.operand_ids:
+            operand = self._by_id.get(id)
+            for _ in range(_LONGEST_CHAIN):
+                maker = operand and operand.metadata
+                if maker and "/" in maker.op_name and self._line_of(maker) != loop_line:
+                    return maker
+                if not (operand and operand.opcode in _RESHAPES and operand.operand_ids):
+                    break
+                operand = self._by_id.get(operand.operand_ids[0])
+        return None
+
+
 def _category(instruction: HloInstructionProto) -> str | None:
     """The opcode, and for a fusion its kind too: `kLoop` gives "loop fusion", as on a TPU."""
     kind = instruction.fusion_kind.removeprefix("k").lower()
@@ -149,15 +253,16 @@ def _category(instruction: HloInstructionProto) -> str | None:
 
 
 def _numbered(items: Sequence[T], number: int) -> T | None:
+    """The item with this number, counting from 1, or None if there is none."""
     return items[number - 1] if 1 <= number <= len(items) else None
 
 
 def _shapes(instructions: Collection[HloInstructionProto]) -> dict[int, Shapes]:
-    """By the id of each instruction."""
+    """The input and output tensors of each instruction, by its id."""
     results = {each.id: tuple(_tensors(each.shape)) for each in instructions}
 
     def inputs(each: HloInstructionProto) -> tuple[Tensor, ...]:
-        if each.opcode == "get-tuple-element":  # it would repeat a loop's whole state
+        if each.opcode == "get-tuple-element":  # its operand can be a loop's whole state
             return results[each.id]
         operands = (results.get(id, (UNKNOWN_TENSOR,)) for id in each.operand_ids)
         return tuple(islice(chain.from_iterable(operands), _MOST_INPUTS))

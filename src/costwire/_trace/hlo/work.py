@@ -1,6 +1,6 @@
 """The FLOPs and bytes of XLA's instructions, counted as XLA's own cost analysis does.
 
-Unlike there, a function such as `exp` counts as one FLOP and not as a separate quantity.
+XLA counts functions such as `exp` apart from its FLOPs. Here each counts as one FLOP.
 """
 
 from __future__ import annotations
@@ -25,23 +25,23 @@ from ..work.model import (
     size_of,
 )
 
-FIELDS = (
+WORK_FIELDS = (
     *("window", "convolution_dimension_numbers", "dot_dimension_numbers"),
     *("ragged_dot_dimension_numbers", "fft_length"),
     *("custom_call_target", "backend_config", "backend_config_payload"),
 )
 
-_LONGEST_WINDOW = 4096  # counting its positions takes a step for each
+_LONGEST_WINDOW = 4096  # elements along one axis, as `_positions_inside` loops over them
 _SLICES = ("slice", "dynamic-slice", "gather")  # they read only as much as they write
 _UPDATE = "dynamic-update-slice"  # it works in place
 WITHOUT_WORK = ("parameter", "constant", "tuple", "get-tuple-element", "bitcast", "after-all")
 _REPEATERS = ("while", "call")  # their work is that of the computations that they run
 CONTAINERS = (*_REPEATERS, "conditional")
 
-# What is read of an instruction's configuration, which is in JSON.
-LONGEST_CONFIG = 10_000
+# The settings that are read from an instruction's configuration, which is in JSON.
+LONGEST_CONFIG = 10_000  # bytes that are searched
 _LEFT_CONTRACTING = re.compile(rb'"lhs_contracting_dimensions"\s*:\s*\[([0-9",\s]{0,200})\]')
-_SCORES = re.compile(rb'"dimensions"\s*:\s*\[([0-9",\s]{0,200})\]')  # of an attention
+_SCORES = re.compile(rb'"dimensions"\s*:\s*\[([0-9",\s]{0,200})\]')  # of an attention's scores
 _MASK = re.compile(rb'"mask_type"\s*:\s*"(NO_MASK|CAUSAL|PADDING|PADDING_CAUSAL|ALIBI)"')
 _WINDOW = re.compile(rb'"(?:sliding_window_length"\s*:\s*"?[1-9]|is_paged_attention"\s*:\s*t)')
 _TRIP_COUNT = re.compile(rb'"known_trip_count"\s*:\s*\{\s*"n"\s*:\s*"?([0-9]{1,18})')
@@ -49,14 +49,14 @@ SETTINGS = _LEFT_CONTRACTING, _SCORES, _MASK, _WINDOW, _TRIP_COUNT
 
 
 def _config_of(proto: HloInstructionProto, payloads: Sequence[bytes]) -> bytes:
-    """It may be stored with the module."""
+    """An instruction's configuration, which may be one of the program's `payloads`."""
     if payload := proto.backend_config_payload:
         return (payload.value or b"") if payload.id is None else payloads[payload.id]
     return proto.backend_config
 
 
-def turns_of(proto: HloInstructionProto, payloads: Sequence[bytes]) -> list[int] | None:
-    """How often it runs each computation that it calls. None for a loop of unknown length."""
+def call_counts(proto: HloInstructionProto, payloads: Sequence[bytes]) -> list[int] | None:
+    """How often an instruction runs each of its computations. None for a loop of unknown length."""
     if proto.opcode != "while":
         return [1] * len(proto.called_computation_ids)
     with suppress(LookupError):
@@ -72,7 +72,9 @@ def has_scratch_output(opcode: str | None, outputs: Sequence[Tensor]) -> bool:
     return outputs[-1].dtype in ("s8", "u8") and len(outputs[-1].dimensions or ()) == 1
 
 
-class _Instruction:
+class _Operation:
+    """An instruction with its shapes. Its counts raise one of `NOT_COUNTABLE` if unknown."""
+
     def __init__(self, proto: HloInstructionProto, shapes: Shapes, module: ModuleWork) -> None:
         self.proto, self.module = proto, module
         self.inputs, self.outputs = shapes.inputs or (), shapes.outputs or ()
@@ -81,7 +83,7 @@ class _Instruction:
             self.outputs = self.outputs[:-1]
 
     def size(self, operand: int | None = None) -> int:
-        """The elements of an operand, or else of the result."""
+        """The number of elements in an operand, or by default in the result."""
         return size_of(self.outputs[0] if operand is None else self.inputs[operand])
 
     def called(self, index: int = 0) -> int:
@@ -89,11 +91,11 @@ class _Instruction:
         return self.module.flops[self.proto.called_computation_ids[index]]
 
     def repeated(self, amounts: Mapping[int, int]) -> int:
-        """What a loop or a call adds up to, given the amount of each computation."""
-        turns = turns_of(self.proto, self.module.payloads)
-        if turns is None:
+        """The FLOPs or bytes of a loop or a call. `amounts` has those of each computation."""
+        counts = call_counts(self.proto, self.module.payloads)
+        if counts is None:
             raise LookupError
-        pairs = zip(turns, self.proto.called_computation_ids)
+        pairs = zip(counts, self.proto.called_computation_ids)
         return _plausible(sum(count * amounts[id] for count, id in pairs))
 
     def window_size(self) -> int:
@@ -113,14 +115,15 @@ class _Instruction:
         return found and found[found.lastindex or 0]
 
     def arithmetic(self) -> tuple[str | None, bool]:
-        """Its dtype, and whether it multiplies matrices."""
-        inner = next(map(self.module.products.get, self.proto.called_computation_ids), None)
+        """Return the dtype in which it computes, and whether it multiplies matrices."""
+        called = self.proto.called_computation_ids
+        inner = self.module.products.get(called[0]) if called else None
         if inner and self.kind in ("fusion", *_REPEATERS):
             return inner.arithmetic()
         is_product = self.kind in _PRODUCTS
         tensors = self.inputs[:2] if is_product else (*self.inputs[:8], *self.outputs[:1])
         dtypes = {number_type(tensor.dtype) or "" for tensor in tensors}
-        return max(dtypes, key=_width, default=None) or None, is_product
+        return max(dtypes, key=_dtype_rank, default=None) or None, is_product
 
     def bytes(self) -> int:
         if self.proto.opcode == "fusion":
@@ -136,12 +139,13 @@ class _Instruction:
         return bytes_of([*self.inputs, *self.outputs])
 
     def signature(self) -> Signature:
+        """A hash of all that decides its work, for when that work cannot be counted."""
         proto, module = self.proto, self.module
         called = proto.called_computation_ids
         inner = [module.signatures[id] for id in called if id in module.signatures]
         counted = [module.flops.get(id) for id in called]
         facts = self.kind, self.inputs, self.outputs, proto.window, self._config(), inner, counted
-        is_open = proto.opcode == "conditional" or turns_of(proto, module.payloads) is None
+        is_open = proto.opcode == "conditional" or call_counts(proto, module.payloads) is None
         return _signature(facts, is_open or any(part.depends_on_data for part in inner))
 
 
@@ -151,78 +155,74 @@ def _signature(facts: object, depends_on_data: bool) -> Signature:
 
 
 def _plausible(amount: int) -> int:
-    if not 0 <= amount < 2**127:  # corrupt computations could nest until it is of any size
+    if not 0 <= amount < 2**127:  # corrupt computations could nest until a count has any size
         raise ValueError
     return amount
 
 
 class ModuleWork:
-    """Takes the computations of a module in order, as a callee comes before its caller."""
+    """Counts the work of a program. Add the computations in the program's order."""
 
     def __init__(self, payloads: Sequence[bytes], recorded: Collection[str]) -> None:
         """`recorded` names the instructions that have events."""
         self.payloads, self._recorded_names = payloads, recorded
         self._recorded: set[int] = set()  # the computations in which any instruction has events
-        # These are by computation, where they are known.
+        # The key of these is the id of a computation. What cannot be counted is missing.
         self.flops: dict[int, int] = {}
         self.bytes: dict[int, int] = {}  # if its instructions run one by one
         self.fused_bytes: dict[int, int] = {}  # if it runs as a fusion
         self.signatures: dict[int, Signature] = {}  # if its FLOPs are not known
-        self.roots: dict[int, _Instruction] = {}
-        self.products: dict[int, _Instruction] = {}  # the largest matrix product in each
+        self.roots: dict[int, _Operation] = {}  # the instruction that gives its result
+        self.products: dict[int, _Operation] = {}  # its largest matrix product
 
     def add(self, computation: HloComputationProto, shapes: Mapping[int, Shapes]) -> None:
-        """`shapes` are by the id of an instruction."""
-        by_id = {p.id: _Instruction(p, shapes[p.id], self) for p in computation.instructions}
+        """`shapes` has those of the computation's instructions, by id."""
+        by_id = {p.id: _Operation(p, shapes[p.id], self) for p in computation.instructions}
         working = [each for each in by_id.values() if each.proto.opcode not in WITHOUT_WORK]
         self._count(computation.id, working)
-        self._count_as_fusion(computation, by_id)
+        self._count_as_fusion(computation.id, computation.root_id, by_id)
         if computation.id not in self.flops:
             parts = [each.signature() for each in working]
             depends_on_data = any(part.depends_on_data for part in parts)
             self.signatures[computation.id] = _signature(sorted(parts), depends_on_data)
-        if any(self._is_recorded(each.proto) for each in working):
-            self._recorded.add(computation.id)
+        for each in working:
+            if each.proto.name in self._recorded_names or self._has_events_inside(each.proto):
+                self._recorded.add(computation.id)
 
-    def _is_recorded(self, proto: HloInstructionProto) -> bool:
-        return proto.name in self._recorded_names or self._is_seen_through(proto)
+    def _has_events_inside(self, proto: HloInstructionProto) -> bool:
+        """Tell whether this is a loop, a call or a conditional whose inner ops have events."""
+        called = proto.called_computation_ids
+        return proto.opcode in CONTAINERS and not self._recorded.isdisjoint(called)
 
-    def _is_seen_through(self, proto: HloInstructionProto) -> bool:
-        """Tell whether it only holds ops that have their own events."""
-        has_events_inside = not self._recorded.isdisjoint(proto.called_computation_ids)
-        return proto.opcode in CONTAINERS and has_events_inside
-
-    def _count(self, computation_id: int, working: Collection[_Instruction]) -> None:
+    def _count(self, computation_id: int, working: Collection[_Operation]) -> None:
         with suppress(*NOT_COUNTABLE):
             self._add_flops(computation_id, working)
         with suppress(*NOT_COUNTABLE):
-            self.bytes[computation_id] = sum(map(_Instruction.bytes, working))
+            self.bytes[computation_id] = sum(map(_Operation.bytes, working))
 
-    def _count_as_fusion(
-        self, computation: HloComputationProto, by_id: Mapping[int, _Instruction]
-    ) -> None:
+    def _count_as_fusion(self, id: int, root_id: int, by_id: Mapping[int, _Operation]) -> None:
         with suppress(*NOT_COUNTABLE):
-            self.roots[computation.id] = root = by_id[computation.root_id]
-            self.fused_bytes[computation.id] = _fused_bytes(by_id, root)
+            self.roots[id] = by_id[root_id]
+            self.fused_bytes[id] = _fused_bytes(by_id, by_id[root_id])
 
-    def _add_flops(self, computation_id: int, instructions: Collection[_Instruction]) -> None:
+    def _add_flops(self, computation_id: int, instructions: Collection[_Operation]) -> None:
         self.flops[computation_id] = sum(each.flops() for each in instructions)
-        inner = (
-            self.products.get(id)
-            for each in instructions
-            for id in each.proto.called_computation_ids
-        )
-        products = [*(each for each in instructions if each.kind in _PRODUCTS), *inner]
-        self.products[computation_id] = max(filter(None, products), key=_Instruction.flops)
+        products = [each for each in instructions if each.kind in _PRODUCTS]
+        for each in instructions:
+            called = each.proto.called_computation_ids
+            products.extend(self.products[id] for id in called if id in self.products)
+        if products:
+            self.products[computation_id] = max(products, key=_Operation.flops)
 
     def describe(self, proto: HloInstructionProto, shapes: Shapes) -> Work | Signature | None:
-        """Its work, or else its signature. None if the ops inside it account for its work."""
-        if proto.opcode == "conditional" or self._is_seen_through(proto):
+        """An instruction's work, or else its signature. None if the ops inside it are counted."""
+        if proto.opcode == "conditional" or self._has_events_inside(proto):
             return None
-        instruction = _Instruction(proto, shapes, self)
+        instruction = _Operation(proto, shapes, self)
         return self._work_of(instruction) or instruction.signature()
 
-    def _work_of(self, instruction: _Instruction) -> Work | None:
+    def _work_of(self, instruction: _Operation) -> Work | None:
+        """If only the FLOPs can be counted, the result has no bytes."""
         proto, work = instruction.proto, None
         with suppress(*NOT_COUNTABLE):
             if proto.opcode == "async-start":  # it runs one instruction on another stream
@@ -232,14 +232,14 @@ class ModuleWork:
         return work
 
 
-def _width(dtype: str) -> tuple[bool, int, str]:
-    """Beside floating-point numbers, integers are mostly indexes."""
+def _dtype_rank(dtype: str) -> tuple[bool, int, str]:
+    """Wider types rank higher. Integers rank below all floats, as they are mostly indexes."""
     return not dtype.startswith("int"), int(re.sub(r"\D", "", dtype) or -1), dtype
 
 
-def _fused_bytes(instructions: Mapping[int, _Instruction], root: _Instruction) -> int:
+def _fused_bytes(instructions: Mapping[int, _Operation], root: _Operation) -> int:
     """A fusion reads its parameters and writes its root. What is between stays in registers."""
-    uses: defaultdict[int, list[tuple[_Instruction, int]]] = defaultdict(list)
+    uses: defaultdict[int, list[tuple[_Operation, int]]] = defaultdict(list)
     for user in instructions.values():
         for position, id in enumerate(user.proto.operand_ids):
             uses[id].append((user, position))
@@ -248,29 +248,32 @@ def _fused_bytes(instructions: Mapping[int, _Instruction], root: _Instruction) -
         if parameter.proto.opcode == "parameter":
             whole = bytes_of(parameter.outputs)
             total += min(whole, sum(_bytes_read(*use, whole) for use in uses[id]))
-    is_tuple = root.proto.opcode == "tuple"
-    for result in map(instructions.__getitem__, root.proto.operand_ids) if is_tuple else [root]:
+    results = [root]
+    if root.proto.opcode == "tuple":
+        results = [instructions[id] for id in root.proto.operand_ids]
+    for result in results:
         total += bytes_of(result.inputs[1:2] if result.proto.opcode == _UPDATE else result.outputs)
     return total
 
 
-def _bytes_read(user: _Instruction, position: int, whole: int) -> int:
+def _bytes_read(user: _Operation, position: int, whole: int) -> int:
+    """How much `user` reads of its operand at `position`, which has `whole` bytes."""
     if position == 0 and user.proto.opcode in _SLICES:
         return bytes_of(user.outputs)
     return 0 if position == 0 and user.proto.opcode == _UPDATE else whole
 
 
-def _product(op: _Instruction, contracting: Sequence[int]) -> int:
+def _product(op: _Operation, contracting: Sequence[int]) -> int:
     left = dimensions_of(op.inputs[0])
     return 2 * op.size() * prod(left[axis] for axis in set(contracting))
 
 
-def _dot(op: _Instruction) -> int:
+def _dot(op: _Operation) -> int:
     numbers = op.proto.dot_dimension_numbers
     return _product(op, numbers.lhs_contracting_dimensions if numbers else ())
 
 
-def _gemm(op: _Instruction) -> int:
+def _gemm(op: _Operation) -> int:
     return _product(op, _numbers(op.setting(_LEFT_CONTRACTING)))
 
 
@@ -280,8 +283,8 @@ def _numbers(setting: bytes | None) -> list[int]:
     return list(map(int, re.findall(rb"[0-9]+", setting)))
 
 
-def _ragged_dot(op: _Instruction) -> int:
-    """Whichever axis is split into groups, each left element meets each column once."""
+def _ragged_dot(op: _Operation) -> int:
+    """Each element of the left operand is multiplied once for each column of the right one."""
     columns, ragged = dimensions_of(op.inputs[1]), op.proto.ragged_dot_dimension_numbers
     if not ragged or not (axes := ragged.dot_dimension_numbers):
         return 2 * op.size(0) * columns[-1]
@@ -290,16 +293,16 @@ def _ragged_dot(op: _Instruction) -> int:
     return 2 * op.size(0) * prod(size for axis, size in enumerate(columns) if axis not in others)
 
 
-def _fft(op: _Instruction) -> int:
+def _fft(op: _Operation) -> int:
     """For each element and each stage, four multiply-adds make one complex product."""
     lengths = dimensions_of(Tensor(None, op.proto.fft_length))
     return 8 * op.size(0) * prod(max(length.bit_length() - 1, 0) for length in lengths)
 
 
-def _attention(op: _Instruction) -> int:
-    """Two products, or five in the backward pass. Half of each is skipped if it is causal."""
+def _attention(op: _Operation) -> int:
+    """Attention does two matrix products, and its gradient five. A causal mask halves them."""
     mask, scores = op.setting(_MASK) or b"", op.setting(_SCORES)
-    if b"PADDING" in mask or op.setting(_WINDOW):  # then the shapes do not tell
+    if b"PADDING" in mask or op.setting(_WINDOW):  # the shapes do not show how much is skipped
         raise LookupError
     queries, keys, values = map(dimensions_of, op.inputs[:3])
     rows = prod(queries[:-1]) * (_numbers(scores)[-1] if scores else keys[1])
@@ -308,14 +311,14 @@ def _attention(op: _Instruction) -> int:
     return flops // 2 if mask == b"CAUSAL" else flops
 
 
-def _onednn_product(op: _Instruction) -> int:
+def _onednn_product(op: _Operation) -> int:
     return 2 * op.size() * inner_size(*map(dimensions_of, (op.inputs[0], op.outputs[0])))
 
 
-def _convolution(image: int, weights: int, result: int) -> Callable[[_Instruction], int]:
-    """The arguments say which tensor has which role in the forward pass. The output is -1."""
+def _convolution(image: int, weights: int, result: int) -> Callable[[_Operation], int]:
+    """Each argument is the operand that has this role in the forward pass. -1 is the output."""
 
-    def count(op: _Instruction) -> int:
+    def count(op: _Operation) -> int:
         axes, window = op.proto.convolution_dimension_numbers, op.proto.window
         if not axes:
             raise LookupError
@@ -335,7 +338,7 @@ def _convolution(image: int, weights: int, result: int) -> Callable[[_Instructio
 
 
 def _positions_inside(axis: WindowDimension, inputs: int, outputs: int) -> int:
-    """Count the pairs of an output and a window element that meet an input, and not padding."""
+    """Count the (output, window element) pairs on one axis that read the input, not padding."""
     spacing = axis.base_dilation
     (few, few_step), (many, step) = sorted(
         [(axis.size, axis.window_dilation), (outputs, axis.stride)]
@@ -368,8 +371,8 @@ _MOVEMENTS = """
     transpose tuple
 """
 _ATTENTIONS = product(("", "ScaleBias"), ["Softmax"], ("", "Dropout"), ("", "Backward"), ("", "F8"))
-# By opcode, or by the target of a custom call.
-_PRODUCTS: dict[str, Callable[[_Instruction], int]] = {
+# The formulas for FLOPs, by opcode or by the target of a custom call.
+_PRODUCTS: dict[str, Callable[[_Operation], int]] = {
     "dot": _dot,
     "scaled-dot": _dot,
     "ragged-dot": _ragged_dot,
@@ -386,13 +389,13 @@ _PRODUCTS: dict[str, Callable[[_Instruction], int]] = {
     "__cudnn$convBackwardFilter": _convolution(image=0, weights=-1, result=1),
     **{f"__cudnn$fmha{''.join(words)}": _attention for words in _ATTENTIONS},
 }
-FLOPS: dict[str, Callable[[_Instruction], int]] = {
+FLOPS: dict[str, Callable[[_Operation], int]] = {
     **_PRODUCTS,
-    **dict.fromkeys(_ELEMENT_WISE.split(), _Instruction.size),
+    **dict.fromkeys(_ELEMENT_WISE.split(), _Operation.size),
     **dict.fromkeys(_MOVEMENTS.split(), lambda _: 0),
     **dict.fromkeys(_REPEATERS, lambda op: op.repeated(op.module.flops)),
     "fma": lambda op: 2 * op.size(),
-    "fusion": _Instruction.called,
+    "fusion": _Operation.called,
     "reduce": lambda op: max(op.size(0) - op.size(), 0) * op.called(),
     "reduce-window": lambda op: op.size() * (op.window_size() - 1) * op.called(),
     "select-and-scatter": lambda op: (

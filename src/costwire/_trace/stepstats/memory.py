@@ -29,11 +29,13 @@ _NO_RECORDS = Note("Without allocation records, the peak of an allocator is not 
 
 def memory_fields(requirements: Requirements) -> tuple[str, ...]:
     """The fields of `NodeExecStats` to decode for `MemoryBuilder`."""
-    in_use = _IN_USE_FIELDS if requirements.causes else ()
-    return (_PEAK_FIELDS if requirements.peaks else in_use) + _TENSOR_FIELDS * requirements.tensors
+    fields: tuple[str, ...] = _TENSOR_FIELDS if requirements.tensors else ()
+    if requirements.peaks:
+        return _PEAK_FIELDS + fields
+    return _IN_USE_FIELDS + fields if requirements.causes else fields
 
 
-class _Output(NamedTuple):
+class _OutputTensor(NamedTuple):
     start: int  # of the execution
     tensor: Tensor
     buffer: tuple[str, int] | None  # allocator and address
@@ -41,21 +43,25 @@ class _Output(NamedTuple):
 
 
 class _Account:
+    """The records of one allocator."""
+
     def __init__(self) -> None:
-        self.net: defaultdict[int, int] = defaultdict(int)  # bytes by microsecond
-        self.in_use = 0
-        self.lifetimes: list[tuple[int, float, Block]] = []
+        self.net: defaultdict[int, int] = defaultdict(int)  # the change in each microsecond
+        self.in_use = 0  # the highest sample
+        self.lifetimes: list[tuple[int, float, Block]] = []  # as `_lifetimes` yields them
 
 
 class MemoryBuilder:
+    """Adds the allocators, the footprints and the shapes of one step to a trace."""
+
     def __init__(self, trace: Trace, requirements: Requirements) -> None:
         self._trace = trace
         self._wants_tensors = requirements.tensors
-        # Each process has allocators of its own, under the same names.
+        # By allocator and task, as every process uses the same names for its allocators.
         self._accounts: defaultdict[tuple[str, str], _Account] = defaultdict(_Account)
-        # For each op, from its first execution: (start, value).
-        self._inputs: dict[str, tuple[int, list[str]]] = {}
-        self._outputs: defaultdict[str, dict[int, _Output]] = defaultdict(dict)
+        # These two describe the first execution of each op, by the op's name.
+        self._inputs: dict[str, tuple[int, list[str]]] = {}  # its start, and its inputs' names
+        self._outputs: defaultdict[str, dict[int, _OutputTensor]] = defaultdict(dict)  # by slot
         self._watches_shapes = requirements.work
         self._changing: set[str] = set()  # ops whose executions differ in their outputs
 
@@ -88,12 +94,11 @@ class MemoryBuilder:
                     trace.memory.notes[_NO_RECORDS] = 1
         if self._outputs:
             for name in self._inputs.keys() | self._outputs.keys():
-                trace.shapes[name] = Shapes(self._input_shapes(name), self._output_shapes(name))
+                trace.shapes[name] = self._shapes_of(name)
             for key, used in trace.memory.footprints.items():
                 if used.output and (shared := self._bytes_shared_with_inputs(key[0])):
-                    trace.memory.footprints[key] = used._replace(
-                        output=max(used.output - shared, 0)
-                    )
+                    output = max(used.output - shared, 0)
+                    trace.memory.footprints[key] = used._replace(output=output)
 
     def has_fixed_shapes(self, name: str) -> bool:
         """Tell whether an op's shapes in the trace hold for all of its executions."""
@@ -118,30 +123,27 @@ class MemoryBuilder:
                 self._changing.add(name)
             if output.tensor_description and (not known or start <= known.start):
                 tensor = tensor_of(output.tensor_description)
-                # Between equal starts the text decides, so that the file's order does not.
+                # If two start together, their text decides, so the file's order does not matter.
                 if not known or start < known.start or str(tensor) < str(known.tensor):
                     buffer = output.tensor_description.allocation_description
                     place = (buffer.allocator_name, buffer.ptr) if buffer and buffer.ptr else None
                     size = max(buffer.requested_bytes, 0) if buffer else 0
-                    slots[output.slot] = _Output(start, tensor, place, size)
+                    slots[output.slot] = _OutputTensor(start, tensor, place, size)
 
-    def _output_shapes(self, name: str) -> tuple[Tensor, ...] | None:
-        slots = self._outputs.get(name)
-        return tuple(slots[slot].tensor for slot in sorted(slots)) if slots else None
-
-    def _input_shapes(self, name: str) -> tuple[Tensor, ...] | None:
-        if name not in self._inputs:
-            return None
-        return tuple(found.tensor if found else UNKNOWN_TENSOR for found in self._inputs_of(name))
+    def _shapes_of(self, name: str) -> Shapes:
+        slots = self._outputs.get(name, {})
+        outputs = tuple(slots[slot].tensor for slot in sorted(slots))
+        inputs = tuple(found.tensor if found else UNKNOWN_TENSOR for found in self._inputs_of(name))
+        return Shapes(inputs if name in self._inputs else None, outputs or None)
 
     def _bytes_shared_with_inputs(self, name: str) -> int:
         """A Reshape, or an op that works in place, hands on the buffer of an input."""
         buffers = {found.buffer for found in self._inputs_of(name) if found} - {None}
-        return sum(
-            own.size for own in self._outputs.get(name, {}).values() if own.buffer in buffers
-        )
+        outputs = self._outputs.get(name, {}).values()
+        return sum(output.size for output in outputs if output.buffer in buffers)
 
-    def _inputs_of(self, name: str) -> Iterator[_Output | None]:
+    def _inputs_of(self, name: str) -> Iterator[_OutputTensor | None]:
+        """For each data input of an op, yield the output that feeds it, or None if unknown."""
         for producer, port in map(split_input, self._inputs.get(name, (0, []))[1]):
             if port is None:
                 continue
@@ -171,9 +173,9 @@ def _replay(name: str, account: _Account, origin: int, span: int) -> Allocator:
             ledger.free(key)
         level += account.net[micros]
         time = (micros - origin) * PS_PER_US
-        is_on_clock = abs(time) <= span + DAY_PS
-        is_peak = ledger.reach(level, time if is_on_clock else span * (time > 0), None)
-        if is_peak and not is_on_clock:
+        if abs(time) <= span + DAY_PS:
+            ledger.reach(level, time, None)
+        elif ledger.reach(level, span if time > 0 else 0, None):  # it is from another clock
             ledger.allocator.peak_at = None
     return ledger.close()
 
@@ -190,12 +192,10 @@ def _lifetimes(node: Any, used: Any) -> Iterator[tuple[int, float, Block]]:
             spans.append((time, held[released].pop(), released))
     spans += [(inf, born, size) for size, births in held.items() for born in births]
     outputs = _outputs_by_size(node, used.allocator_name)
-    # Scratch space goes before the op ends, so what lives longest is the output.
+    # Scratch space is freed before the op ends, so the block that lives longest is the output.
     for freed, born, size in sorted(spans, reverse=True):
-        if tensors := outputs.get(size):
-            yield born, freed, Block(node.node_name, size, tensor_of(tensors.pop()))
-        else:
-            yield born, freed, Block(node.node_name, size)
+        tensor = tensor_of(outputs[size].pop()) if outputs.get(size) else UNKNOWN_TENSOR
+        yield born, freed, Block(node.node_name, size, tensor)
 
 
 def _outputs_by_size(node: Any, allocator: str) -> dict[int, list[Any]]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 
 class LaneType(IntEnum):
-    """What a lane of `StepStats` holds. They are read in this order: later ones repeat earlier."""
+    """What a lane of `StepStats` holds. Later types repeat the records of earlier ones."""
 
     CPU = 0  # /job:localhost/replica:0/task:0/device:CPU:0
     LAUNCH = 1  # /job:localhost/replica:0/task:0/device:GPU:0
@@ -26,6 +26,7 @@ class Lane(NamedTuple):
 
 SENDS, RECEIVES = ("_Send", "_HostSend"), ("_Recv", "_HostRecv")
 NEXT_ITERATIONS, LOOP_EXITS = ("NextIteration", "RefNextIteration"), ("Exit", "RefExit")
+SOURCE = "_SOURCE"  # the first node of each partition of a graph
 WORKER_TRANSFER = "RecvTensor"  # the name of a transfer between workers
 EDGE_TENSOR = re.compile(r"edge_\d+_(.*)", re.DOTALL)  # carries the output of the named node
 # The time of an op with one of these types may include that of the function which it calls.
@@ -69,6 +70,26 @@ def unit_of(device: str) -> str:
     """Return what every spelling of a device's name has in common, such as `gpu:0`."""
     found = _UNIT.search(device)
     return found[1].lower() if found else device
+
+
+def is_accelerator(device: str) -> bool:
+    """`device` is a device's name, or only its type."""
+    last_part = device.rpartition("/")[2].upper()
+    return "GPU" in last_part or "TPU" in last_part
+
+
+def is_named_next_iteration(node_name: str) -> bool:
+    return "nextiteration" in node_name.replace("_", "").lower()
+
+
+def is_unknown_kernel(name: str | None) -> bool:
+    """Tell whether a memory log could not name the op that allocates, as for a constant."""
+    return not name or name.startswith("Unknown")
+
+
+def without_memory_notes(name: str, label: str) -> str:
+    """Drop the start of `[memory notes] name = Type(inputs)`, which differs between executions."""
+    return label[max(label.find(f"{name} = "), 0) :]
 
 
 def inputs_in_label(name: str, label: str) -> list[str] | None:

@@ -1,1 +1,1 @@
-"""The arithmetic and memory traffic of ops. `tensorflow` has the formulas for its ops."""
+"""The FLOPs and bytes of ops, and the rates at which devices can compute and move them."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ..ops import Exchange, Op, Shapes, Tensor
 from ..vocabulary.ops import TENSORFLOW_ALL_REDUCE
 
-RECORDED, FROM_HLO, FROM_SHAPES = "recorded", "HLO", "shapes"
+RECORDED, FROM_HLO, FROM_SHAPES = "recorded", "HLO", "shapes"  # values of `Work.origin`
 
 _HIGHEST_RANK, _MOST_ELEMENTS = 32, 2**63
 _BITS_IN_NAME = re.compile(r"(?:b?float|complex|q?u?int|bf|[fsuc])([0-9]{1,3})")  # f8e5m2, int32
@@ -30,18 +30,21 @@ class Peaks(NamedTuple):
     bytes_per_second: float | None = None
 
     def overridden_by(self, other: Peaks) -> Peaks:
-        return Peaks(*(theirs or own for own, theirs in zip(self, other)))
+        return Peaks(*(new or old for old, new in zip(self, other)))
 
 
 class Chip(NamedTuple):
-    """What a device can do. The rates in the last two are FLOP/s by dtype."""
+    """A device's peaks. `matrix_rates` and `vector_rates` have the FLOP/s for each dtype."""
 
     peaks: Peaks = Peaks()  # for products of 16-bit matrices
     matrix_rates: Mapping[str, float] = {}
     vector_rates: Mapping[str, float] = {}  # empty on a TPU, which has one peak for everything
 
     def peaks_for(self, op: Op) -> Peaks:
-        """A product whose own peak is unknown has none, as its bandwidth alone would mislead."""
+        """The peaks that apply to an op, given its dtype and the units on which it runs.
+
+        A product with an unknown FLOP rate gets no peaks, as the bandwidth alone would mislead.
+        """
         work, rate = op.work, self.peaks.flops_per_second
         if not work or not work.flops:
             return self.peaks
@@ -81,7 +84,7 @@ def inner_size(left: Sequence[int], product: Sequence[int]) -> int:
 
 @lru_cache(maxsize=128)
 def number_type(dtype: str | None) -> str | None:
-    """One name for TensorFlow's and XLA's, and for all formats of one width: `float8`, `int32`."""
+    """Name a dtype of TensorFlow or XLA by its family and width, as in `float8` or `int32`."""
     dtype = dtype or ""
     family = next((name for start, name in _FAMILIES.items() if dtype.startswith(start)), "int")
     try:
@@ -106,12 +109,12 @@ def counted_or_none(formula: Callable[[Any], int], argument: Any) -> int | None:
 def exchange_of(
     opcode: str, shapes: Shapes, group_size: int | None = None, first_operand: str | None = None
 ) -> Exchange:
-    """`opcode` can also be the type of a TensorFlow op."""
+    """Describe a collective. `opcode` is XLA's, or the type of a TensorFlow op."""
     inputs, result = shapes.inputs or (), shapes.outputs or ()
     if TENSORFLOW_ALL_REDUCE.fullmatch(opcode):
         opcode, result = "all-reduce", inputs[:1] or result
-    elif opcode.endswith("-start") and opcode != "all-reduce-start":  # it passes its inputs on
-        result = result[len(inputs) : 2 * len(inputs)]
+    elif opcode.endswith("-start") and opcode != "all-reduce-start":
+        result = result[len(inputs) : 2 * len(inputs)]  # its outputs begin with its inputs
     size = counted_or_none(bytes_of, result) if result else None
     kind = opcode.removesuffix("-start").removesuffix("-done")
     group_size = 2 if kind == "collective-permute" else group_size
@@ -119,7 +122,9 @@ def exchange_of(
 
 
 def exchange_in_text(opcode: str, shapes: Shapes, text: str) -> Exchange:
-    """`text` is a whole instruction, as in the name of a TPU's event."""
+    """Describe a collective from the text of its instruction, which names a TPU's event."""
     groups, operand = _GROUPS.search(text), _FIRST_OPERAND.search(text)
-    size = (int(groups[1]) if groups[1] else groups[2].count(",") + 1) if groups else None
+    size = None
+    if groups:
+        size = int(groups[1]) if groups[1] else groups[2].count(",") + 1
     return exchange_of(opcode, shapes, size, operand and operand[1])

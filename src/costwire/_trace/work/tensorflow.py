@@ -25,16 +25,16 @@ from .model import (
 
 ATTRIBUTE_FIELDS = ("attr.s", "attr.b", "attr.list.i")  # what `attributes_of` reads
 
-# Forms of one op that do the same arithmetic, such as `_MklNativeFusedConv2D` and `Conv2D`.
+# The parts of a type that do not change its arithmetic: `_MklNativeFusedConv2D` counts as `Conv2D`.
 _FORM = re.compile(
     r"^(?:_Mkl(?:Native)?|Resource(?=Apply)|_)?(?:PadWith)?(?:Fused)?|(?:V[0-9]|WithBias)$"
 )
-
 _PRODUCT = re.compile("MatMul|Einsum|Conv")
+_LONGEST_TYPE = 100  # characters
 
 
-class Call:
-    """One op's tensors. A method raises `LookupError` for what is not recorded."""
+class OpCall:
+    """An op's tensors and attributes. Asking for one that is not recorded raises `LookupError`."""
 
     def __init__(self, shapes: Shapes, attributes: Mapping[str, Any]) -> None:
         self.inputs, self.outputs = shapes.inputs or (), shapes.outputs or ()
@@ -46,8 +46,18 @@ class Call:
     def output(self) -> tuple[int, ...]:
         return dimensions_of(self.outputs[0])
 
+    def attribute(self, name: str, kind: type, default: Any = None) -> Any:
+        value = self.attributes.get(name, default)
+        if not isinstance(value, kind):
+            raise LookupError(name)
+        return value
+
+    @property
+    def is_channels_first(self) -> bool:
+        return bool(self.attribute("data_format", str, "").startswith("NC"))
+
     def traffic(self, output_size: int | None = None, dtype: str | None = None) -> int | None:
-        """The bytes of all inputs and outputs. The arguments stand in for unrecorded outputs."""
+        """The bytes of all inputs and outputs. The arguments describe an unrecorded output."""
         try:
             if self.outputs or output_size is None:
                 return bytes_of([*self.inputs, self.outputs[0], *self.outputs[1:]])
@@ -58,25 +68,25 @@ class Call:
 
 
 Count = tuple[int, "int | None"]  # FLOPs and bytes
-Formula = Callable[[Call], Count]
+Formula = Callable[[OpCall], Count]
 
 
 def work_of(op_type: str | None, shapes: Shapes, attributes: Mapping[str, Any]) -> Work | None:
-    formula = _formula_for((op_type or "")[:100])
+    formula = _formula_for((op_type or "")[:_LONGEST_TYPE])
+    if not formula:
+        return None
     try:
-        counts = formula(Call(shapes, attributes)) if formula else None
+        counts = formula(OpCall(shapes, attributes))
     except NOT_COUNTABLE:
         return None
-    if not counts:
-        return None
-    # An input of integers mostly gives sizes or axes.
+    # The op computes in its first floating-point type, as integers mostly give sizes or axes.
     dtypes = [number_type(tensor.dtype) or "" for tensor in shapes.inputs or ()]
-    dtype = next((own for own in dtypes if "float" in own), max(dtypes, default="")) or None
+    dtype = next((name for name in dtypes if "float" in name), max(dtypes, default="")) or None
     return Work(*counts, FROM_SHAPES, None, dtype, bool(_PRODUCT.search(op_type or "")))
 
 
 def has_formula(op_type: str) -> bool:
-    return len(op_type) <= 100 and _formula_for(op_type) is not None
+    return len(op_type) <= _LONGEST_TYPE and _formula_for(op_type) is not None
 
 
 def attributes_of(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -93,29 +103,22 @@ def _broadcast(*shapes: Sequence[int]) -> int:
     return size_of(Tensor(None, tuple(max(sizes) if all(sizes) else 0 for sizes in columns)))
 
 
-def _attribute(call: Call, name: str, kind: type, default: Any = None) -> Any:
-    value = call.attributes.get(name, default)
-    if not isinstance(value, kind):
-        raise LookupError(name)
-    return value
-
-
-def _matrix_product(call: Call) -> Count:
+def _matrix_product(call: OpCall) -> Count:
     left, right = call.input(0), call.input(1)
     is_transposed = call.attributes.get("transpose_a", call.attributes.get("adj_x"))
     if call.outputs:
         inner = inner_size(left, call.output())
     elif is_transposed is not None:
         inner = left[-2 if is_transposed else -1]
-    else:  # the shapes tell only if they fit together in just one way
+    else:  # the operands must then have just one dimension in common
         (inner,) = set(left[-2:]) & set(right[-2:])
     rows, columns = (side[-2] * side[-1] // inner for side in (left, right))
     size = _broadcast(left[:-2], right[:-2]) * rows * columns
     return 2 * size * inner, call.traffic(size)
 
 
-def _einsum(call: Call) -> Count:
-    operands, result = _attribute(call, "equation", str).replace(" ", "").split("->")
+def _einsum(call: OpCall) -> Count:
+    operands, result = call.attribute("equation", str).replace(" ", "").split("->")
     terms, batches, sizes = operands.split(","), [], dict[str, int]()
     for index, term in enumerate(terms):
         dimensions, (before, _, after) = call.input(index), term.partition("...")
@@ -129,17 +132,16 @@ def _einsum(call: Call) -> Count:
     return 2 * size * inner, call.traffic(size)
 
 
-def _slid_over(call: Call, window: Sequence[int], channels: int | None = None) -> Sequence[int]:
-    """The output of a window that slides over the first input, with its dimensions in any order."""
+def _slid_over(call: OpCall, window: Sequence[int], channels: int | None = None) -> Sequence[int]:
+    """The output's dimensions, in no fixed order, when a window slides over the first input."""
     if call.outputs:
         return call.output()
     image = call.input(0)
-    is_channels_first = _attribute(call, "data_format", str, "").startswith("NC")
-    space = slice(2, None) if is_channels_first else slice(1, -1)
-    strides = _attribute(call, "strides", tuple)[space]
-    dilations = _attribute(call, "dilations", tuple, (1,) * len(image))[space]
-    is_padded = {"SAME": True, "VALID": False}[_attribute(call, "padding", str)]
-    sizes = [image[0], channels or image[1 if is_channels_first else -1]]
+    space = slice(2, None) if call.is_channels_first else slice(1, -1)
+    strides = call.attribute("strides", tuple)[space]
+    dilations = call.attribute("dilations", tuple, (1,) * len(image))[space]
+    is_padded = {"SAME": True, "VALID": False}[call.attribute("padding", str)]
+    sizes = [image[0], channels or image[1 if call.is_channels_first else -1]]
     for axis, size in enumerate(image[space]):
         reach = 0 if is_padded else (window[axis] - 1) * dilations[axis]
         sizes.append(-(-(size - reach) // strides[axis]))
@@ -152,7 +154,7 @@ def _convolution(gradient_of: str | None = None, channel_axes: int = 1) -> Formu
     The last `channel_axes` axes of the filter give the output's channels.
     """
 
-    def count(call: Call) -> Count:
+    def count(call: OpCall) -> Count:
         weights = call.output() if gradient_of == "filter" else call.input(1)
         channels = prod(weights[-channel_axes:])
         result = call.input(2) if gradient_of else _slid_over(call, weights, channels)
@@ -164,16 +166,17 @@ def _convolution(gradient_of: str | None = None, channel_axes: int = 1) -> Formu
     return count
 
 
-def _pool(call: Call) -> Count:
-    window = dimensions_of(Tensor(None, _attribute(call, "ksize", tuple)))
-    is_channels_first = _attribute(call, "data_format", str, "").startswith("NC")
-    size = prod(_slid_over(call, window[2:] if is_channels_first else window[1:]))
+def _pool(call: OpCall) -> Count:
+    window = dimensions_of(Tensor(None, call.attribute("ksize", tuple)))
+    size = prod(_slid_over(call, window[2:] if call.is_channels_first else window[1:]))
     return prod(window) * size, call.traffic(size)
 
 
 def _pool_gradient(for_window_element: int, for_window: int) -> Formula:
-    def count(call: Call) -> Count:
-        window = size_of(Tensor(None, _attribute(call, "ksize", tuple)))
+    """The arguments are the FLOPs for each element of a window, and for each whole window."""
+
+    def count(call: OpCall) -> Count:
+        window = size_of(Tensor(None, call.attribute("ksize", tuple)))
         return (for_window_element * window + for_window) * prod(call.input(1)), call.traffic()
 
     return count
@@ -182,7 +185,7 @@ def _pool_gradient(for_window_element: int, for_window: int) -> Formula:
 def _element_wise(flops: int, dtype: str | None = None) -> Formula:
     """The inputs are broadcast. `dtype` is the output's, if that differs from theirs."""
 
-    def count(call: Call) -> Count:
+    def count(call: OpCall) -> Count:
         others = map(call.input, range(1, len(call.inputs)))
         size = _broadcast(call.input(0), *others)
         return flops * size, call.traffic(size, dtype)
@@ -191,31 +194,27 @@ def _element_wise(flops: int, dtype: str | None = None) -> Formula:
 
 
 def _for_each_element(flops: int, keeps_size_and_dtype: bool = True) -> Formula:
-    """Counts the elements of the first input."""
+    """The op does `flops` for each element of its first input."""
 
-    def count(call: Call) -> Count:
+    def count(call: OpCall) -> Count:
         size = prod(call.input(0))
         return flops * size, call.traffic(size if keeps_size_and_dtype else None)
 
     return count
 
 
-def _add_n(call: Call) -> Count:
-    return _for_each_element(len(call.inputs) - 1)(call)
-
-
-def _reduction(call: Call) -> Count:
+def _reduction(call: OpCall) -> Count:
     return max(prod(call.input(0)) - prod(call.output()), 0), call.traffic()
 
 
-def _batch_norm(call: Call) -> Count:
+def _batch_norm(call: OpCall) -> Count:
     return _for_each_element(4 if call.attributes.get("is_training", True) else 2)(call)
 
 
 def _update(gradient: int, flops: int, tensors_moved: int) -> Formula:
-    """A variable is mostly just a handle, so count the elements of its gradient."""
+    """An op that updates a variable. Most variables are only handles, so its gradient counts."""
 
-    def count(call: Call) -> Count:
+    def count(call: OpCall) -> Count:
         tensor = call.inputs[gradient]
         if tensor.dimensions is None:  # a variable of the old kind has the same shape
             tensor = call.inputs[0]
@@ -224,14 +223,14 @@ def _update(gradient: int, flops: int, tensors_moved: int) -> Formula:
     return count
 
 
-def _movement(call: Call) -> Count:
+def _movement(call: OpCall) -> Count:
     """Each element of the output is read once at most, and written once."""
     written = bytes_of([call.outputs[0]])
     return 0, written + min(written, bytes_of(call.inputs))
 
 
-# The key is a pattern for a type without its form and version. Counts for each element follow
-# tfprof where it has one. The others are nominal: a function such as `exp` counts as one FLOP.
+# Each key is a pattern for a type, less the parts in `_FORM`. The FLOPs for each element are
+# tfprof's where it has a figure. The others are nominal: a function such as `exp` is one FLOP.
 _FORMULAS: dict[str, Formula] = {
     "(Batch)?MatMul": _matrix_product,
     "Einsum": _einsum,
@@ -251,7 +250,7 @@ _FORMULAS: dict[str, Formula] = {
     "L2Loss": _for_each_element(3, keeps_size_and_dtype=False),
     "Mean|Cast": _for_each_element(1, keeps_size_and_dtype=False),
     "Sum|Prod|Max|Min|All|Any|ArgMax|ArgMin|BiasAddGrad": _reduction,
-    "AddN": _add_n,
+    "AddN": lambda call: _for_each_element(len(call.inputs) - 1)(call),
     "BiasAdd|Cumsum": _for_each_element(1),
     "Add|Sub|Mul(NoNan)?|(Real|Floor)?Div(NoNan)?|FloorMod|Pow|Maximum|Minimum": _element_wise(1),
     "Neg|Abs|Sign|Square|Sqrt|Reciprocal|Floor|Ceil|Round|Select": _element_wise(1),
@@ -273,4 +272,4 @@ _FORMULAS: dict[str, Formula] = {
 @lru_cache(maxsize=1024)
 def _formula_for(op_type: str) -> Formula | None:
     plain = _FORM.sub("", op_type)
-    return next((own for key, own in _FORMULAS.items() if re.fullmatch(key, plain)), None)
+    return next((found for key, found in _FORMULAS.items() if re.fullmatch(key, plain)), None)
