@@ -105,4 +105,5 @@ def shift_times(times: array[int], rows: range, origin: int, unit: int = 1) -> N
     """Make these rows count from `origin`. It works in slices, to avoid copying the column."""
     for first in range(rows.start, rows.stop, _SLICE):
         part = slice(first, min(first + _SLICE, rows.stop))
-        times[part] = array("q", [(time - origin) * unit for time in times[part]])
+        shifted = [time - origin for time in times[part]]
+        times[part] = array("q", shifted if unit == 1 else [time * unit for time in shifted])

@@ -13,7 +13,7 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from enum import IntEnum, auto
 from functools import partial
-from itertools import chain, compress, count, islice, repeat
+from itertools import chain, compress, count, filterfalse, islice, repeat
 from operator import add, le, ne
 from typing import Any, NamedTuple
 
@@ -29,7 +29,7 @@ NO_OP = 2**32 - 1  # in the column of ops, for a supporting event
 NO_PARENT = -1
 NO_ID = -1  # in a column of stats, for an event that lacks the stat
 
-_BATCH, _SAMPLE_STRIDE, _MOST_SORTED = 50_000, 101, 300_000
+_BATCH, _SAMPLE_STRIDE, _MOST_SORTED = 5_000, 101, 300_000
 
 Stats = dict[str, Any]
 
@@ -170,8 +170,11 @@ class Events:
         """The events whose op has a true value in `is_chosen`."""
         if not any(is_chosen):
             return iter(())
-        rows = chain(range(self.supporting.start), count(self.supporting.stop))
-        return compress(rows, map(is_chosen.__getitem__, self._without_supporting(self.ops)))
+        if not self.supporting:
+            return compress(count(), map(is_chosen.__getitem__, self.ops))
+        first, last = self.supporting.start, self.supporting.stop
+        ops = chain(islice(self.ops, first), self.ops[last:])
+        return compress(chain(range(first), count(last)), map(is_chosen.__getitem__, ops))
 
     def by_step(self) -> defaultdict[int, array[int]]:
         """Each step's rows as stretches: the start and the stop of each stretch, in turn.
@@ -185,43 +188,34 @@ class Events:
 
     def sums(self, stretches: Sequence[int] | None = None) -> Sums:
         """Add up some stretches, or all events that count. Every op's figures come from here."""
-        if stretches is None:
-            ops, self_times = map(self._without_supporting, (self.ops, self.self_times))
-            if UNCOUNTED in (steps := self._without_supporting(self.steps)):
-                flags = bytes(map(UNCOUNTED.__ne__, steps))
-                ops = array("I", compress(ops, flags))
-                self_times = array("q", compress(self_times, flags))
-        else:
+        ops, self_times = self.ops, self.self_times
+        if stretches is not None:
             ops, self_times = array("I"), array("q")
             for rows in map(slice, stretches[0::2], stretches[1::2]):
                 ops += self.ops[rows]
                 self_times += self.self_times[rows]
+        elif UNCOUNTED in self.steps:
+            flags = bytes(map(UNCOUNTED.__ne__, self.steps))
+            ops = array("I", compress(ops, flags))
+            self_times = array("q", compress(self_times, flags))
         counts = Counter(ops)
         times = dict.fromkeys(counts, 0)
         for op, time in zip(ops, self_times):
             times[op] += time
         return Sums(counts, times)
 
-    def _without_supporting(self, column: array[int]) -> array[int]:
-        if not self.supporting:
-            return column
-        return column[: self.supporting.start] + column[self.supporting.stop :]
-
     def nearest_around(self, events: Iterable[int], among: Container[int]) -> Iterator[int]:
         """For each event, yield its nearest ancestor that is in `among`, or `NO_PARENT`."""
-        parents = self.parents
-        known = {NO_PARENT: NO_PARENT}  # the answers for skipped ancestors, so none is walked twice
-        for event in events:
-            parent = parents[event]
-            if parent not in among:
-                skipped = []
-                while parent not in known and parent not in among:
-                    skipped.append(parent)
-                    parent = parents[parent]
-                parent = known.get(parent, parent)
-                for ancestor in skipped:
-                    known[ancestor] = parent
-            yield parent
+        parents = array("i", map(self.parents.__getitem__, events))
+        answers = {NO_PARENT: NO_PARENT}  # for the ancestors that are skipped. None is walked twice
+        for ancestor in set(filterfalse(among.__contains__, parents)):
+            skipped = []
+            while ancestor not in answers and ancestor not in among:
+                skipped.append(ancestor)
+                ancestor = self.parents[ancestor]
+            for event in skipped:
+                answers[event] = answers.get(ancestor, ancestor)
+        return map(answers.get, parents, parents)
 
     def outermost(self, events: Sequence[int]) -> list[int]:
         """Those of `events` that are inside no other of them, in order of their starts."""
@@ -250,7 +244,7 @@ class Events:
         return all(map(le, ends, islice(starts, 1, None)))
 
     def in_batches(self, events: Sequence[int]) -> Sequence[Sequence[int]]:
-        """Split events into batches of about 50,000. No event starts before an earlier batch's.
+        """Split events into batches of about 5,000. No event starts before an earlier batch's.
 
         Sorting one batch at a time takes far less memory than sorting all events.
         """
@@ -312,6 +306,14 @@ class Section:
     def stat(self, name: str, default: int = NO_ID) -> Iterable[int]:
         """Each event's value of a stat. A stat that no event has is not stored."""
         return self.stats.get(name) or repeat(default, len(self))
+
+
+def new_column(typecode: str, value: int, size: int) -> array[int]:
+    """A column with room for derived events. Moving it later would leave a hole in memory."""
+    column = array(typecode, [value]) * size
+    column.append(value)  # this reserves a sixteenth more
+    column.pop()
+    return column
 
 
 def rows_of(sections: Iterable[Section]) -> array[int]:

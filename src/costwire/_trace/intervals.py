@@ -67,7 +67,7 @@ class TimeSet:
         ends = array("q", sorted(chain.from_iterable(part.ends for part in parts)))
         # There is a gap wherever n intervals have ended before interval n + 1 starts.
         gaps = bytes(map(gt, islice(starts, 1, None), ends))
-        edges = array("q", [0]) * (2 * sum(gaps) + 2 * bool(starts))
+        edges = array("q", [0]) * (2 * (gaps.count(1) + 1) if starts else 0)
         edges[0::2] = array("q", compress(starts, b"\1" + gaps))
         edges[1::2] = array("q", compress(ends, gaps + b"\1"))
         return cls(edges)
@@ -101,7 +101,8 @@ class TimeSet:
                 last = bisect_left(edges, end, first, stop)
                 if first & 1:
                     shared.append(start)
-                shared += edges[first:last]
+                if first < last:
+                    shared += edges[first:last]
                 if last & 1:
                     shared.append(end)
         return TimeSet(shared)
@@ -133,8 +134,9 @@ class TimeSet:
 
     def no_longer_than(self, longest: int) -> TimeSet:
         """The intervals that are this short."""
-        is_short = map(longest.__ge__, self._lengths())
-        return TimeSet(array("q", chain.from_iterable(compress(self, is_short))))
+        is_kept = bytearray(len(self._edges))
+        is_kept[0::2] = is_kept[1::2] = bytes([end - start <= longest for start, end in self])
+        return TimeSet(array("q", compress(self._edges, is_kept)))
 
     def not_touching(self, times: Iterable[int]) -> TimeSet:
         """The intervals that neither contain nor border on any of `times`, which must be sorted."""

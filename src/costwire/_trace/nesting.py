@@ -10,11 +10,10 @@ from __future__ import annotations
 
 from array import array
 from bisect import bisect_right
-from collections.abc import Container, Iterable, Sequence
-from itertools import compress, count
-from math import inf
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
 
-from .events import NO_OP, NO_PARENT, Events, Role
+from .events import NO_OP, NO_PARENT, Events, Role, new_column
 from .model import Trace
 from .ops import Kind
 
@@ -22,17 +21,17 @@ from .ops import Kind
 NESTING_ROLES = (Role.OP, Role.CALL, Role.EAGER_CALL, Role.RUNTIME, Role.MARK)
 
 
-def nest_events(trace: Trace, threads: Iterable[Sequence[int]]) -> None:
-    """Find each event's parent. `threads` has the events of each thread on which some can nest.
+def nest_events(trace: Trace, groups: Iterable[Sequence[int]]) -> None:
+    """Find each event's parent. Each group has events of one thread that may be inside each other.
 
     Reads: times, and the ops' names. Writes: `parents`.
     """
     events = trace.events
-    events.parents = array("i", [NO_PARENT]) * len(events)
+    events.parents = new_column("i", NO_PARENT, len(events))
     ranks: dict[int, int] = {}
-    for on_thread in threads:
+    for group in groups:
         ranks = ranks or _ranks_by_name(trace)
-        _nest_thread(events, on_thread, ranks)
+        _nest_group(events, group, ranks)
 
 
 def _ranks_by_name(trace: Trace) -> dict[int, int]:
@@ -45,15 +44,15 @@ def _ranks_by_name(trace: Trace) -> dict[int, int]:
     return {NO_OP: -1, **{index: rank_of[key] for index, key in enumerate(keys)}}
 
 
-def _nest_thread(events: Events, on_thread: Sequence[int], ranks: dict[int, int]) -> None:
+def _nest_group(events: Events, group: Sequence[int], ranks: dict[int, int]) -> None:
     starts, durations, ops, parents = events.starts, events.durations, events.ops, events.parents
     # The events that are still open, outermost first. Negating their ends sorts them for `bisect`.
-    open_events, negated_ends = [NO_PARENT], [-inf]
-    for batch in events.in_batches(on_thread):
+    open_events, negated_ends = [NO_PARENT], [-(2**63)]
+    for batch in events.in_batches(group):
         in_order = sorted([(starts[e], -durations[e], ranks[ops[e]], e) for e in batch])
         for start, negated_duration, _, event in in_order:
             negated_end = negated_duration - start
-            while negated_ends[-1] > negated_end:
+            while negated_ends[-1] > negated_end:  # the innermost open event ends too soon
                 if negated_ends[-1] < -start and _is_firmer(events, open_events[-1], event):
                     position = bisect_right(negated_ends, negated_end)
                     parents[event] = open_events[position - 1]
@@ -87,31 +86,31 @@ def set_self_times(trace: Trace, op_events: range, runtime_events: range = range
     Reads: `parents`, `durations`. Writes: `self_times`, `pauses`.
     """
     events = trace.events
-    events.self_times = events.durations[:]
-    inner_ops = _with_parents(events, op_events)
-    _subtract(events, inner_ops, among=op_events, from_parents=op_events)
+    events.self_times = new_column("q", 0, len(events))
+    events.self_times[:] = events.durations
+    for event, parent in _inside(events, op_events, among=op_events):
+        _subtract(events, event, parent)
     if runtime_events:
-        inner = inner_ops + _with_parents(events, runtime_events)
-        _subtract(events, inner, among=range(runtime_events.stop), from_parents=runtime_events)
-    is_wait = [op.kind is Kind.WAIT for op in trace.ops]
-    if any(is_wait):
-        _add_pauses(trace, [e for e in inner_ops if is_wait[events.ops[e]]], op_events)
+        both = range(runtime_events.stop)
+        for event, parent in _inside(events, both, among=both):
+            if parent in runtime_events:
+                _subtract(events, event, parent)
+    waits = events.with_ops([op.kind is Kind.WAIT for op in trace.ops])
+    _add_pauses(trace, list(waits), op_events)
 
 
-def _with_parents(events: Events, rows: range) -> array[int]:
+def _inside(events: Events, rows: range, among: range) -> Iterator[tuple[int, int]]:
+    """Yield each of `rows` that has an ancestor in `among`, with the nearest such ancestor."""
     parents = events.parents[rows.start : rows.stop]
-    if parents.count(NO_PARENT) == len(parents):
-        return array("I")
-    return array("I", compress(count(rows.start), map(NO_PARENT.__ne__, parents)))
+    if parents.count(NO_PARENT) == len(rows):
+        return iter(())
+    inner = array("I", compress(rows, map(NO_PARENT.__ne__, parents)))
+    outer = array("i", events.nearest_around(inner, among))
+    return compress(zip(inner, outer), map(NO_PARENT.__ne__, outer))
 
 
-def _subtract(
-    events: Events, inner: Sequence[int], among: Container[int], from_parents: Container[int]
-) -> None:
-    self_times, durations = events.self_times, events.durations
-    for event, parent in zip(inner, events.nearest_around(inner, among)):
-        if parent in from_parents:
-            self_times[parent] = max(self_times[parent] - durations[event], 0)
+def _subtract(events: Events, event: int, parent: int) -> None:
+    events.self_times[parent] = max(events.self_times[parent] - events.durations[event], 0)
 
 
 def _add_pauses(trace: Trace, waits: list[int], op_events: range) -> None:

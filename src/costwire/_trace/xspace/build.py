@@ -31,7 +31,7 @@ from .passes.namesakes import tell_namesakes_apart, tell_training_from_evaluatio
 from .passes.naming import drop_work_of_containers, name_ops, split_copies_from_sorts
 from .passes.recording import note_cheap_ops, note_untraced_devices, set_recording
 from .passes.steps import assign_steps, choose_steps
-from .passes.table import drop_supporting_events, link_launches, nest
+from .passes.table import drop_supporting_events, join_sections, link_launches, nest
 from .passes.times import align_clocks, end_kernels_in_turn, extend_asynchronous_ops
 
 
@@ -51,6 +51,7 @@ def profile_traces(
 
 def build_trace(trace: Trace, requirements: Requirements, only_step: int | None) -> Trace:
     """Run the passes on what `load_events` returned. Nothing changes the trace after this."""
+    join_sections(trace)
     note_untraced_devices(trace)
     end_kernels_in_turn(trace)
     align_clocks(trace)

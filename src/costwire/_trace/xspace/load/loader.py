@@ -27,7 +27,6 @@ from .plane import PLANE_FIELDS, Plane, stat_names
 from .sections import (
     ThreadSections,
     device_clock_skew,
-    join_sections,
     line_start_ps,
     profile_start_ns,
 )
@@ -49,8 +48,7 @@ _IDLE_DEVICES = detail("No ops are recorded on {}.", "device plane")
 def load_events(entry: Entry, requirements: Requirements) -> Trace:
     """Return a trace for `build_trace` to finish.
 
-    Writes: the loader's columns in `Events`; `Trace.threads`, `sections`, `facts` and `process`;
-    the programs' HLO. Every event that counts starts outside the steps.
+    Writes: `Trace.sections`, `Trace.threads`, `Trace.process`, `facts`, the programs' HLO.
     """
     entry = entry._replace(content=entry.encoded())
     trace = _load_until_settled(entry, requirements)
@@ -224,7 +222,6 @@ class _Loader:
 
     def finish(self) -> None:
         trace = self._trace
-        join_sections(trace)
         if self._side_lines:
             names = listed([repr(name) for name in self._side_lines], "and")
             trace.notes[detail(f"The time on the device lines {names} is not counted.")] = 1

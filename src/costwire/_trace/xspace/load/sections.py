@@ -6,6 +6,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count, islice, repeat
+from operator import add, itemgetter
 from statistics import median_high
 from typing import Any, TypeVar
 
@@ -13,9 +14,6 @@ from ....protos import XLine
 from ...clock import DATES_US, IMPOSSIBLE_DURATION, LONGEST_PS
 from ...events import (
     NO_ID,
-    NO_OP,
-    OUTSIDE_STEPS,
-    UNCOUNTED,
     Events,
     EventType,
     Role,
@@ -56,7 +54,7 @@ _ZERO_IF_ABSENT = {KEPT_STEP, "_pt", "_ct", *_AMOUNTS_AND_SIZES}  # the others a
 
 
 class ThreadSections:
-    """The sections of one thread. Each has a table of its own until `join_sections`."""
+    """The sections of one thread. Each has a separate table until the pass `join_sections`."""
 
     def __init__(self, trace: Trace, thread: Thread, line_start: int) -> None:
         self._trace, self._thread, self._line_start = trace, thread, line_start
@@ -64,9 +62,11 @@ class ThreadSections:
         self.short_events = 0  # of the runtime, which were left out for being too short
 
     def add(self, batch: Batch[EventType]) -> None:
-        host_starts, starts, durations = self._times(batch)
+        distinct = set(batch.types)
+        host_starts, starts, durations = self._times(batch, _stat_names(distinct))
         types = _without_impossible_times(batch.types, starts, durations)
-        distinct = set(types)
+        if types is not batch.types:
+            distinct = set(types)
         if any(event_type.note for event_type in distinct):
             self._trace.notes.update(event_type.note for event_type in types if event_type.note)
         for roles, rows in self._rows_by_roles(types, distinct, durations).items():
@@ -82,14 +82,15 @@ class ThreadSections:
             section.events.durations += array("q", _picked(durations, rows))
             section.rows = range(len(section.events))
 
-    def _times(self, batch: Batch[EventType]) -> tuple[Sequence[int], Sequence[int], Sequence[int]]:
+    def _times(
+        self, batch: Batch[EventType], stat_names: set[str]
+    ) -> tuple[Sequence[int], Sequence[int], Sequence[int]]:
         """The starts by the host's clock, and the starts and durations by the most exact clock."""
         line_start, skew = self._line_start, self._thread.skew
         host_starts, durations = batch.offsets, batch.durations
         if line_start:
             host_starts = [line_start + offset for offset in host_starts]
         starts = host_starts
-        stat_names = _stat_names(batch.types)
         if skew is not None and "device_offset_ps" in stat_names:
             shift = line_start + skew
             fallbacks = (start - shift for start in host_starts)
@@ -139,11 +140,13 @@ def _without_impossible_times(
 
 
 def _picked(column: Sequence[T], rows: Sequence[int]) -> Sequence[T]:
-    return column if len(rows) == len(column) else [column[row] for row in rows]
+    if len(rows) == len(column):
+        return column
+    return itemgetter(*rows)(column) if len(rows) > 1 else [column[rows[0]]]
 
 
 def _stat_names(types: Iterable[EventType]) -> set[str]:
-    return set[str]().union(*[event_type.stats for event_type in set(types)])
+    return set[str]().union(*[event_type.stats for event_type in types])
 
 
 def _add_stats(section: Section, batch: Batch[EventType], rows: Sequence[int]) -> None:
@@ -151,26 +154,25 @@ def _add_stats(section: Section, batch: Batch[EventType], rows: Sequence[int]) -
     if not needed:
         return
     types = _picked(batch.types, rows)
-    for name in needed & (_stat_names(types) | section.stats.keys()):
+    distinct = set(types)
+    for name in needed & (_stat_names(distinct) | section.stats.keys()):
         default = 0 if name in _ZERO_IF_ABSENT else NO_ID
         if name not in section.stats:
             section.stats[name] = array("q", [default]) * len(section)
-        varints = _picked(batch.varints(name), rows)
-        section.stats[name] += _as_int64(_values(name, types, varints, repeat(default)))
+        # A value is the sum of what the event's type holds and what its column holds.
+        in_types = {event_type: event_type.stats.get(name, default) for event_type in distinct}
+        values: Sequence[int] = decode_varints(_picked(batch.varints(name), rows))
+        if any(in_types.values()):
+            values = list(map(add, map(in_types.__getitem__, types), values))
+        section.stats[name] += _as_int64(values)
 
 
 def _stat(batch: Batch[EventType], name: str, fallbacks: Iterable[Any]) -> Sequence[Any]:
-    return _values(name, batch.types, batch.varints(name), fallbacks)
-
-
-def _values(
-    name: str, types: Sequence[EventType], varints: Sequence[bytes], fallbacks: Iterable[Any]
-) -> Sequence[Any]:
     """A numeric stat's value for each event. One without the stat gets its item of `fallbacks`."""
-    numbers = decode_varints(varints)
-    if {event_type.stats.get(name) for event_type in set(types)} == {0}:
+    numbers = decode_varints(batch.varints(name))
+    if {event_type.stats.get(name) for event_type in set(batch.types)} == {0}:
         return numbers
-    rows = zip(types, numbers, fallbacks)
+    rows = zip(batch.types, numbers, fallbacks)
     return [t.stats[name] + number if name in t.stats else other for t, number, other in rows]
 
 
@@ -180,30 +182,6 @@ def _as_int64(values: Sequence[int]) -> array[int]:
         return array("q", values)
     except OverflowError:
         return array("q", [(value + 2**63) % 2**64 - 2**63 for value in values])
-
-
-def join_sections(trace: Trace) -> None:
-    """Move the sections' events into the trace's table, in the order that `events.py` describes."""
-    events = trace.events
-    first_steps = {Role.OP: OUTSIDE_STEPS, Role.RUNTIME: UNCOUNTED}
-    if trace.facts.counts_runtime:
-        first_steps[Role.RUNTIME] = OUTSIDE_STEPS
-    trace.sections.sort(key=_position_in_table)
-    for section in trace.sections:
-        part, first = section.events, len(events)
-        events.types += part.types
-        events.starts += part.starts
-        events.durations += part.durations
-        events.threads += array("I", [section.thread.index]) * len(part)
-        events.steps += array("i", [first_steps.get(section.roles[0], UNCOUNTED)]) * len(part)
-        section.events, section.rows = events, range(first, len(events))
-    events.ops = array("I", [NO_OP]) * len(events)
-    events.supporting = range(sum(map(len, trace.sections_with(*first_steps))), len(events))
-
-
-def _position_in_table(section: Section) -> tuple[int, int, Roles]:
-    """`OP` or `RUNTIME` is always an event's first role, if it has either."""
-    return min(section.roles[0], Role.RUNTIME + 1), section.thread.index, section.roles
 
 
 def profile_start_ns(line_stamps: Iterable[int], planes: Iterable[Plane]) -> int:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from math import inf
 from operator import attrgetter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .... import DecodeError, Error
 from ...._notes import Note, loss
@@ -21,6 +21,9 @@ from ...ops import Tensor
 from ...requirements import Data, Requirements
 from ...vocabulary.profiles import ALLOCATION
 from ..load.op_details import parse_tensor
+
+if TYPE_CHECKING:
+    from ...hlo.program import CompiledProgram
 
 _MEANING_OF_PEAK = Note("A peak is allocated plus reserved bytes, with what was there before.")
 _CORRUPT = loss("The memory plan of {} is corrupt.", "program")
@@ -147,23 +150,22 @@ def _replay(
     wants_blocks: bool,
 ) -> Allocator:
     allocator, in_use, capacity, lifetime_peak = ledger.allocator, 0, 0, 0
-    for change in changes:
-        label, step = change.label, step_at(change.time)
-        if wants_blocks and change.address != NO_ID:
-            ledger.free(change.address)
+    for time, allocated, size, reserved, available, peak, address, label in changes:
+        step = step_at(time)
+        if wants_blocks and address != NO_ID:
+            ledger.free(address)
             if label.is_allocation:
-                ledger.allocate(change.address, Block(label.op, change.size, label.tensor, step))
-        if only_step in (None, step):
-            level = change.allocated + change.reserved
-            allocator.reserved.append(change.reserved)
-            if ledger.reach(level, change.time, step):
-                allocator.reserved_at_peak = change.reserved
-            in_use = max(in_use, change.allocated)
-            lifetime_peak = max(lifetime_peak, change.lifetime_peak)
-            if change.available > 0:
-                capacity = max(capacity, level + change.available)
+                ledger.allocate(address, Block(label.op, size, label.tensor, step))
+        if only_step is None or only_step == step:
+            level = allocated + reserved
+            allocator.reserved.append(reserved)
+            if ledger.reach(level, time, step):
+                allocator.reserved_at_peak = reserved
+            in_use, lifetime_peak = max(in_use, allocated), max(lifetime_peak, peak)
+            if available > 0:
+                capacity = max(capacity, level + available)
             if label.is_allocation and label.op and label.region:
-                used = Footprint(**{label.region: change.size})
+                used = Footprint(**{label.region: size})
                 trace.memory.add_footprint(label.op, allocator.name, used)
     allocator.peak_in_use = in_use
     allocator.capacity, allocator.lifetime_peak = capacity or None, lifetime_peak or None
@@ -191,19 +193,17 @@ def _step_levels(
     allocator: str, changes: list[_LevelChange], steps: Sequence[Step]
 ) -> Iterator[tuple[int, StepLevel]]:
     """Yield (position, levels) for each step in which the allocator was used."""
-    starts = _growth_edges(steps)
-    rows: dict[int, StepLevel] = {}
-    first = changes[0]
-    before = first.allocated + (-first.size if first.label.is_allocation else first.size)
-    for change in changes:
-        position = bisect_right(starts, change.time) - 1
-        if 0 <= position < len(steps):
-            number = steps[position].number or 0
-            row = rows.get(position) or StepLevel(number, allocator, before, before, before)
-            peak = max(row.peak, change.allocated + change.reserved)
-            rows[position] = row._replace(peak=peak, end=change.allocated, reserved=change.reserved)
-        before = change.allocated
-    return iter(rows.items())
+    times, first = [change.time for change in changes], changes[0]
+    initial = (
+        first.allocated - first.size if first.label.is_allocation else first.allocated + first.size
+    )
+    cuts = [bisect_left(times, edge) for edge in _growth_edges(steps)]
+    for position, (step, low, high) in enumerate(zip(steps, cuts, cuts[1:])):
+        if low < high:
+            start, last = changes[low - 1].allocated if low else initial, changes[high - 1]
+            peak = max(start, *[change.allocated + change.reserved for change in changes[low:high]])
+            number = step.number or 0
+            yield position, StepLevel(number, allocator, peak, start, last.allocated, last.reserved)
 
 
 def _label(name: str, stats: Stats) -> _MemoryLabel:
@@ -242,16 +242,19 @@ def _add_plans_that_ran(trace: Trace) -> None:
 
 def _add_all_plans(trace: Trace, requirements: Requirements) -> None:
     """A program that runs out of memory is compiled, but leaves no ops."""
-    programs = trace.programs
-    for program in programs.with_hlo:
-        from ...hlo.program import CompiledProgram  # declaring its messages is slow
-
-        try:
-            hlo = programs.hlo_of(program) or b""
-            compiled = CompiledProgram(hlo, program.name, (), requirements)
-        except DecodeError:
-            programs.corrupt_plans += 1
-        else:
+    for program in trace.programs.with_hlo:
+        compiled = _compiled(trace.programs.hlo_of(program) or b"", program.name, requirements)
+        if compiled:
             trace.memory.plans += compiled.plans()
-            programs.corrupt_plans += bool(compiled.plan_error)
+        if not compiled or compiled.plan_error:
+            trace.programs.corrupt_plans += 1
     trace.memory.notes[_NONE_RAN] = bool(trace.memory.plans)
+
+
+def _compiled(hlo: bytes, name: str, requirements: Requirements) -> CompiledProgram | None:
+    from ...hlo.program import CompiledProgram  # declaring its messages is slow
+
+    try:
+        return CompiledProgram(hlo, name, (), requirements)
+    except DecodeError:
+        return None

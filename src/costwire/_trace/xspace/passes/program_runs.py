@@ -10,7 +10,7 @@ from __future__ import annotations
 from array import array
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, compress, count, groupby, repeat
 from math import inf
 
@@ -167,8 +167,9 @@ class ProgramRuns:
 
     def _add_host_runs(self, ops: Section) -> array[int]:
         """Return each op's run. A kernel gets none, as its `correlation_id` is a better guide."""
-        pairs = zip(ops.stat("run_id"), ops.stat("correlation_id"))
-        ids = [id if launch == NO_ID else NO_ID for id, launch in pairs]
+        ids: Sequence[int] = ops.stats["run_id"]
+        if launches := ops.stats.get("correlation_id"):
+            ids = [id if launch == NO_ID else NO_ID for id, launch in zip(ids, launches)]
         for id in dict.fromkeys(ids):
             if id != NO_ID and id not in self._on_host:
                 self._on_host[id] = len(self.names)

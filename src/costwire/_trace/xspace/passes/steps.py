@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ...._notes import Note, detail
 from ...clock import LONGEST_PS
-from ...events import OUTSIDE_STEPS, UNCOUNTED, Role, Section
+from ...events import OUTSIDE_STEPS, UNCOUNTED, Role
 from ...intervals import Interval, union
 from ...model import Calls, Step, Trace
 from ...requirements import Requirements
@@ -18,6 +18,7 @@ from .inferred_steps import InferredSteps, chosen_steps, count_calls, infer_step
 from .marks import MarkedSteps, StepMark, StepSorter, marked_steps
 from .program_runs import ProgramRuns
 from .recording import drop_steps_after_damage, drop_steps_after_full_buffer, profiler_span
+from .table import counted_sections
 
 if TYPE_CHECKING:
     from ....readers._provenance import KeptStep, Provenance
@@ -61,12 +62,6 @@ def choose_steps(trace: Trace, number: int) -> None:
     trace.keep_steps([step.number == number for step in trace.steps], UNCOUNTED, UNCOUNTED)
 
 
-def _counted_sections(trace: Trace) -> list[Section]:
-    if trace.facts.counts_runtime:
-        return trace.sections_with(Role.OP, Role.RUNTIME)
-    return trace.sections_with(Role.OP)
-
-
 def _find_steps(trace: Trace, requirements: Requirements) -> None:
     runs = ProgramRuns(trace)
     steps: MarkedSteps = []
@@ -88,14 +83,14 @@ def _find_steps(trace: Trace, requirements: Requirements) -> None:
         _make_one_step(trace)
         return
     sorter = StepSorter(trace, runs, steps, inferred.step_of_run if inferred else {})
-    for section in _counted_sections(trace):
+    for section in counted_sections(trace):
         # `NO_LABEL` is `OUTSIDE_STEPS`.
         trace.events.steps[section.slice] = array("i", sorter.steps_of(section))
     trace.steps = list(_timed_steps(steps, sorter.work_ends, trace.notes))
 
 
 def _make_one_step(trace: Trace) -> None:
-    if not _counted_sections(trace):
+    if not counted_sections(trace):
         return
     trace.notes[_UNMARKED] = 1
     trace.keep_steps([], UNCOUNTED, outside=0)
@@ -150,7 +145,7 @@ def _union_by_device(spans: Iterable[tuple[str, Interval]]) -> dict[str, list[In
 
 def _set_kept_steps(trace: Trace, provenance: Provenance) -> None:
     """A trimmed profile lists its steps, as finding them again would need the other steps."""
-    for section in _counted_sections(trace):
+    for section in counted_sections(trace):
         indexes = section.stat(KEPT_STEP, 0)
         kept = (index if 0 <= index < len(provenance.steps) else UNCOUNTED for index in indexes)
         trace.events.steps[section.slice] = array("i", kept)

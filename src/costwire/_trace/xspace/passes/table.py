@@ -1,4 +1,4 @@
-"""Passes that relate the table's rows to each other, and the one that tidies it at the end."""
+"""Passes for the table itself: making it, relating its rows to each other, and tidying it."""
 
 from __future__ import annotations
 
@@ -6,9 +6,49 @@ from array import array
 from collections.abc import Iterator, Sequence
 from itertools import compress, count
 
-from ...events import NO_ID, Role, rows_of
+from ...events import (
+    NO_ID,
+    NO_OP,
+    NO_PARENT,
+    OUTSIDE_STEPS,
+    UNCOUNTED,
+    Role,
+    Section,
+    new_column,
+    rows_of,
+)
 from ...model import ProfileFacts, Programs, Trace
 from ...nesting import NESTING_ROLES, nest_events, set_self_times
+
+
+def join_sections(trace: Trace) -> None:
+    """Move the sections' events into the trace's table, in the order that `events.py` describes.
+
+    The loader leaves this until the file's bytes are freed, as the table is larger than its parts.
+
+    Reads: `Trace.sections`. Writes: every column, but no event has an op or a step yet.
+    """
+    events = trace.events
+    trace.sections.sort(key=_position_in_table)
+    size = sum(map(len, trace.sections))
+    events.starts, events.durations = new_column("q", 0, size), new_column("q", 0, size)
+    for section in trace.sections:
+        part, first = section.events, len(events.types)
+        section.events, section.rows = events, range(first, first + len(part))
+        events.types += part.types
+        events.starts[section.slice], events.durations[section.slice] = part.starts, part.durations
+    events.ops = new_column("I", NO_OP, size)
+    events.threads, events.steps = new_column("I", 0, size), new_column("i", UNCOUNTED, size)
+    for section in trace.sections:
+        events.threads[section.slice] = array("I", [section.thread.index]) * len(section)
+    for section in counted_sections(trace):
+        events.steps[section.slice] = array("i", [OUTSIDE_STEPS]) * len(section)
+    events.supporting = range(sum(map(len, trace.sections_with(Role.OP, Role.RUNTIME))), size)
+
+
+def _position_in_table(section: Section) -> tuple[int, int, tuple[Role, ...]]:
+    """`OP` or `RUNTIME` is always an event's first role, if it has either."""
+    return min(section.roles[0], Role.RUNTIME + 1), section.thread.index, section.roles
 
 
 def nest(trace: Trace) -> None:
@@ -16,7 +56,7 @@ def nest(trace: Trace) -> None:
 
     Reads: times, `ops`. Writes: `parents`, `self_times`, `pauses`.
     """
-    nest_events(trace, _threads_that_nest(trace))
+    nest_events(trace, _groups_that_nest(trace))
     ops = op_events(trace)
     runtime = range(ops.stop, trace.events.supporting.start)
     set_self_times(trace, ops, runtime if trace.facts.counts_runtime else range(0))
@@ -27,13 +67,30 @@ def op_events(trace: Trace) -> range:
     return range(sum(map(len, trace.sections_with(Role.OP))))
 
 
-def _threads_that_nest(trace: Trace) -> Iterator[Sequence[int]]:
+def counted_sections(trace: Trace) -> list[Section]:
+    """The sections whose events count in the steps."""
+    if trace.facts.counts_runtime:
+        return trace.sections_with(Role.OP, Role.RUNTIME)
+    return trace.sections_with(Role.OP)
+
+
+def _groups_that_nest(trace: Trace) -> Iterator[Sequence[int]]:
+    """Supporting events are nested apart from the others, which saves much time.
+
+    That is not possible if some calls are ops or runtime events and others are not.
+    """
     for thread, sections in trace.sections_by_thread(*NESTING_ROLES).items():
-        if len(sections) > 1:
-            yield rows_of(sections)
-        # On a GPU's stream, kernels can overlap, but none is a part of another.
-        elif not thread.is_stream and not trace.events.are_in_sequence(sections[0].rows):
-            yield sections[0].rows
+        if thread.is_stream:  # kernels can overlap, but none is a part of another
+            continue
+        supporting = [s for s in sections if s.rows.start in trace.events.supporting]
+        with_ops = [s for s in sections if s not in supporting]
+        is_mixed = any(Role.CALL in s.roles or Role.EAGER_CALL in s.roles for s in with_ops)
+        groups = [sections] if is_mixed else [with_ops, supporting]
+        for group in filter(None, groups):
+            if len(group) > 1:
+                yield rows_of(group)
+            elif not trace.events.are_in_sequence(group[0].rows):
+                yield group[0].rows
 
 
 def link_launches(trace: Trace) -> None:
@@ -62,7 +119,7 @@ def drop_supporting_events(trace: Trace) -> None:
     """
     events = trace.events
     first, last = events.supporting.start, events.supporting.stop
-    if first < last and max(events.parents) >= first:
+    if first < last and max(events.parents[:first], default=NO_PARENT) >= first:
         orphans = array("I", compress(count(), map(first.__le__, events.parents[:first])))
         for event, parent in zip(orphans, events.nearest_around(orphans, range(first))):
             events.parents[event] = parent
