@@ -2,6 +2,8 @@
 
 import ast
 import re
+from collections import Counter, defaultdict
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +15,7 @@ from support.reference import LAYERS
 PACKAGE = Path(cw.__file__).parent
 CORE = -1
 # The parts of `_trace` that know no file format.
-MODEL = ("model", "ops", "events", "memory", "intervals", "file_labels")
+MODEL = ("model", "ops", "events", "memory", "intervals")
 FOR_ANALYSES = [("work", "model"), *(("vocabulary", m) for m in ("activities", "ops", "scopes"))]
 
 
@@ -98,6 +100,51 @@ def test_the_rules_notice(file, line):
     assert any(map(broken_rule, imports_in(tuple(file.split("/")), line)))
 
 
+def module_of(target):
+    """The file that an import reaches. The last part of `target` can be a name in that file."""
+    for parts in (target, target[:-1]):
+        path = PACKAGE.joinpath(*parts)
+        for file in (path.with_name(f"{path.name}.py"), path / "__init__.py"):
+            if file.is_file():
+                return file.relative_to(PACKAGE).parts
+    raise AssertionError(f"no module for {target}")
+
+
+def cycle_in(imports):
+    needs = defaultdict(set)
+    for found in imports:
+        # A package that loads its modules on first use still names them, for type checkers.
+        is_lazy = found.file == ("__init__.py",) or (
+            found.file[-1] == "__init__.py" and found.is_for_type_checking
+        )
+        if found.is_relative and not is_lazy:
+            needs[found.file].add(module_of(found.target))
+    try:
+        TopologicalSorter(needs).prepare()
+    except CycleError as error:
+        return error.args[1]
+    return None
+
+
+def test_no_modules_import_each_other():
+    assert cycle_in(IMPORTS) is None
+
+
+@pytest.mark.parametrize("start", ["", "if TYPE_CHECKING:\n    ", "def f():\n    "])
+def test_a_cycle_is_noticed(start):
+    added = imports_in(("_trace", "intervals.py"), f"{start}from .model import Trace")
+    assert ("_trace", "intervals.py") in cycle_in([*IMPORTS, *added])
+
+
+def test_each_class_name_has_one_meaning():
+    """A message has the name that TensorFlow gives it, so it may share that with another class."""
+    files = (path for path in PACKAGE.rglob("*.py") if path.parent.name != "protos")
+    text = "".join(path.read_text(encoding="utf-8") for path in files)
+    names = Counter(re.findall(r"^class _?(\w+)", text, re.MULTILINE))
+    # One is the table in a trace, and the other the public result of `analysis.events`.
+    assert [name for name in names if names[name] > 1] == ["Events"]
+
+
 # Words by which only the trace layer may go. Advice may use them, as it is text for the user.
 QUIRKS = re.compile(
     r"Grain|Iterator|Prefetch|H2D|HtoD|Memcpy|__cf__|jit\\?\(|pmap|jvp|PjitF|Xla|XLA Ops|hlo_|nccl"
@@ -113,12 +160,21 @@ def quirks_in(text):
 
 
 def test_only_the_trace_layer_knows_a_formats_quirks():
-    files = [*PACKAGE.glob("analysis/**/*.py"), *PACKAGE.glob("export/**/*.py")]
+    folders = ("analysis", "export", "_collect")
+    files = [path for folder in folders for path in PACKAGE.glob(f"{folder}/**/*.py")]
     found = {path.name: quirks_in(path.read_text(encoding="utf-8")) for path in files}
     assert {name: quirks for name, quirks in found.items() if quirks} == {}
     assert quirks_in((PACKAGE / "_trace/vocabulary/ops.py").read_text(encoding="utf-8"))
     users = {found.file[0] for found in IMPORTS if found.target[-1] == "Content"}
     assert ("_collect" in users, users & {"analysis", "export"}) == (True, set())
+
+
+def test_the_passes_get_every_name_from_the_vocabulary():
+    texts = [path.read_text(encoding="utf-8") for path in PACKAGE.glob("_trace/xspace/passes/*.py")]
+    # A stat, two fields and an opcode. They are parts of the formats, and not names of events.
+    of_formats = {"hlo_op", "hlo_module.schedule", "hlo_module.computations", "fusion"}
+    assert {quirk for text in texts for quirk in quirks_in(text)} == of_formats
+    assert not any(re.search(r"^import re$", text, re.MULTILINE) for text in texts)
 
 
 @pytest.mark.parametrize(

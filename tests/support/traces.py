@@ -4,6 +4,8 @@ import io
 import math
 
 import costwire as cw
+from costwire._collect.collect import collect
+from costwire._trace.requirements import OP_TIMES
 from costwire.protos import (
     AllocationDescription,
     AllocationRecord,
@@ -133,3 +135,16 @@ def event_file(*events):
 def tagged(number, run, tag=None):
     trace = TaggedRunMetadata(tag=tag or f"step{number}", run_metadata=cw.encode(run))
     return Event(wall_time=100 + number, step=number, tagged_run_metadata=trace)
+
+
+class _Traces(list):
+    def add(self, trace):
+        self.append(trace)
+
+    def merge(self, other):
+        self.extend(other)
+
+
+def trace_of(inputs, **parts):
+    (trace,) = collect(inputs, OP_TIMES._replace(**parts), [_Traces])[_Traces]
+    return trace

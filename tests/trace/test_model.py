@@ -1,30 +1,17 @@
 """What a trace holds when an analysis asks for its optional parts."""
 
+import copy
+
 import pytest
 
 import costwire as cw
 from costwire import analysis
-from costwire._collect.collect import collect
+from costwire._collect.precedence import Collected
 from costwire._trace.events import OUTSIDE_STEPS
 from costwire._trace.ops import Kind, Shapes, Tensor
-from costwire._trace.requirements import OP_TIMES
 from support.profiles import US, host, profile, span
-from support.reference import EXAMPLE
-from support.traces import event_file, noted, run_of, tagged
-
-
-class Traces(list):
-    def add(self, trace):
-        self.append(trace)
-
-    def merge(self, other):
-        self.extend(other)
-
-
-def trace_of(inputs, **parts):
-    (trace,) = collect(inputs, OP_TIMES._replace(**parts), [Traces])[Traces]
-    return trace
-
+from support.reference import DATA, EXAMPLE, ROOT
+from support.traces import event_file, noted, run_of, tagged, trace_of
 
 BUSY_HOST = profile(
     host(
@@ -87,3 +74,40 @@ def test_a_lower_rank_is_read_if_the_higher_has_no_data(tmp_path):
     (tmp_path / "m.tfevents").write_bytes(event_file(tagged(1, run_of(5))))
     assert analysis.summary(tmp_path, step=1).content == "step stats"
     assert analysis.summary(tmp_path, step=4).content == "profile"
+
+
+@pytest.fixture
+def changed_traces(monkeypatch):
+    """A function that lists, for each trace that a collector got, whether it has changed since."""
+    seen, add = [], Collected.add
+
+    def state(trace):
+        threads = [vars(thread) for thread in trace.threads]
+        return vars(trace.events), trace.ops, threads, trace.steps, trace.notes, trace.shapes
+
+    def watching(collected, trace):
+        seen.append((trace, copy.deepcopy(state(trace))))
+        add(collected, trace)
+
+    monkeypatch.setattr(Collected, "add", watching)
+    return lambda: [state(trace) != before for trace, before in seen]
+
+
+RECORDINGS = [
+    EXAMPLE,
+    ROOT / "examples/two_causes.xplane.pb.gz",
+    DATA / "gpu/numpy_batch.xplane.pb.gz",
+    DATA / "jax_cpu.xplane.pb.gz",
+]
+
+
+@pytest.mark.parametrize("path", RECORDINGS, ids=lambda path: path.name)
+def test_no_analysis_changes_a_trace(run, changed_traces, path):
+    for command in ("summary", "why", "ops", "events", "costs"):
+        assert run(command, path)[0] == 0
+    assert run("diff", path, path)[0] == 0
+    assert run("report", path, "--vs", path, "-o-")[0] == 0
+    assert run("convert", path, "--to=trace", "-o-")[0] == 0
+    for finding in analysis.why(path).findings:
+        analysis.events(path, finding=finding)
+    assert set(changed_traces()) == {False}

@@ -11,8 +11,7 @@ from itertools import chain, islice
 
 from .. import Error, Message, encode
 from .._collect.sources import has_own_steps
-from .._notes import Note, listed, with_counts
-from .._trace.file_labels import FileLabels
+from .._notes import FileLabels, Note, listed, with_counts
 from ..export._textual import write_textual
 from ..readers import write_delimited, write_events
 from ..readers._formats.frames import Writable

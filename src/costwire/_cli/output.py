@@ -9,8 +9,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from .. import Error
-from ..export._output import check_writable, descriptor_named_by, whole_file
-from ..export._overwriting import is_lost_by_replacing, recording_format
+from ..export._output import (
+    check_writable,
+    descriptor_named_by,
+    is_lost_by_replacing,
+    recording_format,
+    whole_file,
+)
 from ..readers._formats.frames import Writable
 
 

@@ -110,3 +110,24 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def without_folder(path: str) -> str:
+    """The file's name. A path in a recording can have either kind of slash."""
+    return path.replace("\\", "/").rpartition("/")[2]
+
+
+class FileLabels:
+    """Names that tell input files apart in a written file, without the user's folders.
+
+    A file in the first folder is `name`, one in the second `2/name`, and so on.
+    The hosts of one run share a folder, so the numbers tell different runs apart.
+    """
+
+    def __init__(self) -> None:
+        self._folders: dict[str, int] = {}
+
+    def of(self, path: str) -> str:
+        name = without_folder(path)
+        number = self._folders.setdefault(path.removesuffix(name), len(self._folders) + 1)
+        return name if number == 1 else f"{number}/{name}"

@@ -21,10 +21,9 @@ from .._trace.vocabulary.step_stats import (
 )
 from ..protos._hlo import HloProto
 from ..readers._record import Entry
-from .known_words import is_op_type
 from .redact_hlo import redacted_hlo
 from .redact_profile import redacted_profile
-from .stand_ins import StandIns, equation, launch_details
+from .stand_ins import StandIns, equation, is_op_type, launch_details
 
 # These messages keep their numbers and flags. Any other message is dropped.
 _SAFE_MESSAGES = """

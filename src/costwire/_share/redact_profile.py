@@ -32,10 +32,9 @@ from .._wire import LEN, VARINT, append_varint
 from ..protos import XEvent, XEventMetadata, XLine, XPlane, XSpace, XStat, XStatMetadata
 from ..readers._provenance import KeptStep, Provenance, StepWindow, provenance_in, with_provenance
 from ..readers._record import PROVENANCE_NAME, Entry
-from .known_words import is_op_type
 from .profile_texts import Texts
 from .redact_hlo import redacted_hlo
-from .stand_ins import StandIns
+from .stand_ins import StandIns, is_op_type
 
 _PLANE_TAG, _LINE_TAG, _STAT_TAG = 1 << 3 | LEN, 3 << 3 | LEN, 4 << 3 | LEN
 _OFFSET_TAG, _DURATION_TAG, _INT64_TAG = 2 << 3 | VARINT, 3 << 3 | VARINT, 4 << 3 | VARINT

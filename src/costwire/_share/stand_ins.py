@@ -6,7 +6,8 @@ import re
 from collections import defaultdict
 from string import ascii_letters
 
-from .._trace.ops import without_folder
+from .._notes import without_folder
+from .._trace.hlo.work import FLOPS
 from .._trace.vocabulary.activities import XLA_COLLECTIVE, Activity
 from .._trace.vocabulary.ops import (
     AUTOTUNING_KERNEL,
@@ -17,6 +18,7 @@ from .._trace.vocabulary.ops import (
     COPY_KERNEL,
     activity_of_type,
     is_function_call,
+    registered_types,
     uses_tensor_cores,
 )
 from .._trace.vocabulary.profiles import ASYNCHRONOUS_STAGE, COPY_ENDS, TYPE_IN_NAME
@@ -30,7 +32,29 @@ from .._trace.vocabulary.scopes import (
     says_nothing,
 )
 from .._trace.vocabulary.step_stats import split_input
-from .known_words import is_category, is_copy, is_op_type, is_stage
+from .._trace.work.tensorflow import has_formula
+
+_OP_TYPES = registered_types()
+_COPY = re.compile(r"(?i:mem(?:cpy|set)(?:[dhap](?:to|2)[dhap])?)|RecvTensor")
+
+# The words of the opcodes that have no formula, and of the profiler's and Grain's categories.
+_OTHER_CATEGORY_WORDS = """
+    after all async atan barrier base batch bit call cholesky collective conditional custom data
+    dependency dilated dimension domain done elementwise enqueue fft formatting generator grad host
+    id inference infeed input loop map megacore meta mulhi non norm opt outfeed output partition
+    permute prefetch preprocessing ragged read recv replica rng scaled scan send set shuffle size
+    solve start state stochastic to topk training triangular unknown while
+"""
+_CATEGORY_WORDS = frozenset(re.split(r"[\s-]+", " ".join([_OTHER_CATEGORY_WORDS.strip(), *FLOPS])))
+
+# A stage of tf.data is mostly named after its op: `ParallelMapDatasetV2` runs `ParallelMapV2`.
+_OTHER_STAGES = """
+    EmptyRepeat EmptySkip EmptyTake FileCache FileCacheImpl FiniteRepeat FiniteSkip FiniteTake
+    ForeverRepeat FromTensor Iterator MemoryCache MemoryCacheImpl MemoryReader MemoryWriter Root
+"""
+_STAGES = frozenset(_OTHER_STAGES.split()) | {
+    name.replace("Dataset", "") for name in _OP_TYPES if "Dataset" in name
+}
 
 # A count under this stays, so that both sides can speak of step 7 or of GPU 1. A larger one could
 # be a seed or an account number.
@@ -76,6 +100,24 @@ _DETAIL = re.compile(
     r"\b(?:regs|shm|static_shared|dynamic_shared|grid|block|occ_pct|size|num_bytes|dest|async)"
     r":[0-9][0-9,.]{0,40}"
 )
+
+
+def is_copy(text: str) -> bool:
+    return bool(_COPY.fullmatch(text))
+
+
+def is_op_type(text: str) -> bool:
+    """A type with a formula counts too, as older versions of TensorFlow had other forms of it."""
+    return text in _OP_TYPES or is_copy(text) or has_formula(text)
+
+
+def is_category(text: str) -> bool:
+    """Such as the opcode `dynamic-slice`, or the profiler's "loop fusion"."""
+    return _CATEGORY_WORDS.issuperset(re.split("[ -]", text))
+
+
+def is_stage(text: str) -> bool:
+    return text in _STAGES
 
 
 class StandIns:

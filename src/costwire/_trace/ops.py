@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from enum import Enum
 from typing import NamedTuple
 
+from .._notes import without_folder
 from .vocabulary.activities import Activity
 
 
@@ -143,11 +144,6 @@ class Op(NamedTuple):
             return self
         line = without_folder(path_and_line)
         return self._replace(source_line=line, source_folder=path_and_line.removesuffix(line))
-
-
-def without_folder(path: str) -> str:
-    """The file's name. A path in a recording can have either kind of slash."""
-    return path.replace("\\", "/").rpartition("/")[2]
 
 
 def types_by_name(ops: Iterable[Op]) -> dict[str, str]:

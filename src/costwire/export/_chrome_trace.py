@@ -12,8 +12,7 @@ from functools import cache, cached_property, partial
 from itertools import count
 from typing import IO, TYPE_CHECKING, Any
 
-from .._notes import Note, shareable
-from .._trace.file_labels import FileLabels
+from .._notes import FileLabels, Note, shareable
 from .._trace.model import DAY_PS, PS_PER_NS, PS_PER_US
 from .._trace.ops import Kind, Op, Shapes
 

@@ -14,9 +14,8 @@ from itertools import accumulate, chain, compress, count, groupby, islice
 from operator import itemgetter
 from typing import Any, NamedTuple, Union
 
-from ..._notes import Note, counted
+from ..._notes import FileLabels, Note, counted
 from ..._trace.events import UNCOUNTED
-from ..._trace.file_labels import FileLabels
 from ..._trace.intervals import Interval, Spans
 from ..._trace.model import Step, Trace, micros
 from ..._trace.ops import Kind

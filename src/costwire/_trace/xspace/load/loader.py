@@ -19,7 +19,7 @@ from ...model import Content, Process, ProfileFacts, Trace
 from ...requirements import Requirements
 from ...vocabulary import profiles
 from ...vocabulary.python import libraries_in
-from ...work.chips import chip_of
+from ...work.model import chip_of
 from .classifier import Classifier, Classify
 from .event_reader import EventReader
 from .lines import HEADER_FIELDS, LINE_DEPTH, DeviceLines, Line, lines_by_plane
