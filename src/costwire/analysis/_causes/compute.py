@@ -19,6 +19,7 @@ from .advice import Explanation
 from .totals import CauseTotals
 from .workers import Cause
 
+_MOST_TYPES_NAMED = 3
 _LEAST_SHARE_NAMED = 0.05  # of the op time
 _LEAST_OVERHEAD = 0.15  # of the op time
 _LEAST_SAVING = 0.05  # of the recording
@@ -82,7 +83,7 @@ def of_compute(totals: CauseTotals, ops: OpEvidence) -> Iterator[Explanation]:
 
 def _groupings(ops: OpEvidence) -> list[Leaders]:
     """The leading ops by type, layer and so on. Types are left out if the top one says nothing."""
-    types = largest_first(ops.type_times)[:3]
+    types = largest_first(ops.type_times)[:_MOST_TYPES_NAMED]
     is_vague = says_nothing(types[0][0])
     groupings = ("layer", "source", "family") if is_vague else ("layer", "source")
     least = _LEAST_SHARE_NAMED * ops.whole

@@ -24,6 +24,7 @@ from .workers import Cause
 
 UNNAMED = "the program"  # in place of a function whose name is not recorded
 
+_LEAST_SHARE_OF_DISPATCH = 0.25  # short steps have some of it, and the profiler adds more
 _TIMES_THE_MEAN = 1.5  # for the device that loses the most to be named
 _MOST_OPS_IN_EAGER_CALL = 3
 _STRAGGLER = 0.5  # a late device waits for at most this share of the others' wait
@@ -232,7 +233,7 @@ CAUSES = {
         "the framework starts calls and ops",
         "#ead75e",
         (Activity.CALL, *WORK),
-        least_share=0.25,  # short steps have some of it, and the profiler adds more
+        least_share=_LEAST_SHARE_OF_DISPATCH,
     ),
     Cause.HOST: CauseRow(
         of_host,

@@ -23,6 +23,8 @@ from .subjects import LEAST_SHARE, LEAST_SHARE_OF_CAUSE, MOST_FINDINGS, Subject
 from .totals import CauseTotals
 from .workers import Cause
 
+_FEWEST_STEPS_FOR_STAGES = 3  # in fewer, a slow stage may have no whole call in the profile
+
 
 def of_input(totals: CauseTotals, ops: OpEvidence) -> Iterator[Explanation]:
     time, stages = totals.time_of(Cause.INPUT), totals.stage_times
@@ -69,7 +71,7 @@ def _for_input(totals: CauseTotals, path: StagePath | None, has_stages: bool, wa
         is_fixed = job.startswith("parallel") and path in totals.fixed_stages
         return advice.RAISE_PARALLELISM if is_fixed else advice.FOR_STAGES.get(job, "")
     if has_stages:
-        return advice.RECORD_STAGES if totals.steps < 3 and not path else ""
+        return advice.RECORD_STAGES if totals.steps < _FEWEST_STEPS_FOR_STAGES and not path else ""
     if waits_on_a_queue(wait):
         return advice.MORE_LOADERS if totals.steps > 1 else ""
     is_users_loop = totals.has_python_functions and "keras" not in totals.libraries
