@@ -143,7 +143,7 @@ class TraceRouter:
         self._runs.append(([trace], message))
 
     def _add(self, trace: Trace, message: str) -> None:
-        if self.outranks(trace.content):  # run metadata that has only a cost graph
+        if self.outranks(trace.content):  # as for run metadata that has only a cost graph
             self._empty_traces += 1
         elif self._requirements.are_met_by(trace):
             if not self.best or self.best.content is not trace.content:

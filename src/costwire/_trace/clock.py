@@ -11,7 +11,7 @@ from typing import NamedTuple
 from .._notes import loss
 from .model import DAY_US, PS_PER_US, Trace
 
-LONGEST_US = 30 * DAY_US  # if a start time is unset, TensorFlow records a date as the duration
+LONGEST_US = 30 * DAY_US  # a longer duration is really a date, from an unset start time
 LONGEST_PS = LONGEST_US * PS_PER_US
 DATES_US = range(10**15, 4 * 10**15)  # the years 2001 to 2096
 

@@ -126,7 +126,7 @@ class MemoryPlan(NamedTuple):
 
 
 class Footprint(NamedTuple):
-    """An op's memory in bytes. The last three are in old files only."""
+    """An op's memory in bytes. Only old files have the last three fields."""
 
     temp: int | None = None
     persistent: int | None = None

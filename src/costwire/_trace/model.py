@@ -217,8 +217,8 @@ class Trace:
         self.memory = MemoryUse()
         self.shapes: dict[str, Shapes] = {}  # by op name
         self.chips: dict[str, Chip] = {}  # by device
-        self.planned_runs: Counter[Op] = Counter()  # of a program that is only compiled
-        self.open_loops: list[Op] = []  # its loops of unknown length, for a comparison
+        self.planned_runs: Counter[Op] = Counter()  # the ops of a program that has not been run
+        self.open_loops: list[Op] = []  # such a program's loops of unknown length, for a comparison
 
         # Only the passes that build a profile's trace read these. The last pass empties them.
         self.sections: list[Section] = []
@@ -233,7 +233,7 @@ class Trace:
 
     @cached_property
     def devices(self) -> set[str]:
-        """The devices that ran ops. It is cached, so read it only when the trace is built."""
+        """The devices that ran ops. It is cached, so a pass must not read it."""
         return {op.device for op in self.ops if op.kind in OP_KINDS}
 
     @property

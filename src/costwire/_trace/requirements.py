@@ -14,7 +14,7 @@ RECORD_MEMORY_LOG = "TF_CPP_VMODULE=log_memory=2"
 
 
 class Data(Flag):
-    """What a kind of recording can hold. The table in `sources` says which holds what."""
+    """What a kind of recording can hold. `_collect/sources.py` says which kind holds what."""
 
     OP_TIMES = auto()
     START_TIMES = auto()

@@ -65,7 +65,7 @@ def scope_of(name: str, depth: int) -> str:
 
 
 def family_of(op: Op) -> str:
-    """The name without its numbers: `fusion.12` gives `fusion`, `dense_1/Mul_2` `dense/Mul`."""
+    """The name without its numbers: `dense_1/Mul_2` gives `dense/Mul`."""
     name = op.program_and_name[1] if op.program_and_name else op.name
     return _INDEX.sub("", NUMBERING.sub("", name)) or name
 

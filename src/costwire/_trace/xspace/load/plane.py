@@ -98,7 +98,9 @@ class Plane:
     def hlo_protos(self) -> Iterator[tuple[Program, bytes]]:
         """Yield the encoded `HloProto` of each program, which a profile keeps in its metadata."""
         ids = {key for key, name in self._stat_names.items() if name.lower() == "hlo proto"}
-        for key, metadata in self._events.items() if ids else ():
+        if not ids:
+            return
+        for key, metadata in self._events.items():
             for stat in metadata.stats:
                 if stat.metadata_id in ids and stat.bytes_value:
                     found = MODULE.fullmatch(metadata.name)

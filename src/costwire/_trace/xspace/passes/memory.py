@@ -73,7 +73,7 @@ def replay_memory(trace: Trace, requirements: Requirements, only_step: int | Non
     levels: list[tuple[int, StepLevel]] = []
     for (name, ordinal), changes in by_allocator.items():
         if ordinal is not None and (not name or namesakes[name] > 1):
-            name = f"{name}:{ordinal}" if name else str(ordinal)  # a TPU's have only numbers
+            name = f"{name}:{ordinal}" if name else str(ordinal)  # a TPU's allocators have no names
         wants_blocks = requirements.tensors or requirements.causes
         allocator = _replay(trace, Ledger(name), changes, step_at, only_step, wants_blocks)
         if allocator.peak is not None:
@@ -180,7 +180,7 @@ def _in_order(steps: Iterable[Step]) -> list[Step]:
 def _growth_edges(steps: Sequence[Step]) -> list[float]:
     """When the growth of each step starts, and when that of the last one ends.
 
-    A step's results are often freed just after its mark, so it counts until the next one starts.
+    A step's results are often freed just after its mark, so it counts until the next step.
     """
     starts: list[float] = [step.windows[0][0] for step in steps]
     if len(steps) < 2:
