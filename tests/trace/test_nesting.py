@@ -96,3 +96,13 @@ def test_an_epoch_is_no_step_even_if_a_step_in_it_has_its_number(epoch):
     ops = [span("a:Mul", 12 + 20 * number, 5) for number in range(3)]
     result = analysis.ops(profile(host(span("epoch", 0, 100, step_num=epoch), *steps, *ops)))
     assert (result.steps, result.wall_us) == (3, 30)
+
+
+def test_a_call_counts_for_its_phase_even_while_another_thread_makes_a_longer_one():
+    def serving(start, duration):
+        calls = [span("PjitFunction(f)", at, 100) for at in (start + duration + 10, 9000)]
+        return [span("$app.py:3 parse", start, duration), *calls]
+
+    space = profile(host(span("a:Mul", 0, 1), *serving(100, 5000), other=serving(1000, 2000)))
+    phases = {phase.name: phase for phase in analysis.why(space).phases}
+    assert (phases["parse"].calls, phases["parse"].wall_us) == (2, 4900)
