@@ -19,6 +19,8 @@ from .ops import Kind
 
 # The roles of the events that nest, the firmest first. Other events have no parent, and are none.
 NESTING_ROLES = (Role.OP, Role.CALL, Role.EAGER_CALL, Role.RUNTIME, Role.MARK)
+# An event that outlasts more open events than this gets no children, which keeps the time linear.
+_MOST_OUTLASTED = 1000
 
 
 def nest_events(trace: Trace, groups: Iterable[Sequence[int]]) -> None:
@@ -56,8 +58,9 @@ def _nest_group(events: Events, group: Sequence[int], ranks: dict[int, int]) -> 
                 if negated_ends[-1] < -start and _is_firmer(events, open_events[-1], event):
                     position = bisect_right(negated_ends, negated_end)
                     parents[event] = open_events[position - 1]
-                    open_events.insert(position, event)
-                    negated_ends.insert(position, negated_end)
+                    if len(open_events) - position <= _MOST_OUTLASTED:
+                        open_events.insert(position, event)
+                        negated_ends.insert(position, negated_end)
                     break
                 del open_events[-1], negated_ends[-1]
             else:

@@ -280,8 +280,8 @@ class TestCompile:
         events = [e for n in range(value) for e in compiling("ab"[n], 3000 * n, 2000)]
         assert says(on_cpu(mark(), *events, matmul(6000)), "compile", expected)
 
-    @cases({100: "and 89 more", 101: "and 89 more"})
-    def test_at_most_100_steps_are_listed(self, value, expected):
+    @cases({100: "and 89 more", 300: "and 289 more"})
+    def test_every_step_with_a_recompile_is_counted(self, value, expected):
         events = steps(value, matmul(6000), *compiling("step", 0, 5000))
         assert says(on_cpu(*events), "compile", expected)
 

@@ -21,7 +21,7 @@ from ...protos._hlo import (
 from ..ops import UNKNOWN_TENSOR, Exchange, Kind, Op, Shapes, Signature, Tensor, Work
 from ..requirements import Requirements
 from ..vocabulary.activities import XLA_COLLECTIVE
-from ..vocabulary.scopes import BACKWARD_SIGN, users_line
+from ..vocabulary.scopes import BACKWARD_SIGN, SCAN_STACKS, users_line
 from ..work.model import counted_or_none, exchange_of, size_of
 from .work import WORK_FIELDS, ModuleWork
 
@@ -41,7 +41,6 @@ _DEEPEST_STACK = 100  # frames, as a corrupt stack can be a cycle
 _COLLECTIVE = re.compile(XLA_COLLECTIVE)
 _HANDING_ON = ("bitcast", "tuple", "get-tuple-element", "opt-barrier", "while")
 _RESHAPES = ("bitcast", "broadcast", "copy", "reshape")
-_STACKS = "/dynamic_update_slice"  # the op with which `scan` stacks a value from each iteration
 _LONGEST_CHAIN = 4  # of reshapes between a value and the op that stacks it
 
 
@@ -229,7 +228,7 @@ class _ValueFlow:
 
         The stacking instruction has the source line of the loop, which says little.
         """
-        if not each.metadata or not each.metadata.op_name.endswith(_STACKS):
+        if not each.metadata or not each.metadata.op_name.endswith(SCAN_STACKS):
             return None
         called, loop_line = each.called_computation_ids, self._line_of(each.metadata)
         if called and (inside := self._stacked.get(called[0])):

@@ -28,6 +28,7 @@ CONTROL_WORD = re.compile(
 )
 GRADIENTS = re.compile(r"(?<![^/])gradient(?:_tape|s)(?:_[0-9]+)?/")
 BACKWARD_SIGN = re.compile(rf"transpose\(|{GRADIENTS.pattern}")
+SCAN_STACKS = "/dynamic_update_slice"  # the op with which `scan` stacks each iteration's value
 OPTIMIZER = re.compile(
     r"(?<![^/])(?i:(?:adam(?:w|ax)?|nadam|ada(?:grad|delta|factor)|rms_?prop|sgd|momentum|ftrl|lamb"
     r"|lion|gradientdescent|(?:loss_scale_)?optimizer)(?:_[0-9]+)?)(?![^/])"

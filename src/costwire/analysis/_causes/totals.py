@@ -33,7 +33,6 @@ from .slow_steps import (
 from .subjects import LEAST_SHARE, Blame, Pipeline, Subject, blames, overlap
 from .workers import MOST_WORKERS, Cause, CauseIntervals, Host, Worker, find_workers
 
-_MOST_STEPS_NAMED = 100
 _LEAST_TIME_BETWEEN_STEPS = 0.1  # of the time from the first step to the last
 _CAUSES = list(Cause)  # the order of the times in a list of times by cause
 
@@ -70,7 +69,7 @@ class Compiles:
     def __init__(self) -> None:
         self.count = 0
         self.after_warm_up = 0  # how many of those came after the warm-up
-        self.steps: set[int] = set()  # the numbers of the first few steps that had one
+        self.steps: set[int] = set()  # the numbers of the steps that had one
         self.is_first_call = True  # it was compiled only once, in its first call
 
     @property
@@ -83,8 +82,7 @@ class Compiles:
         self.is_first_call &= is_first_call and not self.count
         self.after_warm_up += after_warm_up
         self.count += count
-        if len(self.steps) < _MOST_STEPS_NAMED:
-            self.steps.update(steps)
+        self.steps.update(steps)
 
 
 class CauseTotals:
