@@ -172,6 +172,7 @@ class ProfileFacts:
         self.reports_a_loss = False
         self.whole_until: int | None = None  # events are lost after this time
         self.late_ends: dict[int, int] = {}  # by an op's event, the time of its later `end:` event
+        self.true_ends: dict[int, int] = {}  # by the event of such an op, when its work ended
         self.training_functions: set[str] = set()  # the `tf.function`s that compute gradients
 
     @property

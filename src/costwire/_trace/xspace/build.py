@@ -3,7 +3,7 @@
 Each pass's docstring says what it reads and writes. Their order follows these rules:
 
 1. Times come first. Until `align_clocks`, they count from the profile's date and not from the
-   trace's start, and a pass may still remove rows. After it, an event keeps its row.
+   trace's start, and a pass may still remove rows. After it, ops and runtime events stay put.
 2. Ops are named before events are nested, as names break ties between events with equal times.
 3. Events are nested by their recorded times. An asynchronous op is lengthened afterwards, so that
    the ops which run meanwhile do not count as its children.
@@ -31,8 +31,19 @@ from .passes.namesakes import tell_namesakes_apart, tell_training_from_evaluatio
 from .passes.naming import drop_work_of_containers, name_ops, split_copies_from_sorts
 from .passes.recording import note_cheap_ops, note_untraced_devices, set_recording
 from .passes.steps import assign_steps, choose_steps
-from .passes.table import drop_supporting_events, join_sections, link_launches, nest
-from .passes.times import align_clocks, end_kernels_in_turn, extend_asynchronous_ops
+from .passes.table import (
+    drop_pool_events,
+    drop_supporting_events,
+    join_sections,
+    link_launches,
+    nest,
+)
+from .passes.times import (
+    align_clocks,
+    end_kernels_in_turn,
+    extend_asynchronous_ops,
+    find_asynchronous_ends,
+)
 
 
 def profile_traces(
@@ -60,6 +71,8 @@ def build_trace(trace: Trace, requirements: Requirements, only_step: int | None)
     name_ops(trace, requirements)
     split_copies_from_sorts(trace)
 
+    find_asynchronous_ends(trace)
+    drop_pool_events(trace)
     nest(trace)
     extend_asynchronous_ops(trace)
 

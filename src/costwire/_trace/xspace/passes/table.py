@@ -20,6 +20,9 @@ from ...events import (
 from ...model import ProfileFacts, Programs, Trace
 from ...nesting import NESTING_ROLES, nest_events, set_self_times
 
+# The roles of the events that only `find_asynchronous_ends` needs. They are the table's last rows.
+_POOL_EVENTS = ((Role.OP_END,), (Role.TASK,))
+
 
 def join_sections(trace: Trace) -> None:
     """Move the sections' events into the trace's table, in the order that `events.py` describes.
@@ -46,9 +49,24 @@ def join_sections(trace: Trace) -> None:
     events.supporting = range(sum(map(len, trace.sections_with(Role.OP, Role.RUNTIME))), size)
 
 
-def _position_in_table(section: Section) -> tuple[int, int, tuple[Role, ...]]:
+def _position_in_table(section: Section) -> tuple[int, bool, int, tuple[Role, ...]]:
     """`OP` or `RUNTIME` is always an event's first role, if it has either."""
-    return min(section.roles[0], Role.RUNTIME + 1), section.thread.index, section.roles
+    roles = section.roles
+    return min(roles[0], Role.RUNTIME + 1), roles in _POOL_EVENTS, section.thread.index, roles
+
+
+def drop_pool_events(trace: Trace) -> None:
+    """On a CPU these are most of the rows, so dropping them before `nest` saves memory.
+
+    Writes: every column, `Trace.sections`.
+    """
+    events = trace.events
+    trace.sections = [section for section in trace.sections if section.roles not in _POOL_EVENTS]
+    size = sum(map(len, trace.sections))
+    del events.types[size:]
+    for column in (events.threads, events.starts, events.durations, events.ops, events.steps):
+        del column[size:]
+    events.supporting = range(events.supporting.start, size)
 
 
 def nest(trace: Trace) -> None:

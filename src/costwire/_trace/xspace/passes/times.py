@@ -101,13 +101,13 @@ def _keep_rows(trace: Trace, flags_by_section: dict[Section, list[bool]]) -> Non
     events.supporting = range(sum(is_kept[: events.supporting.start]), len(events))
 
 
-def extend_asynchronous_ops(trace: Trace) -> None:
-    """Lengthen the XLA ops on a CPU whose events cover only the hand-off to the thread pool.
+def find_asynchronous_ends(trace: Trace) -> None:
+    """Find when XLA ops on a CPU ended, if their events cover only the hand-off to the thread pool.
 
     The pool's task that finishes such an op goes on to run the ops that were waiting for it, and
     only then records `end: name`. So the op ended when that task reached its first event.
 
-    Reads: `OP_END` and `TASK` events. Writes: `durations`, `self_times`, `facts.late_ends`.
+    Reads: `OP_END` and `TASK` events. Writes: `facts.late_ends`, `facts.true_ends`.
     """
     events = trace.events
     by_thread: defaultdict[Thread, list[_LateEnd]] = defaultdict(list)
@@ -124,10 +124,17 @@ def extend_asynchronous_ops(trace: Trace) -> None:
         starts = array("q", _sorted_starts(ops_and_ends[thread]))
         for event, _, time in late_ends:
             earliest = max(events.end(event), task_starts[bisect_right(task_starts, time) - 1])
-            extra = starts[bisect_left(starts, earliest)] - events.end(event)
-            events.durations[event] += extra
-            events.self_times[event] += extra
-            trace.span = max(trace.span, events.end(event))
+            trace.facts.true_ends[event] = starts[bisect_left(starts, earliest)]
+
+
+def extend_asynchronous_ops(trace: Trace) -> None:
+    """Reads: `facts.true_ends`. Writes: `durations`, `self_times`, `Trace.span`."""
+    events = trace.events
+    for event, end in trace.facts.true_ends.items():
+        extra = end - events.end(event)
+        events.durations[event] += extra
+        events.self_times[event] += extra
+        trace.span = max(trace.span, end)
 
 
 def _sorted_starts(sections: Sequence[Section]) -> list[int]:
