@@ -24,8 +24,8 @@ from .._trace.vocabulary import profiles
 from .._trace.vocabulary.activities import COMPILING, Activity
 from .._trace.xspace.build import build_trace
 from .._trace.xspace.load.event_reader import EventReader
-from .._trace.xspace.load.lines import Line, lines_by_plane
-from .._trace.xspace.load.loader import PLANE_WITHOUT_LINES, load_events, located_errors
+from .._trace.xspace.load.lines import Line
+from .._trace.xspace.load.loader import PLANE_WITHOUT_LINES, find_lines, load_events, located_errors
 from .._trace.xspace.load.plane import KEPT_STEP
 from .._trace.xspace.load.sections import HOST_START, line_start_ps
 from .._trace.xspace.passes.memory import memory_times_for
@@ -45,7 +45,8 @@ def trimmed_profile(
     """Return the step, if the profile has it, and the numbers of its other steps."""
     entry = entry._replace(content=entry.encoded())
     requirements = _REQUIREMENTS.with_steps_of(step_function)
-    trace = build_trace(load_events(entry, requirements), requirements, None)
+    lines = find_lines(entry)  # loading completes their headers, which is slow to do again
+    trace = build_trace(load_events(entry, requirements, lines), requirements, None)
     others = [step.number for step in trace.steps if step.number not in (None, number)]
     if not any(step.number == number for step in trace.steps):
         return None, others
@@ -57,15 +58,15 @@ def trimmed_profile(
         start_ns=trace.facts.start_ns,
         had_other_steps=bool(others or trace.other_steps),
     )
-    planes = _trimmed_planes(entry, trimmer)
+    planes = _trimmed_planes(entry, lines, trimmer)
     texts: Any = {name: tuple(items(entry, name)) for name in ("errors", "warnings", "hostnames")}
     return with_provenance(XSpace(planes=planes, **texts), provenance), others
 
 
-def _trimmed_planes(entry: Entry, trimmer: _Trimmer) -> tuple[XPlane, ...]:
+def _trimmed_planes(entry: Entry, lines: list[list[Line]], trimmer: _Trimmer) -> tuple[XPlane, ...]:
     with located_errors(entry):
         outlines = items(entry, "planes", PLANE_WITHOUT_LINES)
-        return tuple(map(trimmer.plane, outlines, lines_by_plane(entry.content)))
+        return tuple(map(trimmer.plane, outlines, lines))
 
 
 class _Trimmer:

@@ -3,7 +3,7 @@
 Each pass's docstring says what it reads and writes. Their order follows these rules:
 
 1. Times come first. Until `align_clocks`, they count from the profile's date and not from the
-   trace's start, and a pass may still remove rows. After it, ops and runtime events stay put.
+   trace's start, and a pass may still remove rows. After it, no op changes its row.
 2. Ops are named before events are nested, as names break ties between events with equal times.
 3. Events are nested by their recorded times. An asynchronous op is lengthened afterwards, so that
    the ops which run meanwhile do not count as its children.

@@ -45,13 +45,15 @@ _DERIVED = detail(
 _IDLE_DEVICES = detail("No ops are recorded on {}.", "device plane")
 
 
-def load_events(entry: Entry, requirements: Requirements) -> Trace:
-    """Return a trace for `build_trace` to finish.
+def load_events(
+    entry: Entry, requirements: Requirements, lines: list[list[Line]] | None = None
+) -> Trace:
+    """Return a trace for `build_trace` to finish. `lines` is from `find_lines`, if that has run.
 
     Writes: `Trace.sections`, `Trace.threads`, `Trace.process`, `facts`, the programs' HLO.
     """
     entry = entry._replace(content=entry.encoded())
-    trace = _load_until_settled(entry, requirements)
+    trace = _load_until_settled(entry, lines or find_lines(entry), requirements)
     host = next(items(entry, "hostnames"), "") or host_in_file_name(entry.file)
     trace.process = Process(host, trace.facts.start_ns)
     for remark in chain(items(entry, "errors"), items(entry, "warnings")):
@@ -63,10 +65,14 @@ def load_events(entry: Entry, requirements: Requirements) -> Trace:
     return trace
 
 
-def _load_until_settled(entry: Entry, requirements: Requirements) -> Trace:
+def find_lines(entry: Entry) -> list[list[Line]]:
+    with located_errors(entry):
+        return lines_by_plane(entry.content)
+
+
+def _load_until_settled(entry: Entry, lines: list[list[Line]], requirements: Requirements) -> Trace:
     """Two rare cases show only once the events are read, and need a second reading."""
     with located_errors(entry):
-        lines = lines_by_plane(entry.content)
         stamps = _timestamps(lines)
         trace = _load_planes(entry, lines, requirements)
         if _timestamps(lines) != stamps:  # a line's timestamp is stored after its events
