@@ -4,7 +4,7 @@ import json
 import pickle
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import costwire as cw
@@ -92,6 +92,8 @@ def work_gate(before, after, **options):
 @given(
     st.integers(4, 24), st.integers(4, 24), st.integers(1, 7), st.integers(0, 6), st.integers(1, 4)
 )
+@example(5, 19, 3, 0, 1)  # the first inferred step is short, and really so
+@example(5, 7, 2, 0, 1)
 @pytest.mark.parametrize("marks", [True, False])
 def test_another_length_never_fails(marks, steps, other_steps, period, phase, burst):
     before, after = (loop(every(period, n, phase, burst), marks) for n in (steps, other_steps))

@@ -39,6 +39,7 @@ class ExecutionCounts:
         self.steps = 0
         # For each op, the number of steps in which it ran once, twice and so on.
         self._steps_by_count: defaultdict[Op, Counter[int]] = defaultdict(Counter)
+        self._assumed: Counter[Op] = Counter()  # what giving steps the usual counts has added
         self.outside: Counter[Op] = Counter()
         self.left_out: set[Op] = set()  # ops that are recorded only when they are slow
 
@@ -66,7 +67,10 @@ class ExecutionCounts:
             # The profiler can start and stop while work is queued. The first steps then show ops
             # of earlier steps, and the last steps lack ops. Such steps get the usual counts.
             if all(op in varying or n <= _MOST_STEPS_IN_ONE * usual[op] for op, n in step.items()):
-                seen.update({**step, **usual}.items())
+                completed = {**step, **usual}
+                seen.update(completed.items())
+                if completed != step:
+                    self._assumed.update({trace.ops[op]: n - step[op] for op, n in usual.items()})
             else:
                 seen.update(step.items())
         for (index, count), steps in seen.items():
@@ -79,6 +83,7 @@ class ExecutionCounts:
         self.steps += other.steps
         for op, steps_by_count in other._steps_by_count.items():
             self._steps_by_count[op].update(steps_by_count)
+        self._assumed.update(other._assumed)
         self.outside.update(other.outside)
         self.left_out |= other.left_out
 
@@ -102,7 +107,9 @@ class ExecutionCounts:
             always = each_step * self.steps * share.numerator / share.denominator + once
             least, most = whole_occasions(occasions, share)
             each = extra / (occasions or 1)
-            yield op, always + least * each, always + most * each
+            # If the steps are a guess, one with unusual counts may be whole as it was recorded.
+            doubt = 0 if knows_steps else float(self._assumed[op] * share)
+            yield op, always + least * each - max(doubt, 0), always + most * each - min(doubt, 0)
 
 
 def whole_occasions(count: int, share: Fraction) -> tuple[int, int]:
