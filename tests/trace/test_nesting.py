@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from costwire import analysis
 from costwire._trace.events import NO_PARENT
-from support.profiles import US, host, profile, span
+from support.profiles import US, host, plane, profile, span
 from support.traces import trace_of
 
 times = st.tuples(st.integers(0, 30), st.integers(1, 30))  # (start, duration)
@@ -63,7 +63,7 @@ def test_a_runtime_event_that_outlasts_an_op_does_not_take_its_children():
 
 
 def test_no_parent_is_an_event_that_only_the_passes_needed():
-    """The eager call is an op, so the step mark and the call of `f` are nested with the ops."""
+    """The eager call is an op, so the call of `f` is nested with the ops."""
     space = profile(
         host(
             span("epoch:While", 0, 100),
@@ -106,3 +106,17 @@ def test_a_call_counts_for_its_phase_even_while_another_thread_makes_a_longer_on
     space = profile(host(span("a:Mul", 0, 1), *serving(100, 5000), other=serving(1000, 2000)))
     phases = {phase.name: phase for phase in analysis.why(space).phases}
     assert (phases["parse"].calls, phases["parse"].wall_us) == (2, 4900)
+
+
+def test_the_steps_do_not_depend_on_which_events_are_loaded():
+    marks = span("train", 0, 0, step_num=0), span("train", 0, 37, step_num=1)
+    space = profile(host(span("a:Mul", 0, 1), *marks, span("EagerLocalExecute: Mul", 0, 0)))
+    steps = trace_of(space).steps
+    assert trace_of(space, causes=True).steps == trace_of(space, runtime_events=True).steps == steps
+
+
+@pytest.mark.parametrize("names", ["01", "10"])
+def test_device_steps_with_equal_times_are_in_order_of_their_numbers(names):
+    tpu = plane("/device:TPU:0", {"Steps": [span(name, 0, 5) for name in names]})
+    steps = trace_of(profile(host(span("a:Mul", 0, 1)), tpu)).steps
+    assert [step.number for step in steps] == [0, 1]

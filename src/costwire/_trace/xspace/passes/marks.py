@@ -132,7 +132,7 @@ def _device_steps(marks: list[StepMark], host_steps: MarkedSteps) -> MarkedSteps
     # A number can come again. Then its n-th marks on all devices are one step.
     by_key: defaultdict[tuple[int | None, int | None, int], list[StepMark]] = defaultdict(list)
     repeats: Counter[tuple[str | None, int | None, int | None]] = Counter()
-    for mark in sorted(numbered, key=lambda mark: mark.span):
+    for mark in sorted(numbered, key=lambda mark: (mark.span, mark.number)):
         repeats[mark.device, mark.group, mark.number] += 1
         by_key[mark.group, mark.number, repeats[mark.device, mark.group, mark.number]].append(mark)
     steps = list(by_key.values())

@@ -93,22 +93,26 @@ def counted_sections(trace: Trace) -> list[Section]:
 
 
 def _groups_that_nest(trace: Trace) -> Iterator[Sequence[int]]:
-    """Supporting events are nested apart from the others, which saves much time.
+    """On each thread, nest the marks, the calls, and the ops with the runtime's events, each apart.
 
-    That is not possible if some calls are ops or runtime events and others are not.
+    That is quicker, and the steps then do not depend on which other events were loaded. Two of
+    these groups become one if an event is in both, as an eager op is also a call.
     """
     for thread, sections in trace.sections_by_thread(*NESTING_ROLES).items():
         if thread.is_stream:  # kernels can overlap, but none is a part of another
             continue
-        supporting = [s for s in sections if s.rows.start in trace.events.supporting]
-        with_ops = [s for s in sections if s not in supporting]
-        is_mixed = any(Role.CALL in s.roles or Role.EAGER_CALL in s.roles for s in with_ops)
-        groups = [sections] if is_mixed else [with_ops, supporting]
-        for group in filter(None, groups):
-            if len(group) > 1:
+        calls = [s for s in sections if Role.CALL in s.roles or Role.EAGER_CALL in s.roles]
+        marks = [s for s in sections if Role.MARK in s.roles]
+        with_ops = [s for s in sections if Role.OP in s.roles or Role.RUNTIME in s.roles]
+        for group in filter(None, (marks, with_ops)):
+            if any(section in calls for section in group):
+                calls += [section for section in group if section not in calls]
+            elif len(group) > 1 or group is marks:
                 yield rows_of(group)
             elif not trace.events.are_in_sequence(group[0].rows):
                 yield group[0].rows
+        if calls:
+            yield rows_of(calls)
 
 
 def link_launches(trace: Trace) -> None:
