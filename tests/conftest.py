@@ -19,7 +19,7 @@ settings.load_profile("quick")
 def pytest_collection_finish():
     """Searching the tests' own objects for cycles, at the usual rate, takes a tenth of a run."""
     if sys.implementation.name == "cpython":
-        gc.freeze()
+        # Not `gc.freeze`: it hides objects from hypothesis, which then warns.
         gc.set_threshold(100_000)
 
 
