@@ -133,6 +133,12 @@ class Events:
     def can_nest(self) -> bool:
         return self.self_times is not self.durations
 
+    @property
+    def number_columns(self) -> list[array[int]]:
+        """Every column that is filled in, apart from `types`."""
+        columns = [self.threads, self.starts, self.durations, self.ops, self.steps]
+        return [*columns, self.parents, self.self_times] if self.can_nest else columns
+
     def add(self, op: int, start: int, duration: int, thread: int = 0, step: int = 0) -> None:
         self.ops.append(op)
         self.threads.append(thread)
@@ -175,16 +181,6 @@ class Events:
         first, last = self.supporting.start, self.supporting.stop
         ops = chain(islice(self.ops, first), self.ops[last:])
         return compress(chain(range(first), count(last)), map(is_chosen.__getitem__, ops))
-
-    def by_step(self) -> defaultdict[int, array[int]]:
-        """Each step's rows as stretches: the start and the stop of each stretch, in turn.
-
-        A thread's events are mostly in order, so the stretches are few and long.
-        """
-        stretches: defaultdict[int, array[int]] = defaultdict(partial(array, "I"))
-        for rows in equal_stretches(self.steps):
-            stretches[self.steps[rows.start]].extend((rows.start, rows.stop))
-        return stretches
 
     def sums(self, stretches: Sequence[int] | None = None) -> Sums:
         """Add up some stretches, or all events that count. Every op's figures come from here."""
@@ -318,6 +314,17 @@ def new_column(typecode: str, value: int, size: int) -> array[int]:
 
 def rows_of(sections: Iterable[Section]) -> array[int]:
     return array("I", chain.from_iterable(section.rows for section in sections))
+
+
+def stretches_by_step(steps: Sequence[int]) -> defaultdict[int, array[int]]:
+    """Each step's rows in a column of steps: the start and the stop of each stretch, in turn.
+
+    A thread's events are mostly in order, so the stretches are few and long.
+    """
+    stretches: defaultdict[int, array[int]] = defaultdict(partial(array, "I"))
+    for rows in equal_stretches(steps):
+        stretches[steps[rows.start]].extend((rows.start, rows.stop))
+    return stretches
 
 
 def equal_stretches(column: Sequence[object]) -> Iterator[slice]:

@@ -13,7 +13,7 @@ from random import Random
 from typing import Generic, NamedTuple, TypeVar
 
 from ..._notes import Note, counted, detail, with_counts
-from ..._trace.events import OUTSIDE_STEPS, UNCOUNTED, Sums, equal_stretches
+from ..._trace.events import OUTSIDE_STEPS, UNCOUNTED, Sums, stretches_by_step
 from ..._trace.model import Trace
 from ..._trace.ops import OP_KINDS, Kind, Op, Shapes
 from ..._trace.work.model import Chip
@@ -258,15 +258,11 @@ class StepSums:
         """`event_steps` gives each event's step, to use in place of `Events.steps`."""
         self._trace, self._groups = trace, _ops_with_several_kernels(trace)
         self._counted: array[int] | None = None  # the stretches that count, if not the trace's
-        if event_steps is None:
-            self._stretches = trace.events.by_step()
-            return
-        self._stretches, self._counted = defaultdict(lambda: array("I")), array("I")
-        for rows in equal_stretches(event_steps):
-            step = event_steps[rows.start]
-            if step != UNCOUNTED:
-                self._stretches[step].extend((rows.start, rows.stop))
-                self._counted.extend((rows.start, rows.stop))
+        steps = trace.events.steps if event_steps is None else event_steps
+        self._stretches = stretches_by_step(steps)
+        if event_steps is not None:
+            counted = (edges for step, edges in self._stretches.items() if step != UNCOUNTED)
+            self._counted = array("I", sorted(chain.from_iterable(counted)))
 
     def times(self, step: int) -> dict[int, int]:
         return self._trace.events.sums(self._stretches[step]).self_times

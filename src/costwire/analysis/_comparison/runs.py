@@ -18,7 +18,7 @@ from ..._trace.events import OUTSIDE_STEPS, UNCOUNTED
 from ..._trace.intervals import TimeSet
 from ..._trace.model import Calls, Trace
 from ..._trace.ops import OP_KINDS, Kind, Op
-from ..._trace.vocabulary.activities import INPUT_PIPELINE, Activity
+from ..._trace.vocabulary.activities import COMPILING, INPUT_PIPELINE, Activity
 from ..._trace.vocabulary.ops import copies_to_a_device
 from .._causes.totals import CauseTotals
 from .._common.totals import StepSums, TimeTotals
@@ -306,7 +306,7 @@ def _autotuning(trace: Trace) -> list[int]:
     tuning = trace.times_doing(Activity.AUTOTUNE)
     if not tuning:
         return []
-    compiles = trace.times_doing(Activity.COMPILE, Activity.RECOMPILE)
+    compiles = trace.times_doing(*COMPILING)
     tuning |= TimeSet.of_intervals(span for span in compiles if tuning.length_within(*span))
     on_device = trace.events.with_ops([op.kind in (Kind.KERNEL, Kind.COPY) for op in trace.ops])
     return [event for event in on_device if trace.events.starts[event] in tuning]

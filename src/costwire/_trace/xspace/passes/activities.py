@@ -9,7 +9,7 @@ from itertools import compress
 from typing import NamedTuple
 
 from ...._notes import warning
-from ...events import NO_ID, Role, Section, Thread
+from ...events import Role, Section, Thread
 from ...intervals import ALL_TIME, NO_TIME, Interval, TimeSet, Timetable
 from ...model import Trace
 from ...ops import Kind
@@ -17,6 +17,7 @@ from ...vocabulary.activities import COMPILING, INPUT_PIPELINE, STAGES, Activity
 from ...vocabulary.ops import GRAIN, is_autotuning, stage_path
 from ...vocabulary.profiles import EXECUTOR, INPUT_THREAD, STAGE_FUNCTION
 from .functions import main_functions, outermost_calls
+from .table import events_with_id
 
 _USUAL_TRACINGS = 2  # a function that creates variables is traced twice in its first call
 
@@ -94,10 +95,9 @@ def _times_of_input_work(
 
 def _ids_of(trace: Trace, role: Role, subject: str) -> Iterator[tuple[int, int]]:
     """Yield (event, its stat `id`) for the events with this subject."""
-    for section in trace.sections_with(role):
-        for event, id in zip(section.rows, section.stats.get("id", ())):
-            if id != NO_ID and trace.op_of(event).subject == subject:
-                yield event, id
+    for event, id in events_with_id(trace, role, "id"):
+        if trace.op_of(event).subject == subject:
+            yield event, id
 
 
 def _driving_threads(trace: Trace, input_work: Mapping[Thread, TimeSet]) -> set[int]:

@@ -64,7 +64,7 @@ def drop_pool_events(trace: Trace) -> None:
     trace.sections = [section for section in trace.sections if section.roles not in _POOL_EVENTS]
     size = sum(map(len, trace.sections))
     del events.types[size:]
-    for column in (events.threads, events.starts, events.durations, events.ops, events.steps):
+    for column in events.number_columns:
         del column[size:]
     events.supporting = range(events.supporting.start, size)
 
@@ -120,18 +120,17 @@ def link_launches(trace: Trace) -> None:
 
     Reads: the stat `correlation_id`. Writes: `Trace.launches`.
     """
-    launches = dict(_correlation_ids(trace, Role.RUNTIME))
-    trace.launches = [
-        (launches[id], event) for id, event in _correlation_ids(trace, Role.OP) if id in launches
-    ]
+    launches = {id: event for event, id in events_with_id(trace, Role.RUNTIME, "correlation_id")}
+    ops = events_with_id(trace, Role.OP, "correlation_id")
+    trace.launches = [(launches[id], event) for event, id in ops if id in launches]
 
 
-def _correlation_ids(trace: Trace, role: Role) -> Iterator[tuple[int, int]]:
-    """Yield (id, event) for each event that has one."""
+def events_with_id(trace: Trace, role: Role, stat: str) -> Iterator[tuple[int, int]]:
+    """Yield (event, id) for each event of this role that has the stat."""
     for section in trace.sections_with(role):
-        for id, event in zip(section.stats.get("correlation_id", ()), section.rows):
+        for event, id in zip(section.rows, section.stats.get(stat, ())):
             if id != NO_ID:
-                yield id, event
+                yield event, id
 
 
 def drop_supporting_events(trace: Trace) -> None:
@@ -145,8 +144,7 @@ def drop_supporting_events(trace: Trace) -> None:
         orphans = array("I", compress(count(), map(first.__le__, events.parents[:first])))
         for event, parent in zip(orphans, events.nearest_around(orphans, range(first))):
             events.parents[event] = parent
-    for column in (events.threads, events.starts, events.durations, events.ops, events.steps):
+    for column in events.number_columns:
         del column[first:last]
-    del events.parents[first:last], events.self_times[first:last]
     events.types, events.supporting = [], range(0)
     trace.sections, trace.programs, trace.facts = [], Programs(), ProfileFacts()

@@ -96,7 +96,7 @@ def _keep_rows(trace: Trace, flags_by_section: dict[Section, list[bool]]) -> Non
         first = section.rows.stop
     trace.sections = [section for section in trace.sections if section]
     events.types = list(compress(events.types, is_kept))
-    for column in (events.threads, events.starts, events.durations, events.ops, events.steps):
+    for column in events.number_columns:
         column[:] = array(column.typecode, compress(column, is_kept))
     events.supporting = range(sum(is_kept[: events.supporting.start]), len(events))
 
