@@ -24,6 +24,7 @@ from .terminal import discard_output, print_to_stderr
 
 if TYPE_CHECKING:  # for tools such as PyInstaller, which find modules by their import statements
     from . import (  # noqa: F401
+        calls,
         convert,
         costs,
         diff,
@@ -46,6 +47,7 @@ _OBJECTS_PER_COLLECTION = 100_000
 _COMMANDS = {
     "summary": "sum up a file on one screen; the default",
     "why": "say why the steps are slow, and what to change",
+    "calls": "show what each thread called, and when the devices were idle",
     "ops": "rank ops by time",
     "events": "list every execution, one row each",
     "memory": "show memory peaks, and what was live then",

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ..analysis._ops import DeviceTime, OpTime
     from ..analysis._schedule import PathNode
 
+HEALTHY = "Nothing stands out: the time goes to the model's own ops."
 TYPE_AND_NAME = [
     text_column("type", lambda row: row.type, is_optional=True),
     text_column("op", lambda row: row.name),
@@ -34,12 +35,20 @@ BYTES_COLUMNS = [
 ]
 
 
-def finding_lines(finding: Finding) -> Iterator[str]:
+def finding_lines(finding: Finding, with_advice: bool = True) -> Iterator[str]:
     share = f" {format_share(finding.share)}" if finding.share else ""
     yield printable(f"{finding.cause}{share}: {finding.subject}")
     yield from paragraph(f"  {finding.evidence}")
-    if finding.advice:
+    if " > " in finding.path:  # a single call is in the evidence already
+        yield from paragraph(f"  In: {finding.path}")
+    if finding.advice and with_advice:
         yield from paragraph(f"  Try: {finding.advice}")
+
+
+def is_healthy(result: Any) -> bool:
+    """Tell whether a `Why` or a `Summary` has nothing to point out but where the compute goes."""
+    alarms = [row for row in result.findings if row.cause != "compute" or row.advice]
+    return result.verdict == "compute-bound" and not alarms and not result.slow_steps
 
 
 def slow_step_lines(steps: Sequence[SlowStep], most: int) -> Iterator[str]:

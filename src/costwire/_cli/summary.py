@@ -12,9 +12,11 @@ from ..analysis._causes.findings import Finding
 from ..analysis._summary import Summary, summary
 from . import answer, inputs
 from .sections import (
+    HEALTHY,
     bytes_column,
     coverage_line,
     device_lines,
+    is_healthy,
     node_lines,
     op_columns,
     paragraph,
@@ -69,6 +71,9 @@ def _screen(result: Summary) -> Iterator[str]:
     if result.wall_us is not None or result.coverage:
         heading.append(counted(result.steps, "step"))
     yield ", ".join(heading)
+    is_profile = (
+        result.content == Content.PROFILE
+    )  # it never has a graph, and seldom a CPU's memory
     if result.verdict:
         yield from (*_verdict_lines(result), "")
     if result.ops or result.wall_us is not None:
@@ -84,7 +89,7 @@ def _screen(result: Summary) -> Iterator[str]:
     if path := result.path:
         yield from ("", path_line(path.length_us, path.share, path.executions) + "; the longest:")
         yield from node_lines(path.longest, path.length_us)
-    elif result.ops:
+    elif result.ops and not is_profile:
         yield from ("", "critical path: no graph is recorded")
     if result.allocators:
         yield from ("", *table_lines(peak_columns(), result.allocators, _ROWS))
@@ -94,7 +99,7 @@ def _screen(result: Summary) -> Iterator[str]:
             text_column("program", lambda row: row.name),
         ]
         yield from ("", *table_lines(columns, result.programs))
-    elif not result.allocators:
+    elif not result.allocators and not is_profile:
         yield from ("", "memory peaks: not recorded")
 
 
@@ -106,6 +111,8 @@ def _verdict_lines(result: Summary) -> Iterator[str]:
     leads = (finding for finding in result.findings if result.verdict == f"{finding.cause}-bound")
     first, alarm = next(leads, result.findings[0]), _first_alarm(result)
     yield from paragraph(f"{result.verdict}: {first.evidence}")
+    if is_healthy(result):
+        yield HEALTHY
     if alarm and alarm is not first:
         yield from paragraph(f"{alarm.cause}: {alarm.evidence}")
     if alarm and alarm.advice:

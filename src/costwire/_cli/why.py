@@ -9,7 +9,7 @@ from .._notes import counted
 from ..analysis._common.units import format_share, format_time
 from ..analysis._why import Why, why
 from . import answer
-from .sections import finding_lines, slow_step_lines
+from .sections import HEALTHY, finding_lines, is_healthy, slow_step_lines
 from .table import Column, share_column, table_lines, text_column
 
 EXAMPLES = """\
@@ -20,6 +20,7 @@ EXAMPLES = """\
 """
 
 _MOST_STAGES, _MOST_PHASES, _MOST_SLOW_STEPS = 12, 5, 3
+_LEAST_SHARE = 0.0005  # any less would show as 0.0%
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,24 +40,28 @@ def _screen(result: Why) -> Iterator[str]:
     if result.steps > 1:
         columns.append(Column("in a step", lambda c: format_time(in_steps[c] / result.steps)))
     columns += share_column("share", lambda cause: times[cause] / whole), text_column("cause", str)
-    if causes := [cause for cause, time in times.items() if time]:
+    if causes := [cause for cause, time in times.items() if time >= _LEAST_SHARE * whole]:
         causes.sort(key=lambda cause: -times[cause])
         yield from ("", *table_lines(columns, causes))
 
     phases = [phase for phase in result.phases if phase.wall_us >= 0.01 * whole]
-    if len(phases) > 1:
+    if len(phases) > 1 or (phases and phases[0].calls > 1 and phases[0].wall_us < whole / 2):
         columns = [
             Column("time", lambda phase: format_time(phase.wall_us)),
             share_column("share", lambda phase: phase.wall_us / whole),
             Column("calls", lambda phase: f"{phase.calls:,}"),
+            Column("median", lambda phase: format_time(phase.median_us), is_minor=True),
+            Column("p95", lambda phase: format_time(phase.p95_us), is_minor=True),
             text_column("phase", lambda phase: phase.name),
         ]
         yield from ("", *table_lines(columns, phases, _MOST_PHASES))
     if result.slow_steps:
         yield from ("", *slow_step_lines(result.slow_steps, _MOST_SLOW_STEPS))
 
+    advised: set[str] = set()
     for finding in result.findings:
-        yield from ("", *finding_lines(finding))
+        yield from ("", *finding_lines(finding, with_advice=finding.advice not in advised))
+        advised.add(finding.advice)
         if finding.cause == "input":
             stages = [stage for stage in result.stages if stage.total_us >= 0.05 * times["input"]]
             if finding.subject in (stage.name.partition("[")[0] for stage in stages):
@@ -70,12 +75,17 @@ def _headlines(result: Why) -> Iterator[str]:
         return
     start = f"{result.verdict}: {format_time(result.recording_us)}"
     steps, share = counted(result.steps, "step"), result.wall_us / result.recording_us
+    if share < _LEAST_SHARE:  # the steps are then no guide to the program
+        yield start
+        return
     if share < 0.995:
         start += f", {format_share(share)} of it"
     yield f"{start} in {steps}"
     if result.steps_verdict != result.verdict:
         alone = "The steps alone are" if result.steps > 1 else "The step alone is"
         yield f"{alone} {result.steps_verdict}."
+    if is_healthy(result):
+        yield HEALTHY
 
 
 _STAGES = [

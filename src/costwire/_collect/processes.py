@@ -6,6 +6,7 @@ import os
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
+from pathlib import PurePath
 
 from .._notes import Note, detail
 from .._trace.events import NO_PARENT, OUTSIDE_STEPS, UNCOUNTED
@@ -65,7 +66,11 @@ def join_processes(traces: Sequence[Trace]) -> Trace:
     all_numbers = _numbers_by_time(traces, shifts) if by_time else _recorded_numbers(traces)
     parts: defaultdict[Hashable, list[Step]] = defaultdict(list)  # by number and repetition
     indexes: dict[Hashable, int] = {}
-    for trace, name, shift, numbers in zip(traces, _names(traces), shifts, all_numbers):
+    names = _names(traces)
+    whole.folders = {
+        name: folder for name, folder in zip(names, _telling_folders(traces)) if "#" in name
+    }
+    for trace, name, shift, numbers in zip(traces, names, shifts, all_numbers):
         repeats: Counter[int | None] = Counter()
         new_steps = []
         for step, number in zip(trace.steps, numbers):
@@ -97,6 +102,12 @@ def _names(traces: Sequence[Trace]) -> list[str]:
         seen[host] += 1
         names.append(host if host and counts[host] == 1 else f"{host}#{seen[host]}")
     return names
+
+
+def _telling_folders(traces: Sequence[Trace]) -> Sequence[str]:
+    """The first part of the files' paths that differs for each process, such as `rank_1`."""
+    paths = [PurePath(trace.files[0] if trace.files else "").parts for trace in traces]
+    return next((parts for parts in zip(*paths) if len(set(parts)) == len(traces)), ())
 
 
 def _recorded_numbers(traces: Sequence[Trace]) -> list[list[int | None]]:
@@ -144,6 +155,8 @@ def _add_process(whole: Trace, trace: Trace, name: str, shift: int, new_steps: l
     for start, end in trace.recordings.values():
         whole.recordings[name] = start + shift, end + shift
     whole.driving_threads.update(first_thread + thread for thread in trace.driving_threads)
+    whole.call_trees += (tree.shifted(shift, name) for tree in trace.call_trees)
+    whole.read_parameters = whole.read_parameters or trace.read_parameters
     whole.main_functions |= trace.main_functions
     whole.libraries |= trace.libraries
     whole.shapes.update(trace.shapes)

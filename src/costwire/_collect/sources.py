@@ -51,7 +51,7 @@ SOURCES = (
         Content.PROFILE,
         ("XSpace",),
         "xspace.build:profile_traces",
-        Data.OP_TIMES | Data.START_TIMES | Data.MEMORY,
+        Data.OP_TIMES | Data.START_TIMES | Data.MEMORY | Data.CALLS,
         has_own_steps=True,
     ),
     Source(

@@ -21,12 +21,21 @@ _DTYPE = re.compile(
 _RUNTIME = re.compile(
     "|".join([*profiles.RUNTIME_ROOTS, profiles.STAGE_FUNCTION, f"{profiles.THREAD_POOL}(?:::)?"])
 )
+_KNOWN_EVENTS = (
+    profiles.ALLOCATION,
+    profiles.DEALLOCATION,
+    profiles.TASK_START,
+    *profiles.UNNAMED_CALLS,
+)
 _KNOWN_FUNCTIONS = (
     profiles.RUNTIME_EVENT,
     python.FETCHES,
+    python.AWAITS_WORK,
     python.BLOCKS,
+    python.COLLECTOR_HOOK,
     python.JAX_TRACING,
     python.PROFILER_EDGE,
+    python.THREAD_START,
 )
 _MARKS_OF_RUNTIME = re.compile(f"({python.NO_ANNOTATION.pattern})")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*|\d+")
@@ -68,7 +77,7 @@ class Texts:
 
     def on_host(self, text: str) -> str:
         names = self.names
-        if text in (profiles.ALLOCATION, profiles.DEALLOCATION, profiles.TASK_START):
+        if text in _KNOWN_EVENTS:
             return text
         if text.startswith("$"):
             return self._python(text)
@@ -98,13 +107,13 @@ class Texts:
     def _python(self, text: str) -> str:
         """A function keeps its name only if that is one which an analysis goes by."""
         names, function = self.names, python.FUNCTION.fullmatch(text)
-        is_known = any(pattern.match(text) for pattern in _KNOWN_FUNCTIONS)
+        is_known = text == python.SLEEP or any(known.match(text) for known in _KNOWN_FUNCTIONS)
         if not function:  # a built-in function
             words = text[1:].removeprefix("<unknown> ").split(" ")
             return text if is_known else "$" + " ".join(map(names.word, words))
         file, _, line = function[1].rpartition(":")
-        if file not in python.KNOWN_FILES:  # an underscore shows that it is a library's
-            file = f"_{names.word(file)}" if python.is_entry(file) else names.word(file)
+        if file not in python.KNOWN_FILES:
+            file = f"<frozen {names.word(file)}>" if python.is_entry(file) else names.word(file)
         name = function[2] if is_known else names.name(function[2])
         return f"${file}:{names.id('line', int(line[-18:]))} {name}"
 

@@ -28,6 +28,7 @@ from .._trace.xspace.load.lines import Line
 from .._trace.xspace.load.loader import PLANE_WITHOUT_LINES, find_lines, load_events, located_errors
 from .._trace.xspace.load.plane import KEPT_STEP
 from .._trace.xspace.load.sections import HOST_START, line_start_ps
+from .._trace.xspace.passes.main_calls import versions_during
 from .._trace.xspace.passes.memory import memory_times_for
 from .._trace.xspace.passes.table import op_events
 from ..protos import XEvent, XPlane, XSpace, XStat, XStatMetadata
@@ -130,6 +131,9 @@ class _Trimmer:
     def _hlo_for(self, kept: Iterable[int]) -> set[bytes | None]:
         programs, types = self._trace.programs, self._trace.events.types
         needed = {types[event].program for event in kept}
+        compiles = self._trace.times_doing(*COMPILING)
+        if compiles.length_within(self._first, self._last):  # the version before shows what changed
+            needed.update(*versions_during(self._trace, self._first, self._last).values())
         if not any(programs.of_ops):  # then the plans of all compiled programs count
             needed.update(programs.with_hlo)
         return {programs.hlo_of(program) for program in needed if program} - {None}

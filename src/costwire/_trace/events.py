@@ -54,6 +54,7 @@ class Role(IntEnum):  # an `IntEnum` hashes faster than an `Enum`
     CHOSEN = auto()  # the Python function or annotation that `Requirements.step_function` names
     AWAIT = auto()  # the start of a wait for a result if it has the stat `_p`, or else the end
     TRACING = auto()  # JAX runs a function's Python code to find its ops
+    COLLECTOR_HOOK = auto()  # runs before and after each garbage collection
     PROFILER = auto()  # starts or stops the profiler, as `EventType.function` says
     LOSS = auto()  # a device's events are lost from this event's start on
 
@@ -77,6 +78,7 @@ class EventType:
     launcher: str | None = None  # for a kernel, the name of the host's op that started it
     function = ""
     shortest = 0  # an event that takes less time than this loses the role `RUNTIME`
+    keeps_short_calls = False  # such an event then goes to `Thread.short_calls`
 
     def __init__(self, name: str, stats: Stats, *roles: Role, note: Note | None = None) -> None:
         self.name, self.stats, self.roles = name, stats, roles
@@ -99,6 +101,7 @@ class Thread:
 
     def __init__(self, index: int, name: str, device: str) -> None:
         self.index, self.name, self.device = index, name, device
+        self.short_calls: dict[EventType, Spans] = {}  # only until its tree of calls is built
 
 
 class Sums(NamedTuple):

@@ -42,6 +42,14 @@ class Spans:
         self.starts.append(start)
         self.ends.append(end)
 
+    @property
+    def total(self) -> int:
+        """The sum of their lengths, so overlapping time counts more than once."""
+        return sum(self.ends) - sum(self.starts)
+
+    def shifted(self, shift: int) -> Spans:
+        return Spans(map(shift.__add__, self.starts), map(shift.__add__, self.ends))
+
     def length_within(self, windows: Iterable[Interval]) -> int:
         """How much of the windows' time the spans cover. It is quicker than using a `TimeSet`."""
         # A list takes five times the memory of an array, so there is only one at a time.
@@ -170,6 +178,10 @@ class TimeSet:
             else (end - start if at & 1 else 0)
             for start, end, at in zip(spans.starts, spans.ends, places)
         ]
+
+    def count_of(self, spans: Spans) -> int:
+        """How many of the spans have some time in this set."""
+        return len(spans.starts) - self.lengths_within(spans).count(0)
 
     @cached_property
     def _sums(self) -> array[int]:

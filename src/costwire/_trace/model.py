@@ -11,10 +11,11 @@ from itertools import compress, count
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._notes import Note, warning
+from .call_tree import CallTree
 from .events import OUTSIDE_STEPS, UNCOUNTED, Events, Program, Role, Section, Thread
 from .intervals import Interval, TimeSet
 from .memory import Footprint, MemoryPlan, MemoryUse
-from .ops import OP_KINDS, Kind, Op, Shapes
+from .ops import OP_KINDS, Kind, Op, Parameters, Shapes
 from .vocabulary.activities import Activity
 
 if TYPE_CHECKING:
@@ -114,11 +115,11 @@ class Process(NamedTuple):
     has_step_numbers: bool = True  # false if the steps are only counted from the profile's start
 
 
-MARK_KIND = "mark "  # in `Calls`, this goes before the name of a mark
+MARK_KIND = "mark "  # in `CallCounts`, this goes before the name of a mark
 REPEATS = 3  # the fewest calls that make a loop. Two may just be set-up and clean-up
 
 
-class Calls(NamedTuple):
+class CallCounts(NamedTuple):
     """What a profile repeats, from which a comparison tells how many steps it has."""
 
     counts: Mapping[str, int] = {}  # of each compiled function, and of each kind of step mark
@@ -205,11 +206,15 @@ class Trace:
         self.lacks_events = False  # true if any step may have lost events, as in a salvaged file
         self.notes: Counter[Note] = Counter()
 
-        self.calls = Calls()  # set if `Requirements.comparison` asks for it
+        self.calls = CallCounts()  # set if `Requirements.comparison` asks for it
 
         # These are set if `Requirements.causes` asks for them.
         self.recordings: dict[str, Interval] = {}  # when the profiler ran, by host
         self.driving_threads: set[int] = set()  # those that run the program's loop
+        self.call_trees: list[CallTree] = []
+        self.folders: dict[str, str] = {}  # by host, if only its file's folder tells it apart
+        # Decodes the parameters of each program that was compiled from a function, in order.
+        self.read_parameters: Callable[[str], list[Parameters]] | None = None
         # The compiled functions that do much of the work, with the names of their programs.
         self.main_functions: dict[str, set[str]] = {}
         self.libraries: set[str] = set()  # those that the program uses, such as "jax"

@@ -29,7 +29,7 @@ def nest_events(trace: Trace, groups: Iterable[Sequence[int]]) -> None:
     Reads: times, and the ops' names. Writes: `parents`.
     """
     events = trace.events
-    events.parents = new_column("i", NO_PARENT, len(events))
+    events.parents = events.parents or new_column("i", NO_PARENT, len(events))
     ranks: dict[int, int] = {}
     for group in groups:
         ranks = ranks or _ranks_by_name(trace)
@@ -70,7 +70,7 @@ def _nest_group(events: Events, group: Sequence[int], ranks: dict[int, int]) -> 
 
 
 def _is_firmer(events: Events, earlier: int, later: int) -> bool:
-    if not events.types:  # step stats have only ops
+    if max(earlier, later) >= len(events.types):  # step stats and derived events have no roles
         return False
     for role in NESTING_ROLES:
         if role in events.types[later].roles:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import Enum
 from typing import NamedTuple
 
@@ -51,6 +51,9 @@ class Shapes(NamedTuple):
     def as_text(self) -> tuple[tuple[str, ...] | None, tuple[str, ...] | None]:
         inputs, outputs = (None if side is None else tuple(map(str, side)) for side in self)
         return inputs, outputs
+
+
+Parameters = Mapping[str, str]  # the dtype and shape of each parameter of a program, by its name
 
 
 class Arguments(NamedTuple):
@@ -137,6 +140,10 @@ class Op(NamedTuple):
     @property
     def source_path(self) -> str | None:
         return self.source_line and self.source_folder + self.source_line
+
+    @property
+    def source_file(self) -> str:
+        return (self.source_line or "").rpartition(":")[0]
 
     def with_source(self, path_and_line: str | None) -> Op:
         """Add a source line, unless the op already has one."""

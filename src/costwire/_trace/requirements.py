@@ -22,6 +22,7 @@ class Data(Flag):
     COSTS = auto()
     MEMORY = auto()
     PLANNED_RUNS = auto()
+    CALLS = auto()
 
 
 class Requirements(NamedTuple):
@@ -35,6 +36,7 @@ class Requirements(NamedTuple):
     tensors: bool = False  # what was live at each peak, the ops' footprints and `Trace.shapes`
     runtime_events: bool = False  # all events of `Kind.RUNTIME`, and `Trace.launches`
     causes: bool = False  # `Op.activity`, the runtime's events that have one, and memory in use
+    all_frames: bool = False  # with `causes`: even the shortest calls are in `Trace.call_trees`
     work: bool = False  # `Op.work` and the fields after it, `Trace.chips` and `Trace.planned_runs`
     comparison: bool = False  # `Trace.calls` and `open_loops`, and step stats' `Op.signature`
     trimming: bool = False  # `Thread.extents`, and all that the last pass would otherwise drop
@@ -59,6 +61,7 @@ class Requirements(NamedTuple):
             Data.GRAPH: lambda: trace.steps and trace.read_graph,
             Data.MEMORY: lambda: trace.memory,
             Data.PLANNED_RUNS: lambda: trace.planned_runs,
+            Data.CALLS: lambda: trace.process and trace.steps,
             Data.COSTS: trace.cost_model,
         }
         return any(found[data]() for data in found if data & self.data)
@@ -74,6 +77,14 @@ START_TIMES = OP_TIMES._replace(
     data=Data.START_TIMES, data_name="start times", file_name="step stats or a profile"
 )
 CAUSES = START_TIMES._replace(causes=True).with_work()
+CALLS = Requirements(
+    Data.CALLS,
+    "calls",
+    "a profile",
+    f"only a profile has them, so record one with {RECORD_PROFILE}",
+    causes=True,
+    all_frames=True,
+)
 TIMES_OR_PEAKS = OP_TIMES._replace(
     data=Data.OP_TIMES | Data.MEMORY,
     data_name="op times or memory records",

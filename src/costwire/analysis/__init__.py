@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from .. import readers as _readers  # noqa: F401 - before its modules, or two threads can deadlock
 
 __all__ = [
+    "Calls",
     "Costs",
     "CriticalPath",
     "Diff",
@@ -18,6 +19,7 @@ __all__ = [
     "Ops",
     "Summary",
     "Why",
+    "calls",
     "costs",
     "diff",
     "events",
@@ -31,6 +33,7 @@ __all__ = [
 
 
 if TYPE_CHECKING:
+    from ._calls import Calls, calls
     from ._comparison.changes import Diff
     from ._costs import Costs, costs
     from ._diff import diff

@@ -18,6 +18,7 @@ from .._trace.intervals import Spans, length, union
 from .._trace.model import Trace, micros
 from .._trace.ops import OP_KINDS, Kind, Op
 from .._trace.requirements import OP_TIMES
+from .._trace.vocabulary.ops import waits_for_a_copy
 from ._common.selection import GROUPINGS, Selection
 from ._common.totals import Distribution, StepSums, TimeTotals
 from ._tables import Result, Row, frozen
@@ -259,7 +260,8 @@ def _spread(sample: Distribution | None) -> float | None:
 def _working_spans(trace: Trace) -> dict[str, Spans]:
     """For each device, collect the times at which an op of some step was working on it."""
     events, by_device = trace.events, {device: Spans() for device in trace.devices}
-    targets = [by_device[op.device] if op.kind in OP_KINDS else None for op in trace.ops]
+    works = (op.kind in OP_KINDS and not waits_for_a_copy(op) for op in trace.ops)
+    targets = [by_device[op.device] if flag else None for op, flag in zip(trace.ops, works)]
     # A thread's events are adjacent and mostly on one device, so whole stretches are copied.
     spans_by_op = [by_device.get(op.device) for op in trace.ops]
     column = [spans_by_op[op] for op in events.ops]

@@ -10,6 +10,7 @@ from .._collect.precedence import Collected
 from .._notes import Note, warnings_first
 from .._trace.model import micros
 from .._trace.requirements import TIMES_OR_PEAKS
+from .._trace.work.model import Peaks
 from ._causes.findings import Finding, findings_of, verdict_of
 from ._causes.slow_steps import SlowStep
 from ._causes.totals import CauseTotals
@@ -106,9 +107,9 @@ def summary(
     executor: Executor | None = None,
 ) -> Summary:
     """Say what a file is and where its time and memory went, in one pass over it."""
-    requirements = TIMES_OR_PEAKS.with_steps_of(step_function)
+    requirements = TIMES_OR_PEAKS.with_work().with_steps_of(step_function)
     collected = collect(source, requirements, COLLECTORS, step, tag, executor)
-    return summarize(collected, typical_path(collected[TypicalStep]))
+    return summarize(collected, typical_path(collected[TypicalStep]), Peaks())
 
 
 def typical_path(typical: TypicalStep) -> tuple[Schedule | None, list[Note]]:
@@ -122,12 +123,14 @@ def typical_path(typical: TypicalStep) -> tuple[Schedule | None, list[Note]]:
     return schedule, [*typical.notes(), *schedule.notes()]
 
 
-def summarize(collected: Collected, path: tuple[Schedule | None, list[Note]]) -> Summary:
+def summarize(
+    collected: Collected, path: tuple[Schedule | None, list[Note]], given: Peaks
+) -> Summary:
     schedule, path_notes = path
     times = rank(collected, Selection(), top=_TOP_OPS)
     memory, causes = collected[MemoryTotals], collected[CauseTotals]
-    findings = findings_of(causes, collected[TimeTotals])
-    verdict = verdict_of(causes.in_recording, causes.lacks_work)
+    findings = findings_of(causes, collected[TimeTotals], given)
+    verdict = verdict_of(causes.in_recording, causes)
     notes = [*collected.notes, *times.notes, *causes.notes(), *path_notes, *memory.notes()]
     return Summary(
         content=collected.content.value,

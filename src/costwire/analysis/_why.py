@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from math import ceil
+from statistics import median
 from typing import TYPE_CHECKING, Any
 
 from .._collect.collect import AnalysisInputs, collect
 from .._collect.precedence import Collected
 from .._notes import Note, detail, warnings_first, with_counts
 from .._trace.model import micros
-from .._trace.ops import Kind
 from .._trace.requirements import CAUSES
 from .._trace.vocabulary.ops import StagePath
 from .._trace.work.model import Peaks
@@ -20,7 +21,7 @@ from ._causes.slow_steps import SlowStep
 from ._causes.totals import CauseTotals
 from ._causes.workers import Cause
 from ._common.totals import MOST_SAMPLED, TimeTotals
-from ._roofline.rates import given_peaks, runs_of
+from ._roofline.rates import given_peaks
 from ._tables import Result, Row, frozen
 
 if TYPE_CHECKING:
@@ -72,6 +73,9 @@ class Phase(Row):
     name: str
     calls: int
     wall_us: float
+    # Of one call. That of a compiled function lasts until its work is done.
+    median_us: float | None = None
+    p95_us: float | None = None
 
 
 @frozen
@@ -123,18 +127,16 @@ def why_result(collected: Collected, given: Peaks, input_notes: Iterable[Note] =
     cause and a subject, and `TimeTotals` added up each op's time.
     """
     totals, times = collected[CauseTotals], collected[TimeTotals]
-    kind = Kind.KERNEL if totals.has_accelerators else Kind.CPU
-    runs = list(runs_of(times, (op for op in times.ops if op.kind is kind and op.work), given))
     notes = [*totals.notes(), *with_counts(times.trace_notes), *input_notes]
     if totals.steps > MOST_SAMPLED:
         notes.append(detail(f"Only the first {MOST_SAMPLED:,} steps are listed one by one."))
     return Why(
-        verdict=verdict_of(totals.in_recording, totals.lacks_work),
+        verdict=verdict_of(totals.in_recording, totals),
         steps=totals.steps,
         wall_us=micros(sum(totals.in_steps.values())),
         breakdown=_breakdown(totals.in_steps),
         between_steps=_breakdown(totals.long_gaps) if any(totals.long_gaps.values()) else None,
-        findings=findings_of(totals, times, runs),
+        findings=findings_of(totals, times, given),
         stages=tuple(_stages(totals.stage_times)),
         by_step=tuple(
             StepBreakdown(step.number, micros(sum(times)), *map(micros, times))
@@ -143,7 +145,7 @@ def why_result(collected: Collected, given: Peaks, input_notes: Iterable[Note] =
         notes=tuple(warnings_first(notes)),
         recording_us=micros(totals.whole),
         recording_breakdown=_breakdown(totals.in_recording),
-        steps_verdict=verdict_of(totals.in_steps, totals.lacks_work),
+        steps_verdict=verdict_of(totals.in_steps, totals),
         phases=tuple(_phases(totals)),
         slow_steps=totals.slow_steps(),
     )
@@ -152,7 +154,15 @@ def why_result(collected: Collected, given: Peaks, input_notes: Iterable[Note] =
 def _phases(totals: CauseTotals) -> Iterator[Phase]:
     for name, time in largest_first(totals.phase_times)[:_MOST_PHASES]:
         if time > 0:
-            yield Phase(name, round(totals.phase_calls[name]), micros(time))
+            figures = _median_and_p95(totals.phase_durations[name])
+            yield Phase(name, round(totals.phase_calls[name]), micros(time), *figures)
+
+
+def _median_and_p95(durations: Iterable[int]) -> tuple[float, ...]:
+    """Nothing, if there are no durations."""
+    if not (in_order := sorted(durations)):
+        return ()
+    return micros(median(in_order)), micros(in_order[ceil(95 * len(in_order) / 100) - 1])
 
 
 def _breakdown(times: Counter[Cause]) -> Breakdown:

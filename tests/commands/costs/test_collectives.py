@@ -125,11 +125,11 @@ def devices(arrivals, group_size=2):
 @pytest.mark.parametrize(
     ("space", "waiting", "text"),
     [
-        (devices([(20, 20)] * 4), 0, "sends 11.6 GiB/s or more. Most of its time comes after"),
-        (devices([(20, 90)] * 4), 280, "the others wait for /device:TPU:1"),
+        (devices([(20, 20)] * 4), 0, "sends 11.6 GiB/s or more; most of its time comes after"),
+        (devices([(20, 90)] * 4), 280, "The others wait for /device:TPU:1"),
         (devices([(20, 90), (90, 20)] * 2), 280, "78% of its time is waiting for a late device"),
-        (devices([(20, 20)] * 4, 8), 0, "does not show whether a device arrives late"),
-        (devices([(20,)] * 4), None, "does not show whether a device arrives late"),
+        (devices([(20, 20)] * 4, 8), 0, "may be waiting for a late peer"),
+        (devices([(20,)] * 4), None, "may be waiting for a late peer"),
     ],
     ids=["slow link", "late device", "late in turns", "devices missing", "one device"],
 )

@@ -287,14 +287,14 @@ class TestCompile:
 
 
 class TestDispatch:
-    @cases({3: "small eager calls", 4: "Calling step"})
+    @cases({3: "small calls", 4: "Calling step"})
     def test_an_eager_call_has_at_most_three_ops(self, value, expected):
         ops = in_turn([("a:Add", 100)] * value, start=4000)
         calls = span("PjitFunction(step)", 0, 5000), span("PjitFunction(step)", 5000, 5000)
         later = [(name, start + 5000, *rest) for name, start, *rest in ops]
         assert says(on_cpu(mark(), *calls, *ops, *later), "dispatch", expected)
 
-    @cases({1990: "lost to starting", 2010: "Calling step"})
+    @cases({1990: "around 1 kernel", 2010: "Calling step"})
     def test_the_calls_are_to_blame_from_half_of_the_dispatch(self, value, expected):
         launching = span("ThunkExecutor::Execute", value, 4000 - value)
         events = [mark(), span("PjitFunction(step)", 0, 4000), launching]
@@ -336,7 +336,7 @@ class TestTransfersAndCollectives:
     @cases({1990: True, 2010: False})
     def test_a_device_is_late_if_it_waits_half_as_long_as_the_others(self, value, expected):
         result = on_gpus([mark()], self.reducing(4000), self.reducing(value))
-        assert says(result, "collective", "the others wait for /device:GPU:1") == expected
+        assert says(result, "collective", "The others wait for /device:GPU:1") == expected
 
     @cases({2990: False, 3010: True})
     def test_a_collective_is_unbalanced_if_half_of_it_is_waiting(self, value, expected):
@@ -365,7 +365,7 @@ class TestInput:
 
     @cases({1990: "IteratorGetNext", 2010: "load"})
     def test_a_function_must_explain_a_quarter_of_the_wait(self, value, expected):
-        assert subjects(self.of_wait(frame("load", 0, value)), "input") == [expected]
+        assert subjects(self.of_wait(frame("load", 0, 4100), frame("other", 4100, 3900 - value), frame("send", 8000 - value, value)), "input") == [expected]
 
     @cases({1990: "load", 2010: "decode"})
     def test_a_callee_on_another_thread_needs_a_quarter_of_the_wait(self, value, expected):

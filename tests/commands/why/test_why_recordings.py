@@ -72,7 +72,7 @@ def test_the_python_function_has_its_place_and_what_it_waits_in():
 
 
 def test_results_read_back_in_every_step():
-    assert "every step also reads results back" in why(own("jax_read_back")).findings[0].evidence
+    assert "Every step also reads results back" in why(own("jax_read_back")).findings[0].evidence
 
 
 def test_without_the_python_tracer_it_says_what_to_record():

@@ -58,7 +58,9 @@ class Instruction(NamedTuple):
         shape = self.shape
         for position in index:
             shape = _numbered(shape.tuple_shapes, position + 1) if shape else None
-        return Tensor("tuple") if shape and shape.tuple_shapes else next(_tensors(shape), Tensor())
+        return (
+            Tensor("tuple") if shape and shape.tuple_shapes else next(tensors_of(shape), Tensor())
+        )
 
 
 def find_instructions(
@@ -258,7 +260,7 @@ def _numbered(items: Sequence[T], number: int) -> T | None:
 
 def _shapes(instructions: Collection[HloInstructionProto]) -> dict[int, Shapes]:
     """The input and output tensors of each instruction, by its id."""
-    results = {each.id: tuple(_tensors(each.shape)) for each in instructions}
+    results = {each.id: tuple(tensors_of(each.shape)) for each in instructions}
 
     def inputs(each: HloInstructionProto) -> tuple[Tensor, ...]:
         if each.opcode == "get-tuple-element":  # its operand can be a loop's whole state
@@ -269,12 +271,12 @@ def _shapes(instructions: Collection[HloInstructionProto]) -> dict[int, Shapes]:
     return {each.id: Shapes(inputs(each), results[each.id]) for each in instructions}
 
 
-def _tensors(shape: ShapeProto | None) -> Iterator[Tensor]:
+def tensors_of(shape: ShapeProto | None) -> Iterator[Tensor]:
     """The tensors in a shape, with tuples flattened."""
     if shape is None:
         yield UNKNOWN_TENSOR
     elif (dtype := PRIMITIVE_TYPES.get(shape.element_type)) == "tuple":
         for inner in shape.tuple_shapes:
-            yield from _tensors(inner)
+            yield from tensors_of(inner)
     else:
         yield Tensor(dtype, tuple(max(size, -1) for size in shape.dimensions))

@@ -34,18 +34,19 @@ class Activity(IntEnum):  # an `IntEnum` hashes faster than an `Enum`
     DISPATCH = auto()  # the framework's work around such a call
     KERNEL_RUN = auto()  # the part of a call in which the op or function runs
     LAUNCH = auto()  # the runtime schedules ops or starts kernels
+    PENDING = auto()  # from a call of a main function until its work is done
 
-    FRAME = auto()  # one of the user's functions or annotations
-    LOOP = auto()  # the same, with a step or a call of a main function inside it
-    LIBRARY = auto()  # a function of a library, or of Python itself
-    BLOCKED = auto()  # a thread waits for another
+    FRAME = auto()  # a Python function, an annotation or any other event of a host
+    MARK = auto()  # a step's annotation
+    COLLECTION = auto()  # Python collects garbage
 
 
 STAGES = (Activity.STAGE, Activity.BUFFERED_STAGE)
 INPUT_PIPELINE = (Activity.INPUT_WORK, *STAGES)
 COMPILING = (Activity.COMPILE, Activity.RECOMPILE)
-FRAMES = (Activity.FRAME, Activity.LOOP, Activity.LIBRARY, Activity.BLOCKED)
 WORK = (Activity.COMPUTE, Activity.EAGER_OP, Activity.CONTAINER)
+
+GARBAGE_COLLECTION = "garbage collection"  # the subject of a `COLLECTION`
 
 XLA_COLLECTIVE = (
     r"(?:ragged-)?all-(?:reduce|gather|to-all)|reduce-scatter|(?:async-)?collective-[a-z]"
@@ -73,12 +74,12 @@ RUNTIME_EVENTS = {
     r"|\w*(?:Compiler|Client)::(?:Compile|RunBackend|RunHloPasses)|XlaCompile",
     Activity.KERNEL_RUN: r"EagerKernelExecute",
     Activity.DISPATCH: r"TFE_Py_\w*Execute|EagerExecute|PJRT_LoadedExecutable_Execute"
-    r"|\w*LoadedExecutable::(?:Execute|Enqueue)|ExecuteReplicated"
+    r"|\w*LoadedExecutable::(?:Execute|Enqueue)|ExecuteReplicated|Sync(?:Live)?TensorsGraph"
     r"|\$compilation\.py:[0-9]+ (?:__call__|jit_wrapper)$",  # Flax NNX, around the call
     Activity.LAUNCH: r"ExecutorState::Process|ThunkExecutor::Execute|GpuExecutable::Execute",
     Activity.HOST_COPY: r"(?:Batched)?DevicePut|batched_device_put|[HD]2[HD] Dispatch|Memcpy"
     r"|(?:\w+::)*(?:Transfer(?:To|From)Device|BufferFromHostBuffer)"
-    r"|XlaLinearize|XlaDelinearize|BufferSequencingEvent::Execute$",
+    r"|XlaLinearize|XlaDelinearize|(?:BufferSequencingEvent|Transpose)::Execute$",
     Activity.READ_BACK: r"np\.asarray\(jax\.Array\)|\$(?:array|ops)\.py:[0-9]+ (?:_value|_numpy)$",
     Activity.DEVICE_WAIT: r"\$(?:api\.py:[0-9]+|<unknown>) block_until_ready$",
     Activity.CALLBACK: rf"\$callback\.py:[0-9]+ _wrapped_callback$|{JAX_CALLBACK}",

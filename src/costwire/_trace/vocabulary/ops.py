@@ -7,7 +7,7 @@ import re
 from functools import lru_cache
 
 from ..._notes import detail
-from ..ops import Kind, Launch, Op
+from ..ops import Kind, Launch, Op, Tensor
 from .activities import (
     JAX_CALLBACK,
     OP_TYPES,
@@ -76,6 +76,8 @@ _COPY_NAME = re.compile(r":memcpy", re.IGNORECASE)
 _COPY_DIRECTION = re.compile(r"memcpy[a-z](?:to|2)[a-z]\b", re.IGNORECASE)
 _COPY_SIZE = re.compile(r"\bsize:([0-9]{1,18})\b|\b([0-9]{1,18}) bytes")
 _TO_DEVICE = re.compile(r"(?i)H(2|to)D|DevicePut|device_put|ToDevice|FromHost")
+_TO_HOST = re.compile(r"(?i)D(2|to)H|FromDevice|Delinearize")
+_COPIED_TENSOR = re.compile(r"\(([a-z0-9]{1,20})\[([0-9]{1,18}(?:,[0-9]{1,18}){0,30})\]\)$")
 
 STAGE_PREFIX = "Iterator::"  # of the events of tf.data's stages
 # Grain does not record which stage feeds which, so all its stages get this as their parent.
@@ -149,8 +151,13 @@ def gets_input(op_type: str | None) -> bool:
     return (op_type or "").startswith(INPUT_REQUEST)
 
 
+def waits_on_a_pool(function: str) -> bool:
+    """Tell whether a function hands out the results of a pool's `map`."""
+    return function in ("next", "result_iterator")
+
+
 def waits_on_a_queue(function: str) -> bool:
-    return function in ("get", "result", "result_iterator")
+    return function in ("get", "result") or waits_on_a_pool(function)
 
 
 def starts_an_iterator(op_type: str) -> bool:
@@ -231,6 +238,24 @@ def copied_bytes(details: str) -> int | None:
 
 def copies_to_a_device(name: str) -> bool:
     return bool(_TO_DEVICE.search(name))
+
+
+def copies_to_the_host(name: str) -> bool:
+    return bool(_TO_HOST.search(name))
+
+
+def copied_tensor(event_name: str) -> Tensor | None:
+    """Read the tensor in a name such as `BufferFromHostBuffer(f32[8,4])`."""
+    found = _COPIED_TENSOR.search(event_name)
+    return Tensor(found[1], tuple(map(int, found[2].split(",")))) if found else None
+
+
+def waits_for_a_copy(op: Op) -> bool:
+    return asynchronous_part(op) == "done" and (op.type or "").startswith("copy")
+
+
+def is_on_a_tpu(op: Op) -> bool:
+    return "TPU:" in op.device
 
 
 def is_inside_a_program(copy: str) -> bool:

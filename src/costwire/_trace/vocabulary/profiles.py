@@ -67,6 +67,8 @@ ACCELERATOR_CALLS = ("tpu::", "TpuExecute", "TpuLoadedExecutable", *KERNEL_LAUNC
 RUNTIME_ROOTS = ("FunctionRun", "SessionRun", "RunGraph", EXECUTOR)
 TENSORFLOW_RUNS = (EXECUTOR, "EagerExecute", EAGER_PREFIX, STAGE_PREFIX)
 JAX_CALL = re.compile(r"(?:Pjit|Pmap)Function\((.*)\)", re.DOTALL)
+# These run a graph that has no name: that of a TensorFlow session, or of a step in PyTorch/XLA.
+UNNAMED_CALLS = ("SessionRun", "StepMarker")
 JAX_DISPATCH = re.compile(r"\w*Executable::Execute(?:Helper\w*|Sharded|Portable)?(?: \(.*)?")
 LAST_NUMBER = re.compile(r"(?<![0-9])[0-9]{1,18}\Z")  # as in the step mark "train 12"
 _AHEAD_OF_TIME = re.compile(r"^jit\((.*)\)$", re.DOTALL)  # a call after `lower().compile()`

@@ -8,6 +8,9 @@ from __future__ import annotations
 
 import re
 
+from ..ops import Op
+from .activities import GARBAGE_COLLECTION
+
 PREFIX = "$"
 FUNCTION = re.compile(r"\$([^:]+:[0-9]+) (.+)", re.DOTALL)
 _WITH_FOLDER = re.compile(r"\$.*[/\\]([^/\\:]+:[0-9]+ [^/\\]+)")
@@ -15,18 +18,35 @@ _WITH_FOLDER = re.compile(r"\$.*[/\\]([^/\\:]+:[0-9]+ [^/\\]+)")
 # Calls that fetch the next item from an iterator, a queue or a future.
 FETCHES = re.compile(
     r"\$(?:builtins next|[^:]+:[0-9]+ __next__|queues?\.py:[0-9]+ get"
-    r"|_base\.py:[0-9]+ result(?:_iterator)?|pool\.py:[0-9]+ next)$"
+    r"|_base\.py:[0-9]+ result(?:_iterator)?|pool\.py:[0-9]+ (?:next|get))$"
 )
-FUTURE = "result"  # the function that waits for a future
 CONTEXT_MANAGERS = "contextlib.py"
-# Calls that wait for another thread.
-BLOCKS = re.compile(
-    r"\$(?:<unknown>|_thread|_queue|select|(?:poll|selectors)\.py:[0-9]+)"
-    r" (?:acquire|acquire_lock|get|join|poll|select)$"
+_BUILT_IN_WAIT = (
+    r"(?:<unknown>|_thread|_queue|_socket|select) (?:get|poll|select|_accept|recv(?:_into|from)?)"
 )
+# Calls that wait on a socket, an event loop, a pipe or a condition.
+AWAITS_WORK = re.compile(
+    rf"\$(?:{_BUILT_IN_WAIT}|builtins input|(?:socket|ssl|selectors|connection|poll|threading)"
+    r"\.py:[0-9]+ (?:accept|readinto|recv(?:_bytes)?|select|poll|wait))$"
+)
+WAITS_FOR_ANYTHING = ("result", "wait")  # on a future or a condition, which need not bring input
+# A server's function that waits for connections, followed by a space and the call that waits.
+LISTENS = re.compile(
+    r"\$socketserver\.py:[0-9]+ serve_forever \$selectors|.* \$socket\.py:[0-9]+ accept$"
+)
+# Calls that wait for another thread or process.
+BLOCKS = re.compile(
+    rf"\$(?:{_BUILT_IN_WAIT}|(?:<unknown>|_thread) acquire(?:_lock)?|posix waitpid"
+    r"|threading\.py:[0-9]+ (?:wait|join)"
+    r"|(?:poll|selectors|connection)\.py:[0-9]+ (?:poll|select|_recv))$"
+)
+SLEEP = "$time sleep"
+# Python's own code. Any other built-in function may let go of the interpreter.
+INTERPRETED = re.compile(rf"\$builtins |\$[^:]+:[0-9]+ |{GARBAGE_COLLECTION}$")
+COLLECTOR_HOOK = re.compile(r"\$[^:]+:[0-9]+ _xla_gc_callback$")
 # Built-in functions and the runtime's events. Any other name can be the user's annotation.
 NO_ANNOTATION = re.compile(r"^\$|^TFE_|^convert_to_tensor$|\.|::")
-JAX_TRACING = re.compile(r"\$partial_eval\.py:[0-9]+ trace_to_jaxpr(?:_dynamic)?$")
+JAX_TRACING = re.compile(r"\$partial_eval\.py:[0-9]+ trace_to_jaxpr(?:_dynamic|_nocache)?$")
 PROFILER_EDGE = re.compile(r"\$profiler(?:_v2)?\.py:[0-9]+ (start|stop)(?:_trace)?$")
 
 
@@ -34,9 +54,13 @@ def _files(names: str) -> frozenset[str]:
     return frozenset(f"{name}.py" for name in names.split())
 
 
-# The functions in these files only call another function, so they explain nothing.
+# These wrap the user's functions as well as a library's.
 DECORATORS = _files("functools profiler")
-WRAPPERS = DECORATORS | _files("contextlib traceback_util traceback_utils")
+THREAD_START = re.compile(r"\$thread(?:ing)?\.py:[0-9]+ (?:_bootstrap(?:_inner)?|_worker|run)$")
+# These functions only call another function, so they explain nothing.
+WRAPPER = re.compile(
+    rf"\$(?:functools|profiler|contextlib|traceback_utils?)\.py:|{THREAD_START.pattern}"
+)
 
 _KERAS = _files(
     """array_data_adapter array_slicing core data_adapter_utils epoch_iterator history numpy
@@ -59,38 +83,52 @@ CALLERS_OF_USER_CODE = {
 }
 
 # Whatever a library calls is part of it, so only the files through which programs enter are listed.
-_ENTRIES = WRAPPERS | _files(
+_ENTRIES = DECORATORS | _files(
     # The standard library, NumPy and tqdm
-    """base_events copy gzip pathlib pickle pool queue queues random selectors shutil socket ssl
-    subprocess tarfile tempfile thread threading zipfile
+    """_base base_events connection contextlib copy gzip pathlib pickle pool queue queues random
+    selectors shutil socket ssl subprocess tarfile tempfile thread threading zipfile
     arrayprint arraypad fromnumeric function_base npyio numeric shape_base std """
     # JAX, Flax and Optax
-    """api_util array array_constructors array_creation array_methods debugging dispatch lax
-    lax_numpy linear_util partial_eval pjit pxla reductions stages tree tree_util ufunc_api ufuncs
-    compilation graphlib module scope statelib variablelib """
+    """api_util array array_constructors array_creation array_methods core debugging
+    dispatch lax lax_numpy linear_util partial_eval pjit pxla reductions stages traceback_util
+    tree tree_util ufunc_api ufuncs compilation graphlib module scope statelib variablelib """
     # TensorFlow, Keras, PyTorch's loader and IPython
     """dataset_ops iterator_ops ops polymorphic_function profiler_v2 script_ops trace
     callback_list data_adapter_utils epoch_iterator generator_data_adapter py_dataset_adapter
-    interactiveshell"""
+    interactiveshell traceback_utils"""
 )
 KNOWN_FILES = _ENTRIES.union(
-    CALLERS_OF_USER_CODE, *CALLERS_OF_USER_CODE.values(), _files("_base api dataloader poll")
+    CALLERS_OF_USER_CODE, *CALLERS_OF_USER_CODE.values(), _files("api dataloader poll socketserver")
 )
 
 # A program uses a library if the name of one of its host's events starts with this pattern.
 _SIGNS = {
     "jax": r"(?:Pjit|Pmap)Function\(",
     "tensorflow": r"EagerExecute|ExecutorState::Process",
-    "keras": r"\$callback_list\.py|one_step_on_data|multi_step_on_iterator|train_function",
+    "keras": r"\$callback_list\.py|one_step_on_data|multi_step_on_iterator|train_function"
+    r"|PjitFunction\(multi_step",
+    "keras steps": r"PjitFunction\(multi_step",  # `steps_per_execution` is set
     "keras dataset": r"\$py_dataset_adapter\.py",
     "nnx": r"\$graphlib\.py:[0-9]+ _graph_flatten",
+    "orbax": r"\$checkpointer\.py:[0-9]+ save",  # the one that does not save asynchronously
+    "python tracer": r"\$",
+    "torch xla": r"SyncTensorsGraph",
     "torch loader": r"\$dataloader\.py:[0-9]+ _next_data",
 }
 
 
 def is_entry(file: str) -> bool:
-    """Tell whether a file is a library's. Private and frozen modules are taken to be."""
-    return file in _ENTRIES or (file.startswith(("_", "<frozen")) and file != "__main__.py")
+    """Tell whether a file is known to be a library's."""
+    return file in _ENTRIES or file.startswith("<frozen")
+
+
+def short_name(frame: Op) -> str:
+    return frame.subject if frame.name.startswith(PREFIX) else frame.name
+
+
+def may_be_users(frame: Op) -> bool:
+    file = frame.source_file
+    return not is_entry(file) if file else not NO_ANNOTATION.search(frame.name)
 
 
 def libraries_in(event_names: str) -> set[str]:

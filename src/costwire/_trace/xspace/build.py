@@ -25,10 +25,12 @@ from ..requirements import Requirements
 from .load.loader import load_events
 from .passes.activities import add_autotuning, label_activities
 from .passes.command_buffers import name_kernels_in_command_buffers
-from .passes.frames import label_frames
+from .passes.frames import build_call_trees
+from .passes.main_calls import add_pending_calls, keep_versions
 from .passes.memory import add_plans, replay_memory
 from .passes.namesakes import tell_namesakes_apart, tell_training_from_evaluation
 from .passes.naming import drop_work_of_containers, name_ops, split_copies_from_sorts
+from .passes.program_runs import ProgramRuns
 from .passes.recording import note_cheap_ops, note_untraced_devices, set_recording
 from .passes.steps import assign_steps, choose_steps
 from .passes.table import (
@@ -76,17 +78,19 @@ def build_trace(trace: Trace, requirements: Requirements, only_step: int | None)
     nest(trace)
     extend_asynchronous_ops(trace)
 
+    runs = ProgramRuns(trace)
     # A trimmed profile keeps one step's ops, so its other calls cannot be classified.
     if not trace.facts.is_trimmed:
         tell_training_from_evaluation(trace)
-        tell_namesakes_apart(trace)
-    assign_steps(trace, requirements)
+        tell_namesakes_apart(trace, runs)
+    assign_steps(trace, runs, requirements)
 
     if requirements.memory_records:
         replay_memory(trace, requirements, only_step)
     if requirements.causes:
         label_activities(trace)
-        label_frames(trace)
+        build_call_trees(trace)
+        add_pending_calls(trace, runs)
         add_autotuning(trace)
         if trace.steps and only_step is None and not trace.facts.is_trimmed:
             set_recording(trace)
@@ -98,6 +102,8 @@ def build_trace(trace: Trace, requirements: Requirements, only_step: int | None)
 
     if only_step is not None:
         choose_steps(trace, only_step)
+    if requirements.causes:
+        keep_versions(trace)
     if requirements.peaks:
         add_plans(trace, requirements)
     if not requirements.trimming:

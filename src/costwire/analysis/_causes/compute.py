@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from ..._notes import listed
 from ..._trace.ops import Kind, Op
 from ..._trace.vocabulary.activities import WORK
-from ..._trace.vocabulary.ops import float_bits, overhead_of
-from ..._trace.vocabulary.scopes import RECOMPUTE, pass_of, says_nothing
+from ..._trace.vocabulary.ops import float_bits, is_on_a_tpu, overhead_of
+from ..._trace.vocabulary.scopes import BACKWARD, RECOMPUTE, pass_of, says_nothing
 from .._common.selection import Leaders, Selection, leaders, row_name
 from .._common.totals import TimeTotals
-from .._common.units import format_figure, format_flop_rate, format_picoseconds
+from .._common.units import format_picoseconds
 from .._roofline.rates import MEMORY, OpRuns, figures_of
 from . import advice
 from .advice import Explanation
@@ -44,6 +44,10 @@ class OpEvidence:
                 self.type_counts[op.type or op.name] += sums.executions / causes.workers
         self.whole = sum(self.type_times.values())
 
+    @property
+    def trains(self) -> bool:
+        return any(pass_of(op) == BACKWARD for op in self.times)
+
     def overhead_times(self) -> dict[str, float]:
         times: defaultdict[str, float] = defaultdict(float)
         for op, time in self.times.items():
@@ -61,6 +65,9 @@ class OpEvidence:
 
 def of_compute(totals: CauseTotals, ops: OpEvidence) -> Iterator[Explanation]:
     ran = f"Ops ran for {format_picoseconds(totals.time_of(Cause.COMPUTE))}"
+    if foreign := _of_foreign_work(totals, ops):
+        yield foreign
+        return
     if not ops.whole:
         yield Explanation("ops", 1, f"{ran}, and the recording does not say which.")
         return
@@ -76,9 +83,23 @@ def of_compute(totals: CauseTotals, ops: OpEvidence) -> Iterator[Explanation]:
     others.sort(key=lambda other: other.by != "layer" or other.is_one_place)
     where = f"; by {others[0].by}, {shares(others[0].named)}" if others else ""
     saving, change = _saving(totals, ops)
-    evidence = f"{ran}, led by {shares(first.rows)}{where}{_limit(ops, subject, its_ops)}.{saving}"
+    remarks = ", and ".join(filter(None, [_limit(ops, subject, its_ops), saving]))
+    evidence = f"{ran}, led by {shares(first.rows)}{where}.{remarks and f' {remarks}.'}"
     count = sum(ops.totals.ops[op].executions for op in its_ops) / totals.workers
-    yield Explanation(subject, count, evidence, change)
+    longest = max(its_ops, key=lambda op: (ops.times[op], op.name), default=None)
+    yield Explanation(subject, count, evidence, change, path=totals.path_to(longest))
+
+
+def _of_foreign_work(totals: CauseTotals, ops: OpEvidence) -> Explanation | None:
+    """One step can be chosen while the ops of another step or thread run across it."""
+    name, time = next(iter(largest_first(totals.foreign_work)), ("", 0))
+    if not time or 2 * time < totals.time_of(Cause.COMPUTE):
+        return None
+    evidence = (
+        f"Ops of {name} ran for {format_picoseconds(time)}, but another thread or step called it. "
+        f"This step's own ops ran for {format_picoseconds(ops.whole)}."
+    )
+    return Explanation(name, 1, evidence, advice.RUN_APART, time, totals.call_paths.get(name, ""))
 
 
 def _groupings(ops: OpEvidence) -> list[Leaders]:
@@ -92,23 +113,17 @@ def _groupings(ops: OpEvidence) -> list[Leaders]:
 
 
 def _limit(ops: OpEvidence, subject: str, its_ops: set[Op]) -> str:
-    """Say what limits these ops. If the device's peaks are unknown, say how fast they are."""
+    """Say what limits these ops, if the device's peaks are known."""
     names = {(op.name, op.type) for op in its_ops}
     all_runs = [runs for runs in ops.work if (runs.op.name, runs.op.type) in names]
     if 2 * ops.share_of(all_runs) * ops.whole < sum(ops.times[op] for op in its_ops):
         return ""
     figures = figures_of(all_runs)
     if figures.bound == MEMORY:
-        return f"; {subject} is limited by memory ({figures.peak_share:.0%} of the peak)"
+        return f"{subject} is limited by memory ({figures.peak_share:.0%} of the peak)"
     if figures.bound:
         peak = f"the peak for {figures.dtype}" if figures.dtype else "the peak"
-        return f"; {subject} is limited by arithmetic ({figures.peak_share:.0%} of {peak})"
-    if figures.flops_per_second and figures.intensity:
-        rate, intensity = (
-            format_flop_rate(figures.flops_per_second),
-            format_figure(figures.intensity),
-        )
-        return f"; {subject} does {rate}, with {intensity} FLOPs for each byte"
+        return f"{subject} is limited by arithmetic ({figures.peak_share:.0%} of {peak})"
     return ""
 
 
@@ -117,7 +132,7 @@ def _overhead(op: Op) -> str | None:
 
 
 def _saving(totals: CauseTotals, ops: OpEvidence) -> tuple[str, str]:
-    """A sentence on time that can be saved, and the advice for it."""
+    """A clause on time that can be saved, and the advice for it."""
     if overheads := largest_first(ops.overhead_times()):
         overhead, time = overheads[0]
         share = time / ops.whole
@@ -128,12 +143,25 @@ def _saving(totals: CauseTotals, ops: OpEvidence) -> tuple[str, str]:
             change = advice.for_program(advice.FOR_OVERHEADS[overhead], totals.libraries)
             if overhead == "casts" and not totals.has_accelerators and _casts_16_bits(ops):
                 change = advice.USE_32_BITS
-            return f" {share:.0%} of the op time goes to {overhead}.", change
+            if overhead == "copies" and not _copies_arguments(totals, ops):
+                change = ""
+            return f"{share:.0%} of the op time goes to {overhead}", change
     wide = [runs for runs in ops.work if min(ops.float_bits_of(runs.op), default=0) >= 32]
     if (share := ops.share_of([runs for runs in wide if _gains_from_16_bits(runs, ops)])) >= 0.5:
-        change = advice.for_program(advice.USE_16_BITS, totals.libraries)
-        return f" {share:.0%} of the op time is in float32 or wider.", change
+        dtype = "bfloat16" if any(map(is_on_a_tpu, ops.times)) else "float16"
+        change = advice.for_program(advice.USE_16_BITS, totals.libraries).format(dtype)
+        return f"{share:.0%} of the op time is in float32 or wider", change
     return "", ""
+
+
+def _copies_arguments(totals: CauseTotals, ops: OpEvidence) -> bool:
+    """A copy that runs more often than its function is in a loop, where donating is no help."""
+    copies = (op for op in ops.times if _overhead(op) == "copies")
+    slowest = max(copies, key=lambda op: (ops.times[op], op.name))
+    calls = max(
+        (totals.subject_counts[call] for call in totals.subjects(Cause.DISPATCH)), default=0
+    )
+    return ops.totals.ops[slowest].executions <= max(calls, totals.steps)
 
 
 def _casts_16_bits(ops: OpEvidence) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from ..._trace.events import UNCOUNTED
 from ..._trace.intervals import Interval
@@ -12,13 +12,15 @@ from ..._trace.ops import Kind, Op
 from ..._trace.vocabulary.activities import WORK, Activity
 from ..._trace.vocabulary.ops import stage_name, stage_path
 from ..._trace.vocabulary.scopes import family_of, layer_of
+from ..._trace.work.model import Peaks
 from .._common.totals import TimeTotals
 from .._common.units import format_bytes
-from .._roofline.rates import OpRuns
+from .._roofline.rates import runs_of
 from .._tables import Row, frozen
 from . import advice
+from .compiling import UNNAMED
 from .compute import OpEvidence
-from .explanations import CAUSES, UNNAMED
+from .explanations import CAUSES
 from .totals import CauseTotals
 from .workers import Cause
 
@@ -35,12 +37,13 @@ class Finding(Row):
     count: int
     evidence: str
     advice: str  # empty if the recording supports none
+    path: str = ""  # its chain of calls from the outside in, if the recording shows one
 
 
-def findings_of(
-    totals: CauseTotals, times: TimeTotals, work: Sequence[OpRuns] = ()
-) -> tuple[Finding, ...]:
-    """The costliest comes first. Given the ops' `work`, a finding can say what limits them."""
+def findings_of(totals: CauseTotals, times: TimeTotals, given: Peaks) -> tuple[Finding, ...]:
+    """The costliest comes first. `given` has the peak rates that the user knows."""
+    kind = Kind.KERNEL if totals.has_accelerators else Kind.CPU
+    work = list(runs_of(times, (op for op in times.ops if op.kind is kind and op.work), given))
     ops = OpEvidence(totals, times, work)
     findings = [
         Finding(
@@ -50,6 +53,7 @@ def findings_of(
             max(round(draft.occurrences), 1),
             draft.evidence,
             draft.advice,
+            draft.path,
         )
         for cause in _large_causes(totals.in_recording, totals.lacks_work)
         for draft in CAUSES[cause].explain(totals, ops)
@@ -57,8 +61,11 @@ def findings_of(
     return (*sorted(findings, key=lambda finding: -finding.share), *_leak(totals))
 
 
-def verdict_of(times: Counter[Cause], lacks_work: bool) -> str:
+def verdict_of(times: Counter[Cause], totals: CauseTotals) -> str:
+    lacks_work = totals.lacks_work
     causes = _large_causes(times, lacks_work)
+    if totals.may_wait_for_requests and Cause.HOST in causes:
+        return UNCLEAR
     if not causes or (lacks_work and 2 * times[causes[0]] < sum(times.values())):
         return UNCLEAR
     if causes[0] is Cause.COMPUTE and len(causes) > 1:

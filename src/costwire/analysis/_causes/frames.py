@@ -1,176 +1,226 @@
-"""Which of the user's functions ran during some times, such as while the devices were idle."""
+"""Which function holds some time, such as that in which the devices were idle."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from enum import Enum, auto
+from itertools import groupby
 from typing import NamedTuple
 
-from ..._trace.events import NO_PARENT
-from ..._trace.intervals import NO_TIME, TimeSet
-from ..._trace.model import Trace
-from ..._trace.ops import Op
-from ..._trace.vocabulary.activities import Activity
-from .workers import Host
+from ..._trace.call_tree import CallTree, Frame, FrameKind, ThreadState
+from ..._trace.intervals import TimeSet
 
-_MOST_FOLLOWED = 3  # blocked functions for which the other threads are searched
-_LEAST_SHARE_OF_WAIT = 0.25  # for a function on another thread to be named in place of its caller
+FEWEST_EAGER_FUNCTIONS = 4  # a function that calls so many compiled ones runs op by op
+
+_MOST_DESCRIBED = 20  # culprits. The smaller ones have only a name, a time and a count
+_MOST_SHORT_FUNCTIONS = 3
+_LONGEST_PATH = 12  # frames
+_LEAST_SHARE_SPLIT = 0.1  # of `least`, for a frame's callees to be looked at
+_GAP = "..."
+
+
+class Relation(Enum):
+    """What a function on another thread has to do with a stall."""
+
+    AWAITED = auto()  # its calls end just as the stalls do
+    REQUESTING = auto()  # the same, but it does no work: it only sends requests
+    COMPETING = auto()  # it runs Python all the while
+
+
+class Claim(NamedTuple):
+    """The time that one frame holds."""
+
+    tree: CallTree
+    frame: Frame
+    time: int
+    inner: Sequence[Frame] = ()  # the chain of callees in which it spends most of that time
+    inner_time: int = 0  # that of the last of those
+    is_blocked: bool = False  # it mostly waits for another thread
+
+    @property
+    def innermost(self) -> Frame:
+        return self.inner[-1] if self.inner else self.frame
 
 
 class Culprit(NamedTuple):
-    """A function that holds some of the time."""
+    """What a finding can say of a function. Unlike a claim, it does not keep a tree in memory."""
 
-    name: str
-    source_line: str
-    time: int
-    calls: int
-    activity: Activity | None  # for a `LOOP`, the time is that of the code around the steps
-    caller: str  # the user's function that calls it, unless that is the loop
-    inside: str  # what it mostly spends that time in, such as "time.sleep"
-    is_blocked: bool  # it mostly waits for another thread, and `inside` is what that thread runs
-
-    @property
-    def is_loop(self) -> bool:
-        return self.activity is Activity.LOOP
-
-
-class _CallNode:
-    """All calls of one function from one chain of callers."""
-
-    def __init__(self, op: Op, parent: _CallNode | None) -> None:
-        self.op, self.parent = op, parent
-        self.time = self.calls = 0
-        self.claimed = 0  # the time that culprits inside it hold
-        self.blocked = 0  # the part of the remaining time in which it waits for other threads
-        self.heaviest: _CallNode | None = None  # among its callees that are not culprits
-        # The nearest of the user's functions around it.
-        self.caller: _CallNode | None = parent and (parent if parent.is_named else parent.caller)
+    name: str = ""
+    source_line: str = ""
+    time: int = 0
+    calls: int = 0
+    kind: FrameKind = FrameKind.LIBRARY
+    is_loop: bool = False  # then the time is that of its code around the steps
+    path: str = ""
+    inside: str = ""  # what it mostly spends the time in, such as "time.sleep"
+    inside_time: int = 0
+    state: ThreadState = ThreadState.NATIVE  # for most of the time
+    compiled_calls: Mapping[str, int] = {}  # those that it makes itself, by function
+    is_in_eager_calls: bool = False  # the time mostly goes to a library's code around those
+    worker: str = ""
+    other: Culprit | None = None  # the function on another thread that holds it up
+    relation: Relation | None = None  # set in that other function
 
     @property
-    def is_named(self) -> bool:
-        """Tell whether it is a function of the user's, other than one like `<listcomp>`."""
-        is_users = self.op.activity in (Activity.FRAME, Activity.LOOP)
-        return is_users and not (self.op.subject.startswith("<") and self.caller)
-
-    @property
-    def unclaimed(self) -> int:
-        return self.time - self.claimed
+    def place(self) -> str:
+        return with_place(self.name, self.source_line)
 
 
-def on_driving_threads(host: Host, times: TimeSet, least: float) -> list[Culprit]:
-    """The culprits on the driving thread that explains the most time. See `_culprits`."""
-    trace = host.trace
-    driving = (frames for thread, frames in host.frames.items() if thread in trace.driving_threads)
-    by_thread = (_merged(_culprits(trace, frames, times, least)) for frames in driving)
-    culprits = max(by_thread, key=lambda found: sum(culprit.time for culprit in found), default=[])
-    blocked = (index for index, culprit in enumerate(culprits) if culprit.is_blocked)
-    for index in islice(blocked, _MOST_FOLLOWED):
-        culprits[index] = _with_awaited_function(host, culprits[index], times)
-    return culprits
+def on_driving_threads(
+    trees: Sequence[CallTree], times: TimeSet, least: float, only_users: bool = False
+) -> list[Claim]:
+    """Each instant goes to the first thread that works then. The rest goes to the first thread."""
+    driving, claims = [tree for tree in trees if tree.is_driving], list[Claim]()
+    for tree in driving[1:]:
+        if its_times := (times & tree.working) - driving[0].working:
+            claims += claims_in(tree, its_times, least / len(driving), only_users)
+            times -= its_times
+    if driving:
+        claims += _claims_with_short_calls(driving[0], times, least, only_users)
+    return merged(claims)
 
 
-def _with_awaited_function(host: Host, blocked: Culprit, times: TimeSet) -> Culprit:
-    trace, frames = host.trace, chain.from_iterable(host.frames.values())
-    calls = [event for event in frames if trace.op_of(event).subject == blocked.name]
-    other = behind_waits(host, times & TimeSet.of(trace.events.spans(calls)), NO_TIME)
-    if not other or 2 * other.time < blocked.time:
-        return blocked._replace(inside="")
-    return blocked._replace(inside=with_place(other.name, other.source_line))
+def _claims_with_short_calls(
+    tree: CallTree, times: TimeSet, least: float, only_users: bool
+) -> Iterator[Claim]:
+    """A loop can spend its time in very many calls, each too short to be in the tree."""
+    longest = [
+        s for s in tree.short_functions.items() if s[1].total >= _LEAST_SHARE_SPLIT * least > 0
+    ]
+    if longest:
+        in_loops = times - tree.in_outermost
+        for op, spans in longest[:_MOST_SHORT_FUNCTIONS]:
+            if (its_times := in_loops & TimeSet.of(spans)).length >= _LEAST_SHARE_SPLIT * least:
+                around = tree.times_within(its_times).items()
+                callers = [frame for frame, time in around if 2 * time > its_times.length]
+                frame = Frame(op.subject, op, callers[-1] if callers else None)
+                frame.kind = FrameKind.FUNCTION
+                frame.state = ThreadState.PYTHON
+                yield Claim(tree, frame, its_times.length)
+                in_loops, times = in_loops - its_times, times - its_times
+    yield from claims_in(tree, times, least, only_users)
 
 
-def behind_waits(host: Host, times: TimeSet, waits: TimeSet) -> Culprit | None:
-    """The function whose work is waited for. It runs inside a wait, or on another thread."""
-    trace, events, found = host.trace, host.trace.events, list[Culprit]()
-    for thread, frames in host.frames.items():
-        if thread in trace.driving_threads:
-            frames = [event for event in frames if waits.covers(*events.span(event))]
-        blocked = [event for event in frames if trace.op_of(event).activity is Activity.BLOCKED]
-        working = times - TimeSet.of(events.spans(blocked))
-        frames = [event for event in frames if trace.op_of(event).activity is not Activity.LOOP]
-        least = _LEAST_SHARE_OF_WAIT * times.length
-        found += _culprits(trace, frames, working, least, only_users=True)
-    first = next(iter(_merged(found)), None)
-    return first and first._replace(time=min(first.time, times.length))
-
-
-def _culprits(
-    trace: Trace, frames: Sequence[int], times: TimeSet, least: float, only_users: bool = False
-) -> Iterator[Culprit]:
+def claims_in(
+    tree: CallTree,
+    times: TimeSet,
+    least: float,
+    only_users: bool = False,
+    is_candidate: Callable[[Frame], bool] = lambda frame: True,
+) -> Iterator[Claim]:
     """Give each instant to the innermost of the user's functions that has `least` time in all.
 
     A helper that several functions call leaves its time to them, as they say more. The loop gets
-    only the time that its functions leave. A library's function gets only the time in which none
-    of the user's code is around it.
+    only the time that its callees leave. A library's function can claim time only if the loop
+    itself calls it.
     """
-    nodes = _call_tree(trace, frames, times)
+    unclaimed = tree.times_within(times, _LEAST_SHARE_SPLIT * least)
+    named: dict[Frame | None, Frame | None] = {None: None}  # the nearest at or around each frame
+    leads_on: set[Frame | None] = {None}  # the frames whose callees count as the loop's
     callers: defaultdict[str, set[str]] = defaultdict(set)
-    for node in nodes:
-        if node.caller:
-            callers[node.op.name].add(node.caller.op.name)
-    for node in reversed(nodes):  # callees come first
-        caller = node.caller if node.caller and node.caller.op.activity is Activity.FRAME else None
-        if node.is_named:
-            claims = not caller or (node.unclaimed >= least and len(callers[node.op.name]) == 1)
+    for frame in unclaimed:
+        around = named[frame.caller]
+        is_named = frame.is_users and is_candidate(frame) and not (frame.is_anonymous and around)
+        named[frame] = frame if is_named else around
+        if around:
+            callers[frame.op.name].add(around.op.name)
+        if frame.caller in leads_on and frame.only_leads_on:
+            leads_on.add(frame)
+
+    claimed, blocked = Counter[Frame](), Counter[Frame]()
+    heaviest: dict[Frame, Frame] = {}  # among each frame's callees that claim nothing
+    for frame in reversed(unclaimed):  # callees come first
+        time = unclaimed[frame] = max(unclaimed[frame] - claimed[frame], 0)
+        around = named[frame.caller]
+        if named[frame] is frame:
+            is_large = time >= least and len(callers[frame.op.name]) == 1
+            claims = not around or around.is_loop or is_large
+        elif only_users or frame in leads_on or frame.caller not in leads_on:
+            claims = False
         else:
-            claims = not node.parent and not only_users
-        node.blocked = node.time if node.op.activity is Activity.BLOCKED else node.blocked
-        if claims and node.unclaimed > 0:
-            yield _culprit(node, caller)
-        if parent := node.parent:
-            parent.claimed += node.time if claims else node.claimed
+            claims = not around or bool(frame.op.source_line and time >= least)
+        if frame.state is ThreadState.BLOCKED:
+            blocked[frame] = time
+        if claims and time:
+            inner = [frame]
+            while (callee := heaviest.get(inner[-1])) and 2 * unclaimed[callee] >= time:
+                inner.append(callee)
+            is_blocked = 2 * blocked[frame] >= time
+            yield Claim(tree, frame, time, inner[1:], unclaimed[inner[-1]], is_blocked)
+        if caller := frame.caller:
+            claimed[caller] += claimed[frame] + (time if claims else 0)
             if not claims:
-                parent.blocked += node.blocked
-                if not parent.heaviest or node.unclaimed > parent.heaviest.unclaimed:
-                    parent.heaviest = node
+                blocked[caller] += blocked[frame]
+                if caller not in heaviest or time > unclaimed[heaviest[caller]]:
+                    heaviest[caller] = frame
 
 
-def _culprit(node: _CallNode, caller: _CallNode | None) -> Culprit:
-    op, is_loop = node.op, node.op.activity is Activity.LOOP
-    inside = (
-        node.heaviest if node.heaviest and 2 * node.heaviest.unclaimed >= node.unclaimed else None
+def merged(claims: Iterable[Claim]) -> list[Claim]:
+    """Join the claims of each function, keeping the largest one's details. Sort by time."""
+    found: dict[str, Claim] = {}
+    for claim in sorted(claims, key=lambda claim: -claim.time):
+        known = found.get(claim.frame.op.name)
+        found[claim.frame.op.name] = (
+            known._replace(time=known.time + claim.time) if known else claim
+        )
+    return sorted(found.values(), key=lambda claim: (-claim.time, claim.frame.name))
+
+
+def culprits_of(
+    claims: Sequence[Claim], trees: Sequence[CallTree], window: TimeSet
+) -> Iterator[Culprit]:
+    """Describe the claims. A function's calls are those in `window`, on any thread of its sort."""
+    for rank, claim in enumerate(claims):
+        frame, calls = claim.frame, len(claim.frame.spans.starts)
+        culprit = Culprit(frame.name, frame.op.source_line or "", claim.time, calls, frame.kind)
+        if rank < _MOST_DESCRIBED:
+            alike = (tree for tree in trees if tree.is_driving == claim.tree.is_driving)
+            calls = sum(window.count_of(spans) for t in alike for spans in t.calls_of(frame.op))
+            culprit = _with_details(culprit._replace(calls=calls), claim)
+        yield culprit
+
+
+def _with_details(culprit: Culprit, claim: Claim) -> Culprit:
+    frame, tree = claim.frame, claim.tree
+    inside = next((callee for callee in claim.inner if not callee.only_leads_on), None)
+    around_calls = tree.around_calls(frame)
+    return culprit._replace(
+        is_loop=frame.is_loop,
+        path=path_of(claim.innermost),
+        inside=with_place(inside.name, inside.op.source_line) if inside else "",
+        inside_time=claim.inner_time,
+        state=ThreadState.BLOCKED if claim.is_blocked else claim.innermost.state,
+        compiled_calls=tree.compiled_calls(frame),
+        is_in_eager_calls=2 * sum(callee.time for callee in around_calls) >= frame.time > 0,
     )
-    is_blocked = 2 * node.blocked >= node.unclaimed
-    return Culprit(
-        op.subject,
-        op.source_line or "",
-        node.unclaimed,
-        inside.calls if inside and is_loop else node.calls,
-        op.activity,
-        caller.op.subject if caller else "",
-        with_place(inside.op.subject, inside.op.source_line) if inside and not is_blocked else "",
-        is_blocked,
+
+
+def path_of(frame: Frame) -> str:
+    """The chain of calls down to a frame. Of a library's part, it has only the first and last."""
+    names: list[str] = []
+    shown = [each for each in frame.chain() if each.kind is not FrameKind.WRAPPER]
+    entries = [i for i, each in enumerate(shown) if each.kind is not FrameKind.LIBRARY]
+    if entries and shown[entries[-1]].kind is FrameKind.COMPILED:
+        del shown[entries[-1] + 1 :]  # the runtime's side of a call
+    for is_library, run in groupby(shown, key=lambda each: each.kind is FrameKind.LIBRARY):
+        places = [with_place(each.name, each.op.source_line) for each in run]
+        names += [places[0], _GAP, places[-1]] if is_library and len(places) > 3 else places
+    if len(names) > _LONGEST_PATH:
+        names[_LONGEST_PATH // 2 : -_LONGEST_PATH // 2] = [_GAP]
+    return " > ".join(names)
+
+
+def heaviest_frames(
+    trees: Iterable[CallTree], is_wanted: Callable[[Frame], bool], times: TimeSet
+) -> dict[str, Frame]:
+    """Of the wanted frames of each name, the one with the most of `times`, or else the longest."""
+    frames = (frame for tree in trees for frame in tree.frames if is_wanted(frame))
+    in_order = sorted(
+        frames, key=lambda frame: (sum(times.lengths_within(frame.spans)), frame.time)
     )
+    return {frame.name: frame for frame in in_order}
 
 
 def with_place(name: str, source_line: str | None) -> str:
     return f"{name} ({source_line})" if source_line else name
-
-
-def _merged(culprits: Iterable[Culprit]) -> list[Culprit]:
-    """Join the culprits of each function, keeping the costliest one's details. Sort by time."""
-    found: dict[tuple[str, str], Culprit] = {}
-    for culprit in sorted(culprits, key=lambda culprit: -culprit.time):
-        key = culprit.name, culprit.source_line
-        if known := found.get(key):
-            culprit = known._replace(
-                time=known.time + culprit.time, calls=known.calls + culprit.calls
-            )
-        found[key] = culprit
-    return sorted(found.values(), key=lambda culprit: (-culprit.time, culprit.name))
-
-
-def _call_tree(trace: Trace, frames: Sequence[int], times: TimeSet) -> list[_CallNode]:
-    """The tree of one thread's frames that overlap `times`. A node comes after its parent."""
-    events = trace.events
-    lengths = dict(zip(frames, times.lengths_within(events.spans(frames))))
-    nodes: dict[tuple[_CallNode | None, int], _CallNode] = {}  # by parent and op
-    node_of: dict[int, _CallNode | None] = {NO_PARENT: None}
-    for event, caller in events.as_tree([event for event in frames if lengths[event]]):
-        key = node_of[caller], events.ops[event]
-        if key not in nodes:
-            nodes[key] = _CallNode(trace.op_of(event), node_of[caller])
-        node = node_of[event] = nodes[key]
-        node.time += lengths[event]
-        node.calls += 1
-    return list(nodes.values())

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from math import inf
 from statistics import median_low
 from typing import NamedTuple
 
-from ..._trace.intervals import Spans, TimeSet
-from ..._trace.ops import Op
+from ..._trace.call_tree import CallTree, Frame, FrameKind, times_of
+from ..._trace.intervals import NO_TIME, Spans, TimeSet
 from ..._trace.vocabulary.activities import Activity
+from .frames import FEWEST_EAGER_FUNCTIONS
 from .workers import Host
 
 _LEAST_SHARE = 0.05  # of the recording, for a function that is not compiled
@@ -24,65 +25,111 @@ class PhaseTime(NamedTuple):
     name: str
     calls: int
     time: int
+    durations: Sequence[int]  # of each call, if those are known
 
 
 def phases_of(host: Host, steps: TimeSet, computing: TimeSet, idle: TimeSet) -> Iterator[PhaseTime]:
     """Divide the recording into phases. Large functions take time first, and calls the rest.
 
-    A library's function takes only `idle` time, which nothing else explains.
+    A library's function takes only `idle` time, in which the devices wait for Python code or input.
     """
-    unassigned = TimeSet.of_intervals([host.trace.recordings[host.name]])
-    least = _LEAST_SHARE * unassigned.length
-    calling = host.times(Activity.CALL)
+    recording = unassigned = TimeSet.of_intervals([host.trace.recordings[host.name]])
+    least = _LEAST_SHARE * recording.length
+    calling, in_eager_code = host.times(Activity.CALL), NO_TIME
     in_main_calls = TimeSet.of(*(spans for _, spans in host.main_calls))
-    for activity in (Activity.FRAME, Activity.LIBRARY):
-        for name, calls in _outermost_functions(host, activity).items():
-            if sum(calls.ends) - sum(calls.starts) < least:
-                continue
-            times = (TimeSet.of(calls) & unassigned) - in_main_calls
-            if activity is Activity.LIBRARY:
-                times &= idle
-            elif not times & calling:  # it starts no ops, so those that run meanwhile are not its
+    for function in _large_functions(host, computing, least):
+        times = TimeSet.of(*function.calls) & unassigned
+        if function.is_eager:
+            in_eager_code |= times
+        elif not function.is_users:
+            times &= idle
+        else:
+            times -= in_main_calls
+            if not times & calling:  # it starts no ops, so those that run meanwhile are not its
                 times -= computing
-            if times.length >= least > 0:
-                yield PhaseTime(name, len(calls.starts), times.length)
-                unassigned -= times
+        if times.length >= least > 0:
+            durations = [
+                time for s in function.calls for time in recording.lengths_within(s) if time
+            ]
+            yield PhaseTime(function.name, len(durations), times.length, durations)
+            unassigned -= times
     # A long pause belongs to no function, not even to the one that was called last.
     starts = sorted(start for _, spans in host.main_calls for start in spans.starts)
     period = median_low([b - a for a, b in zip(starts, starts[1:])] or [0])
-    pauses = idle - idle.no_longer_than(min(round(2 * least), _PERIODS_IN_A_PAUSE * period))
-    yield from _of_calls(host, steps, unassigned - pauses)
+    shortest = 0 if host.serves_requests else min(round(2 * least), _PERIODS_IN_A_PAUSE * period)
+    pauses = idle - idle.no_longer_than(shortest)
+    yield from _of_calls(host, steps, unassigned - pauses, in_eager_code)
 
 
-def _outermost_functions(host: Host, activity: Activity) -> dict[str, Spans]:
-    """The calls on the driving threads that could be phases, by name."""
-    trace = host.trace
-    can_be_a_phase = [_can_be_a_phase(op, activity) for op in trace.ops]
-    frames = chain(*(host.frames.get(thread, ()) for thread in sorted(trace.driving_threads)))
-    by_name: defaultdict[str, Spans] = defaultdict(Spans)
-    for event in trace.events.outermost([e for e in frames if can_be_a_phase[trace.events.ops[e]]]):
-        by_name[trace.op_of(event).subject].add(*trace.events.span(event))
-    return by_name
+class _Function(NamedTuple):
+    """A function that can be a phase, with its calls on all driving threads."""
+
+    name: str
+    calls: list[Spans]
+    is_users: bool = True
+    is_eager: bool = False  # it runs many small compiled functions, which then belong to it
 
 
-def _can_be_a_phase(op: Op, activity: Activity) -> bool:
-    """An event of the runtime cannot, and neither can a nameless function such as `<lambda>`."""
-    is_runtime = activity is Activity.LIBRARY and op.name == op.subject
-    return op.activity is activity and not is_runtime and not op.subject.startswith("<")
+def _large_functions(host: Host, computing: TimeSet, least: float) -> list[_Function]:
+    """The user's functions come before a library's, as they say more."""
+    found: dict[tuple[str, bool], _Function] = {}
+    for tree in host.trees:
+        if tree.is_driving:
+            for function in _functions_in(tree, computing, least):
+                key = function.name, function.is_users
+                found.setdefault(key, function._replace(calls=[])).calls.extend(function.calls)
+    large = (f for f in found.values() if sum(spans.total for spans in f.calls) >= least)
+    return sorted(large, key=lambda function: not function.is_users)
 
 
-def _of_calls(host: Host, steps: TimeSet, unassigned: TimeSet) -> Iterator[PhaseTime]:
+def _functions_in(tree: CallTree, computing: TimeSet, least: float) -> Iterator[_Function]:
+    """The outermost of the user's functions inside the loops, and the library's that loops call."""
+    users: set[Frame] = set()
+    for frame in tree.walk(lambda f: f not in users and f.kind is not FrameKind.COMPILED):
+        is_eager = _is_eager(tree, frame, computing)
+        if is_eager or (frame.is_users and not frame.only_leads_on):
+            users.add(frame)
+            yield _Function(frame.name, [frame.spans], is_eager=is_eager)
+    for frame in tree.outermost:
+        if frame.kind is FrameKind.LIBRARY and frame.name != frame.op.name:  # not the runtime's
+            yield _Function(frame.name, [frame.spans], is_users=False)
+    names = {frame.op.name for frame in users}
+    yield from (
+        _Function(op.subject, [s]) for op, s in tree.short_calls.items() if op.name in names
+    )
+    for op, spans in tree.short_functions.items():
+        if op.name not in names and spans.total >= least and not tree.in_outermost.count_of(spans):
+            yield _Function(op.subject, [spans])
+
+
+def _is_eager(tree: CallTree, frame: Frame, computing: TimeSet) -> bool:
+    """Tell whether a function's time mostly goes to calling compiled functions one by one."""
+    if not frame.is_users or frame.is_anonymous or len(frame.spans.starts) < 2:
+        return False
+    if len(tree.compiled_calls(frame)) < FEWEST_EAGER_FUNCTIONS:
+        return False
+    return 2 * (times_of(tree.around_calls(frame)) - computing).length >= frame.time
+
+
+def _of_calls(
+    host: Host, steps: TimeSet, unassigned: TimeSet, in_eager_code: TimeSet
+) -> Iterator[PhaseTime]:
     """Each main function first gets the time of its ops, as those can run after later calls."""
     trace, main, times = host.trace, host.main_calls, Counter[str]()
     # Only a host's marks say which calls belong to the steps.
     in_steps = set()
     if trace.process and trace.process.has_step_numbers and not trace.steps[0].device_windows:
         in_steps = {name for name, spans in main if any(at in steps for at in spans.starts)}
-    calls = sorted(
-        (start, end, name + OUTSIDE if name in in_steps and start not in steps else name)
-        for name, spans in main
-        for start, end in spans
-    )
+    calls, durations = [], defaultdict[str, list[int]](list)
+    for name, spans in main:
+        pending = [end - start for start, end in host.spans[Activity.PENDING].get(name, ())]
+        for (start, end), duration in zip_longest(spans, pending):
+            if start not in in_eager_code:
+                phase = name + OUTSIDE if name in in_steps and start not in steps else name
+                calls.append((start, end, phase))
+                if duration is not None:
+                    durations[phase].append(duration)
+    calls.sort()
     counts = Counter(name for _, _, name in calls)
     if len(main) > 1:
         for name, spans in _ops_by_function(host).items():
@@ -92,7 +139,7 @@ def _of_calls(host: Host, steps: TimeSet, unassigned: TimeSet) -> Iterator[Phase
             unassigned -= in_ops
     for name, start, end in _turns(host, calls):
         times[name] += unassigned.length_within(start, end)
-    return (PhaseTime(name, count, times[name]) for name, count in counts.items())
+    return (PhaseTime(name, n, times[name], durations[name]) for name, n in counts.items())
 
 
 def _ops_by_function(host: Host) -> dict[str, Spans]:

@@ -14,7 +14,7 @@ from ..._trace.model import PS_PER_US, Step, Trace, micros
 from ..._trace.vocabulary.activities import WORK
 from ..._trace.vocabulary.ops import stage_name
 from .._tables import Row, frozen
-from .subjects import LEAST_SHARE_OF_CAUSE, Pipeline, blames
+from .subjects import LEAST_SHARE_OF_CAUSE, Blamer, Pipeline
 from .workers import Cause, CauseIntervals, Host, Worker
 
 MOST_SLOW_STEPS = 10
@@ -96,7 +96,7 @@ def _subject_in(window: Interval, cause: Cause, workers: Sequence[Worker], lacks
 
 
 def _times_by_subject(worker: Worker, part: CauseIntervals) -> dict[str, int]:
-    found = list(blames(worker, part, part.times.length / 2))
+    found = list(Blamer(worker, part.times).blames(part, part.times.length / 2))
     times = {blame.subject.name: blame.time for blame in found}
     if part.cause is not Cause.INPUT:
         return times

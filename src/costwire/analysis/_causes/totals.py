@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum, auto
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from statistics import median
 from typing import Any, NamedTuple
 
 from ..._notes import Note
+from ..._trace.call_tree import Frame, FrameKind
+from ..._trace.events import UNCOUNTED
 from ..._trace.intervals import NO_TIME, Interval, Spans, TimeSet, Timetable
 from ..._trace.model import Step, Trace
-from ..._trace.ops import Kind
-from ..._trace.vocabulary.activities import COMPILING, Activity
-from ..._trace.vocabulary.ops import StagePath, stage_path
+from ..._trace.ops import Kind, Op, Parameters
+from ..._trace.vocabulary.activities import COMPILING, WORK, Activity
+from ..._trace.vocabulary.ops import StagePath, stage_path, starts_an_iterator
 from .._common.totals import MOST_SAMPLED
 from .._roofline.collectives import CollectiveTimes
-from .frames import Culprit
+from .frames import Culprit, heaviest_frames, path_of
 from .leaks import Leaks
 from .phases import phases_of
 from .slow_steps import (
@@ -30,10 +33,20 @@ from .slow_steps import (
     longest,
     slow_steps,
 )
-from .subjects import LEAST_SHARE, Blame, Pipeline, Subject, blames, overlap
+from .subjects import (
+    LEAST_SHARE,
+    LEAST_SHARE_OF_DISPATCH,
+    Blame,
+    Blamer,
+    Pipeline,
+    Subject,
+    overlap,
+)
 from .workers import MOST_WORKERS, Cause, CauseIntervals, Host, Worker, find_workers
 
 _LEAST_TIME_BETWEEN_STEPS = 0.1  # of the time from the first step to the last
+# The causes whose findings say where in the program their time is spent.
+_PLACED = (Cause.INPUT, Cause.TRANSFER, Cause.DISPATCH)
 _CAUSES = list(Cause)  # the order of the times in a list of times by cause
 
 _LACKS_WORK = Note(
@@ -101,7 +114,8 @@ class CauseTotals:
         self.workers = 1
         self.devices: set[str] = set()  # the workers, unless those are hosts
         self.libraries: set[str] = set()
-        self.lacks_work = self.has_accelerators = self.has_python_functions = False
+        self.lacks_work = self.has_accelerators = False
+        self.may_wait_for_requests = False  # several threads call, and nothing shows their code
         self.has_too_many_workers = False
         self.lacks_events = False  # a trace that lost events is not judged
 
@@ -111,7 +125,15 @@ class CauseTotals:
         self.stage_times: defaultdict[StagePath, float] = defaultdict(float)
         self.phase_times: defaultdict[str, float] = defaultdict(float)
         self.phase_calls: defaultdict[str, float] = defaultdict(float)
+        self.phase_durations: defaultdict[str, array[int]] = defaultdict(partial(array, "q"))
+        self.foreign_work: defaultdict[str, float] = defaultdict(float)  # by function
+        # Each of these keeps the example that holds the most time.
         self.culprits: dict[Subject, Culprit] = {}
+        self.places: dict[Cause, Culprit] = {}
+        self.call_paths: dict[str, str] = {}  # by compiled function
+        self.functions_of_programs: dict[str, str] = {}
+        self.versions: dict[str, list[Parameters]] = {}  # by compiled function
+        self.folders: dict[str, str] = {}  # by worker, as in `Trace.folders`
         self.fixed_stages: set[StagePath] = set()  # their parallelism is not tuned
         self.compiles: defaultdict[str, Compiles] = defaultdict(Compiles)
         self.leaks = Leaks()
@@ -131,7 +153,8 @@ class CauseTotals:
         self.lacks_work |= split.lacks_work
         self.has_accelerators |= split.has_accelerators
         self.has_too_many_workers |= split.has_too_many_workers
-        self.has_python_functions |= any(op.subject and op.source_line for op in trace.ops)
+        self.functions_of_programs |= split.functions_of_programs
+        self.folders |= {w.name: trace.folders.get(w.host.name, "") for w in split.workers}
         self.fixed_stages.update(
             stage_path(op.subject) for op in trace.ops if op.has_fixed_parallelism
         )
@@ -154,13 +177,22 @@ class CauseTotals:
         self.libraries |= other.libraries
         self.lacks_work |= other.lacks_work
         self.has_accelerators |= other.has_accelerators
-        self.has_python_functions |= other.has_python_functions
+        self.may_wait_for_requests |= other.may_wait_for_requests
         self.has_too_many_workers |= other.has_too_many_workers
         self.lacks_events |= other.lacks_events
         for sums, others in zip(self._sums(), other._sums()):
             for key, value in others.items():
                 sums[key] += value
-        self.culprits = other.culprits | self.culprits
+        for name, durations in other.phase_durations.items():
+            self.phase_durations[name] += durations
+        for subject, culprit in other.culprits.items():
+            _keep_larger(self.culprits, subject, culprit)
+        for cause, culprit in other.places.items():
+            _keep_larger(self.places, cause, culprit)
+        self.call_paths = other.call_paths | self.call_paths
+        self.versions = other.versions | self.versions
+        self.functions_of_programs |= other.functions_of_programs
+        self.folders |= other.folders
         self.fixed_stages |= other.fixed_stages
         for name, more in other.compiles.items():
             self.compiles[name].add(more.count, more.steps, more.after_warm_up, more.is_first_call)
@@ -169,7 +201,8 @@ class CauseTotals:
 
     def _sums(self) -> tuple[defaultdict[Any, float], ...]:
         by_subject = self.subject_times, self.subject_counts
-        return *by_subject, self.worker_times, self.stage_times, self.phase_times, self.phase_calls
+        by_name = self.phase_times, self.phase_calls, self.foreign_work
+        return *by_subject, *by_name, self.worker_times, self.stage_times
 
     def notes(self) -> Iterator[Note]:
         if self.lacks_work:
@@ -197,11 +230,28 @@ class CauseTotals:
             worker: self.worker_times.get((worker, cause), 0) for worker, _ in self.worker_times
         }
 
+    def place(self, cause: Cause) -> Culprit:
+        """Where the loop is during most of a cause's time. It has no name if that is unknown."""
+        return self.places.get(cause, Culprit())
+
+    def path_to(self, op: Op | None) -> str:
+        """The chain of calls that ran an op."""
+        program = op.program_and_name[0] if op and op.program_and_name else ""
+        return self.call_paths.get(self.functions_of_programs.get(program, ""), "")
+
+    def label(self, worker: str) -> str:
+        return f"{worker} ({self.folders[worker]})" if self.folders.get(worker) else worker
+
+    @property
+    def starts_an_iterator_in_each_step(self) -> bool:
+        starts = (s for s in self.subjects(Cause.INPUT) if starts_an_iterator(s.name))
+        return sum(self.subject_counts[subject] for subject in starts) >= self.steps > 1
+
     def read_back_remark(self) -> str:
-        """The end of a sentence of evidence, if every step reads results back."""
+        """A sentence of evidence, if every step reads results back."""
         if self.steps < 2 or self.steps_with_read_backs < self.steps:
             return ""
-        return "; every step also reads results back, so the host cannot run ahead"
+        return " Every step also reads results back, so the host cannot run ahead."
 
     def slow_steps(self) -> tuple[SlowStep, ...]:
         return slow_steps(self.long_steps, [step.with_gap for step in self.first_steps])
@@ -228,6 +278,11 @@ class TraceSplit:
             and (Kind.LAUNCH in kinds or (Kind.CPU not in kinds and kinds != {Kind.RUNTIME}))
         )
         self.has_collectives = any(w.by_subject(Activity.COLLECTIVE) for w in self.workers)
+        self.functions_of_programs = {
+            program: name for name, programs in trace.main_functions.items() for program in programs
+        }
+        if len(trace.main_functions) == 1:  # TensorFlow's ops belong to no program
+            self.functions_of_programs[""] = next(iter(trace.main_functions))
 
         self._weight = 1 / len(self.workers)  # of one worker's time in a mean
         self._pipelines = {host: Pipeline(host) for host in {w.host for w in self.workers}}
@@ -239,7 +294,7 @@ class TraceSplit:
 
         # Each part's times by cause, summed over the workers.
         self._times: defaultdict[_Part, list[int]] = defaultdict(lambda: [0] * len(_CAUSES))
-        self._idle: dict[Host, TimeSet] = {}  # when only the host's Python code ran
+        self._idle: dict[Host, TimeSet] = {}  # when the devices waited for Python code or input
         self._counts: defaultdict[Subject, Counter[str]] = defaultdict(Counter)  # by worker
 
     def intervals(self) -> Iterator[tuple[Worker, Iterator[CauseIntervals]]]:
@@ -258,6 +313,9 @@ class TraceSplit:
         self._add_steps(totals, means)
         self._add_phases(totals)
         self._add_compiles_and_read_backs(totals)
+        self._add_compiled_functions(totals)
+        if self._trace.other_steps:
+            self._add_foreign_work(totals)
 
     def _windows_of(self, worker: Worker) -> list[tuple[_Part, Interval]]:
         """The times to explain for one worker, each with its part of the recording."""
@@ -291,15 +349,25 @@ class TraceSplit:
         spans = Spans(*zip(*(window for _, window in windows)))
         sums = [self._times[part] for part, _ in windows]
         explained = TimeSet.of(spans)
+        blamer, parts = Blamer(worker, explained), defaultdict[Cause, list[TimeSet]](list)
+        in_python = NO_TIME
         for found in worker.split(explained, self.lacks_work):
             if found.times:
+                parts[found.cause].append(found.times)
+                in_python = found.times if Activity.FRAME in found.activities else in_python
                 position = _CAUSES.index(found.cause)
                 for by_cause, time in zip(sums, found.times.lengths_within(spans)):
                     by_cause[position] += time
                 totals.worker_times[worker.name, found.cause] += found.times.length
-                for blame in blames(worker, found, LEAST_SHARE * explained.length):
+                for blame in blamer.blames(found, LEAST_SHARE * explained.length):
                     self._add_blame(totals, worker, blame)
                 self._add_details(totals, worker, found)
+        if worker.host not in self._idle:
+            self._idle[worker.host] = in_python | TimeSet.of(
+                *(t.spans() for t in parts[Cause.INPUT])
+            )
+        if worker is self.workers[0] and worker.host.trees:
+            _add_places(totals, blamer, parts, explained.length)
         for name, calls in worker.host.by_subject(Activity.CALL):
             subject = Subject(Cause.DISPATCH, Activity.CALL, name)
             self._add_blame(totals, worker, Blame(subject, *overlap(explained, calls)))
@@ -321,8 +389,6 @@ class TraceSplit:
 
     def _add_details(self, totals: CauseTotals, worker: Worker, found: CauseIntervals) -> None:
         host, times = worker.host, found.times
-        if Activity.FRAME in found.activities:
-            self._idle.setdefault(host, times)
         if found.cause is Cause.COMPILE:
             totals.warm_up += (times & host.warm_up).length * self._weight
         if found.cause is Cause.DISPATCH:
@@ -336,7 +402,8 @@ class TraceSplit:
             totals.subject_times[blame.subject] += blame.time * self._weight
             self._counts[blame.subject][worker.name] += blame.occurrences
             if blame.culprit:
-                totals.culprits.setdefault(blame.subject, blame.culprit)
+                culprit = blame.culprit._replace(worker=worker.name)
+                _keep_larger(totals.culprits, blame.subject, culprit)
 
     def _workers_in(self, part: _Part) -> int:
         """A step's mean leaves out the processes that did not record it."""
@@ -389,6 +456,7 @@ class TraceSplit:
                 for phase in phases_of(host, self._step_extents, computing, idle):
                     totals.phase_times[phase.name] += phase.time / len(busiest)
                     calls[phase.name] = max(calls[phase.name], phase.calls)
+                    totals.phase_durations[phase.name].extend(phase.durations)
         for name, count in calls.items():
             totals.phase_calls[name] += count
 
@@ -417,6 +485,60 @@ class TraceSplit:
                     numbers = [] if number is None else [number]
                     is_late, is_first = span[0] not in host.warm_up, activity is Activity.COMPILE
                     totals.compiles[function].add(1, numbers, is_late, is_first)
+
+    def _add_compiled_functions(self, totals: CauseTotals) -> None:
+        """Find where each is called, and decode its parameters if a finding may need them."""
+        trace, host = self._trace, self.workers[0].host
+        compiling = host.times(*COMPILING)
+
+        def is_wanted(frame: Frame) -> bool:
+            if frame.kind is not FrameKind.COMPILED or not (frame.is_loop or frame.name in totals.compiles):
+                return False
+            return not trace.other_steps or bool(self._step_extents.count_of(frame.spans))
+
+        for name, frame in heaviest_frames(host.trees, is_wanted, compiling).items():
+            totals.call_paths.setdefault(name, path_of(frame))
+        shows_code = any(frame.is_users for tree in host.trees for frame in tree.frames)
+        totals.may_wait_for_requests |= host.serves_requests and not shows_code
+        wanted = [name for name, compiles in totals.compiles.items() if not compiles.is_first_call]
+        if totals.time_of(Cause.DISPATCH) >= LEAST_SHARE_OF_DISPATCH * totals.whole:
+            wanted += (subject.name for subject in totals.subjects(Cause.DISPATCH)[:1])
+        if trace.read_parameters:
+            for name in set(wanted) - totals.versions.keys():
+                totals.versions[name] = trace.read_parameters(name)
+
+    def _add_foreign_work(self, totals: CauseTotals) -> None:
+        """Find the compute during the chosen step that other steps or threads asked for."""
+        trace, events = self._trace, self._trace.events
+        by_function: defaultdict[str, list[int]] = defaultdict(list)
+        first, last = self._step_extents.hull()
+        for event in trace.events_doing(*WORK):
+            if events.starts[event] < last and first < events.end(event):
+                op, name = trace.op_of(event), ""  # the step's own ops
+                if events.steps[event] == UNCOUNTED:
+                    program = op.program_and_name[0] if op.program_and_name else op.name
+                    name = self.functions_of_programs.get(program, program)
+                by_function[name].append(event)
+        others = self._step_extents - TimeSet.of(events.spans(by_function.pop("", [])))
+        for name, found in by_function.items():
+            totals.foreign_work[name] += (others & TimeSet.of(events.spans(found))).length
+
+
+def _add_places(
+    totals: CauseTotals, blamer: Blamer, parts: dict[Cause, list[TimeSet]], whole: int
+) -> None:
+    for cause in _PLACED:
+        if sum(times.length for times in parts[cause]) >= LEAST_SHARE * whole / 2 > 0:
+            times = TimeSet.of(*(times.spans() for times in parts[cause]))
+            if cause is Cause.DISPATCH:
+                _keep_larger(totals.places, cause, blamer.place_of_dispatch(times))
+            else:
+                _keep_larger(totals.places, cause, blamer.place_of(times, only_users=False))
+
+
+def _keep_larger(culprits: dict[Any, Culprit], key: object, culprit: Culprit) -> None:
+    if key not in culprits or culprit.time > culprits[key].time:
+        culprits[key] = culprit
 
 
 def _middle(span: Interval) -> int:

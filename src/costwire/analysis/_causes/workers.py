@@ -13,13 +13,15 @@ from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
+from ..._trace.call_tree import CallTree
 from ..._trace.intervals import ALL_TIME, NO_TIME, Spans, TimeSet
 from ..._trace.model import PS_PER_US, Trace
 from ..._trace.ops import Kind, Op
-from ..._trace.vocabulary.activities import COMPILING, FRAMES, WORK, Activity
+from ..._trace.vocabulary.activities import COMPILING, WORK, Activity
 
 MOST_WORKERS = 256
 
+_MOST_THREADS = 128
 _LEAST_WORK = 0.01  # an accelerator counts if it does this share of the busiest one's work
 _LONGEST_GAP_BETWEEN_OPS = 50 * PS_PER_US
 _LONGEST_GAP_BETWEEN_CALLS = 500 * PS_PER_US
@@ -81,19 +83,24 @@ class Host(ActivityTimes):
         self._between_ops: dict[ActivityTimes, TimeSet] = {}
 
     @cached_property
-    def frames(self) -> dict[int, list[int]]:
-        """The events of Python functions and annotations, by thread."""
-        trace, by_thread = self.trace, defaultdict[int, list[int]](list)
-        is_frame = [op.activity in FRAMES and op.host == self.name for op in trace.ops]
-        for event in trace.events.with_ops(is_frame):
-            by_thread[trace.events.threads[event]].append(event)
-        return dict(sorted(by_thread.items()))
+    def trees(self) -> list[CallTree]:
+        """The trees of its busiest threads. Those that drive the program come first."""
+        trees = [tree for tree in self.trace.call_trees if tree.host == self.name]
+        if len(trees) > 1:
+            trees.sort(key=lambda tree: (not tree.is_driving, -tree.working.length))
+        return trees[:_MOST_THREADS]
 
     @cached_property
     def main_calls(self) -> list[tuple[str, Spans]]:
         """The calls of each of the main functions."""
         calls = self.by_subject(Activity.CALL)
         return [(name, spans) for name, spans in calls if name in self.trace.main_functions]
+
+    @property
+    def serves_requests(self) -> bool:
+        """Tell whether several threads call the main functions, each at its own time."""
+        calls = sum(len(spans.starts) for _, spans in self.main_calls)
+        return sum(tree.is_driving for tree in self.trees) > 1 and calls == len(self.trace.steps)
 
     @cached_property
     def warm_up(self) -> TimeSet:
@@ -126,9 +133,9 @@ class Host(ActivityTimes):
 
     @cached_property
     def dispatching(self) -> TimeSet:
-        """The time in calls and launches, except while a call only waits for its op to run."""
+        """The time in calls and launches, except while the program only waits for a result."""
         in_calls = self.times(Activity.CALL, Activity.DISPATCH) - self.times(Activity.KERNEL_RUN)
-        return in_calls | self.times(Activity.LAUNCH)
+        return in_calls | (self.times(Activity.LAUNCH) - self.times(Activity.READ_BACK))
 
     @cached_property
     def in_or_between_calls(self) -> TimeSet:
@@ -147,9 +154,17 @@ class Host(ActivityTimes):
 
     @cached_property
     def untraced_ops(self) -> TimeSet:
-        """Long pauses while a function runs on the CPU. TensorFlow omits ops that seem cheap."""
-        running = self.times(Activity.KERNEL_RUN, Activity.LAUNCH)
-        pauses = running - self.times(Activity.COMPUTE) - self.times(Activity.RECEIVE)
+        """Long pauses while a function runs on the CPU, in which ops run without being recorded.
+
+        TensorFlow omits ops that seem cheap. XLA omits only a run that began before the profile.
+        """
+        ops, running = (
+            self.times(Activity.COMPUTE),
+            self.times(Activity.KERNEL_RUN, Activity.LAUNCH),
+        )
+        if "tensorflow" not in self.trace.libraries and any(self.trace.main_functions.values()):
+            running = TimeSet.of_intervals(run for run in running if not ops.length_within(*run))
+        pauses = running - ops - self.times(Activity.RECEIVE)
         return pauses - pauses.no_longer_than(_LONGEST_PAUSE_IN_EXECUTOR)
 
     def between_ops(self, device: ActivityTimes) -> TimeSet:
@@ -179,6 +194,14 @@ class Worker(NamedTuple):
         """The spans on the device and on its host."""
         on_host = self.host.by_subject(*activities)
         return [*self.activities.by_subject(*activities), *on_host] if self.is_a_device else on_host
+
+    @property
+    def working(self) -> TimeSet:
+        """When any op, kernel or copy runs on it."""
+        parts = self._claims(lacks_work=False)
+        computing = (part.times.spans() for part in parts if part.cause is Cause.COMPUTE)
+        others = self.activities.times(Activity.COLLECTIVE, Activity.COPY)
+        return TimeSet.of(*computing, others.spans())
 
     def split(self, times: TimeSet, lacks_work: bool) -> Iterator[CauseIntervals]:
         """Divide `times` into parts that do not overlap. The last has what nothing explains."""
@@ -222,6 +245,7 @@ class Worker(NamedTuple):
         yield from claims(Cause.COLLECTIVE, Activity.COLLECTIVE)
         yield from claims(Cause.TRANSFER, Activity.COPY)
         yield from claims(Cause.COMPILE, *COMPILING)
+        yield CauseIntervals(Cause.HOST, (Activity.COLLECTION,), host.times(Activity.COLLECTION))
         yield from claims(Cause.INPUT, Activity.INPUT_WAIT)
         yield from claims(Cause.HOST, Activity.CALLBACK)
         yield CauseIntervals(Cause.COMPUTE, (), device.times(Activity.CONTAINER))
@@ -289,7 +313,7 @@ def _add_events(trace: Trace, owners: list[ActivityTimes], has_devices: bool) ->
     """`owners` has the device or the host of each op."""
     targets: list[Spans | None] = []
     for op, owner in zip(trace.ops, owners):
-        if op.activity is None or op.activity in (Activity.INPUT_WORK, *FRAMES):
+        if op.activity is None or op.activity in (Activity.INPUT_WORK, Activity.FRAME):
             targets.append(None)
         # The many ops that compute share one subject, except host ops that a device waits for.
         elif op.activity in WORK and not (has_devices and isinstance(owner, Host)):

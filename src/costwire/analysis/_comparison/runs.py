@@ -16,7 +16,7 @@ from math import ceil, floor
 from ..._notes import Note
 from ..._trace.events import OUTSIDE_STEPS, UNCOUNTED
 from ..._trace.intervals import TimeSet
-from ..._trace.model import Calls, Trace
+from ..._trace.model import CallCounts, Trace
 from ..._trace.ops import OP_KINDS, Kind, Op
 from ..._trace.vocabulary.activities import COMPILING, INPUT_PIPELINE, Activity
 from ..._trace.vocabulary.ops import copies_to_a_device
@@ -26,7 +26,7 @@ from .._common.totals import StepSums, TimeTotals
 # If work was queued when the recording began, one step can show the ops of this many steps.
 _MOST_STEPS_IN_ONE = 3
 
-# A *unit* is what counts as one step: a key of `Calls.counts`, or one of these two.
+# A *unit* is what counts as one step: a key of `CallCounts.counts`, or one of these two.
 EACH_STEP, WHOLE = "", "(the whole recording)"
 
 _MOST_RUNS = 10
@@ -148,7 +148,7 @@ class RunTotals:
         self.causes = CauseTotals()
         self.times = TimeTotals()  # in which an op between two steps belongs to the later one
         self.executions = ExecutionCounts()
-        self.calls = Calls()
+        self.calls = CallCounts()
         self.is_profile = self.lacks_steps = False
         self.has_ends = False  # true if the time before and after the steps is recorded too
         self.works_late = False  # see `_works_late`

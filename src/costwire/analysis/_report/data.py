@@ -93,7 +93,7 @@ def _recording(collected: Collected, given: Peaks, names_in_comparison: NewNames
     for name, shared in names_in_comparison.items():
         facts.add(name, compared_as=shared)
     path = schedule, path_notes = typical_path(collected[TypicalStep])
-    summary = summarize(collected, path)
+    summary = summarize(collected, path, given)
     why = why_result(collected, given) if summary.verdict else None
     findings, nesting = why.findings if why else (), collected[Nesting]
     drawn = Drawn(causes, collected[TypicalStep], findings)

@@ -19,7 +19,7 @@ from ..._trace.events import UNCOUNTED
 from ..._trace.intervals import Interval, Spans
 from ..._trace.model import Step, Trace, micros
 from ..._trace.ops import Kind
-from ..._trace.vocabulary.activities import FRAMES, Activity
+from ..._trace.vocabulary.activities import Activity
 from .._causes.explanations import CAUSES
 from .._causes.findings import Finding, evidence_in
 from .._causes.subjects import LEAST_SHARE, Subject
@@ -228,7 +228,7 @@ class _Drawing:
         self._is_host_op = [
             op.kind is Kind.RUNTIME
             and op.activity in _HOST_EVENTS
-            and (op.activity not in FRAMES or op.subject in subjects)
+            and (op.activity is not Activity.FRAME or op.subject in subjects)
             for op in trace.ops
         ]
         self._leading_threads: set[int] = set()

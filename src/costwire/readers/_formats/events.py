@@ -17,7 +17,7 @@ from ..._encode import encode
 from ..._errors import DecodeError, Error
 from ..._notes import Importance, Note, counted, listed
 from .._record import Entry, ReadOptions, Record
-from .frames import CheckedFrames, Frame, Writable, write_tfrecords
+from .frames import CheckedFrames, FramedBytes, Writable, write_tfrecords
 
 FILE_VERSION = "brain.Event:"
 
@@ -86,7 +86,7 @@ def all_events(frames: CheckedFrames) -> Iterator[Entry]:
             yield entry._replace(step=event.step, time=event.wall_time) if event else entry
 
 
-def _outline(frame: Frame, only: tuple[str, ...]) -> Any:
+def _outline(frame: FramedBytes, only: tuple[str, ...]) -> Any:
     """Decode only some fields of an event.
 
     Return None if it is damaged. The damage is reported or salvaged when it is decoded in full.
@@ -114,7 +114,7 @@ def run_metadata_entries(frames: CheckedFrames, options: ReadOptions) -> Iterato
     options.notes.extend(_closing_notes(left_out, has_runs, frames.count))
 
 
-def _may_have_runs(outline: Any, frame: Frame, frames: CheckedFrames, tags: set[str]) -> bool:
+def _may_have_runs(outline: Any, frame: FramedBytes, frames: CheckedFrames, tags: set[str]) -> bool:
     """Tell whether to decode the event in full.
 
     This also verifies the checksum of any event that holds a run, or that may have held one before
@@ -145,7 +145,7 @@ def _closing_notes(left_out: Counter[str], has_runs: bool, event_count: int) -> 
     return [Note(text, importance=Importance.EXPECTED)]
 
 
-def _runs_in(frame: Frame, tags: set[str], options: ReadOptions) -> list[Entry]:
+def _runs_in(frame: FramedBytes, tags: set[str], options: ReadOptions) -> list[Entry]:
     entry = Entry(protos.Event, frame.body, offset=frame.offset)
     sound = entry.salvaged(options.notes) if options.salvage else entry
     if sound is None:

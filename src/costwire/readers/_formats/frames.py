@@ -34,7 +34,7 @@ class Writable(Protocol):
     def write(self, data: bytes, /) -> object: ...
 
 
-class Frame(NamedTuple):
+class FramedBytes(NamedTuple):
     """One record of a stream."""
 
     offset: int
@@ -75,12 +75,12 @@ def read_delimited(
     decoder.close()
 
 
-def delimited_frames(stream: Readable) -> Iterator[Frame]:
+def delimited_frames(stream: Readable) -> Iterator[FramedBytes]:
     """Yield the records of a delimited stream, each with the offset of its body."""
     splitter = Splitter("delimited")
     while piece := read_some(stream, splitter.wanted):
         if found := splitter.add(piece):
-            yield Frame(*found)
+            yield FramedBytes(*found)
     splitter.close()
 
 
@@ -101,7 +101,7 @@ def read_tfrecords(stream: Readable | Buffer) -> Iterator[bytes]:
         yield frame.body
 
 
-def tfrecord_frames(stream: Readable) -> Iterator[Frame]:
+def tfrecord_frames(stream: Readable) -> Iterator[FramedBytes]:
     """Yield the records of a TFRecord file, checking only the checksums of their lengths.
 
     Checking the data is slow, so the caller does that for the records that it uses.
@@ -112,7 +112,7 @@ def tfrecord_frames(stream: Readable) -> Iterator[Frame]:
         body, footer = read_up_to(stream, size), read_up_to(stream, FOOTER.size)
         if len(footer) < FOOTER.size:
             raise CutOffError("record is cut off", offset)
-        yield Frame(offset, body, FOOTER.unpack(footer)[0])
+        yield FramedBytes(offset, body, FOOTER.unpack(footer)[0])
         offset += HEADER.size + size + FOOTER.size
 
 
@@ -130,11 +130,11 @@ def starts_with_record(head: bytes) -> bool:
     return head[: HEADER.size] == _header(int.from_bytes(head[:8], "little"))
 
 
-def is_intact(frame: Frame) -> bool:
+def is_intact(frame: FramedBytes) -> bool:
     return frame.checksum is None or frame.checksum == _checksum(frame.body)
 
 
-def bad_checksum(frame: Frame) -> DecodeError:
+def bad_checksum(frame: FramedBytes) -> DecodeError:
     return DecodeError("bad CRC on the data of the record", frame.offset)
 
 
@@ -154,13 +154,13 @@ class CheckedFrames:
     Call `check` on a record to verify its checksum.
     """
 
-    def __init__(self, frames: Iterator[Frame], options: ReadOptions) -> None:
+    def __init__(self, frames: Iterator[FramedBytes], options: ReadOptions) -> None:
         self._frames = frames
         self._options = options
         self._first_bad = self._bad = 0
         self.count = 0
 
-    def __iter__(self) -> Iterator[Frame]:
+    def __iter__(self) -> Iterator[FramedBytes]:
         try:
             for frame in self._frames:
                 self.count += 1
@@ -186,7 +186,7 @@ class CheckedFrames:
             raise damage_like(error)(str(error), advice, offset=error.offset) from None
         self._options.notes.append(loss(text))
 
-    def check(self, frame: Frame, is_needed: bool = True) -> bool:
+    def check(self, frame: FramedBytes, is_needed: bool = True) -> bool:
         """Tell whether the checksum is right. A bad, needed record raises, unless salvaging."""
         if is_intact(frame):
             return True

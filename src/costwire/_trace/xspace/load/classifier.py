@@ -83,7 +83,7 @@ class Classifier:
             found.roles += (Role.OP_END,)
             return found
         function = profiles.called_jax_function(name)
-        if function is None and "tf_function_call" in stats:
+        if function is None and ("tf_function_call" in stats or name in profiles.UNNAMED_CALLS):
             function = name
         is_root = stats.get("_r") and not name.startswith(profiles.RUNTIME_ROOTS)
         if is_root or "step_num" in stats or "step_name" in stats:
@@ -124,6 +124,8 @@ class Classifier:
             role, found.function = Role.EAGER_CALL, name.removeprefix(profiles.EAGER_PREFIX)
         elif wants_causes and name.endswith(profiles.AWAIT):
             role = Role.AWAIT
+        elif wants_causes and python.COLLECTOR_HOOK.match(name):
+            role = Role.COLLECTOR_HOOK
         elif edge := python.PROFILER_EDGE.match(name):
             role, found.function = Role.PROFILER, edge[1]
         elif python.JAX_TRACING.match(name):
@@ -233,19 +235,17 @@ class Classifier:
         if name.startswith((profiles.THREAD_POOL, profiles.EAGER_PREFIX)):
             return None
         activity, subject, line = Activity.FRAME, name, None
+        if function := python.FUNCTION.fullmatch(name):
+            line, subject = function.groups()
+        elif name.startswith(python.PREFIX):
+            subject = python.builtin_name(name)
         if known := matched_activity(profiles.RUNTIME_EVENT.match(name)):
             activity = known
             if activity is Activity.COMPILE:
                 subject = stats.get("name", "").removeprefix(profiles.JIT_PREFIX)
-            elif name.startswith(python.PREFIX):
-                subject = name.rpartition(" ")[2]
         elif "correlation_id" in stats:
             activity = Activity.DEVICE_WAIT if profiles.SYNCHRONIZE in name else Activity.LAUNCH
             subject = ""
-        elif function := python.FUNCTION.fullmatch(name):
-            line, subject = function.groups()
-        elif name.startswith(python.PREFIX):
-            subject = python.builtin_name(name)
         device = self._device
         return Op(name, None, device, Kind.RUNTIME, None, line, activity=activity, subject=subject)
 
@@ -270,8 +270,10 @@ class Classifier:
             return EventType(name, stats, note=note_if_left_out)
         found = EventType(name, stats, Role.RUNTIME)
         found.op = op or Op(name, None, self._device, Kind.RUNTIME)
-        drops_short = not wants_all and found.op.activity is Activity.FRAME
-        found.shortest = SHORTEST_FRAME if drops_short else 1
+        found.shortest = 1
+        if found.op.activity is Activity.FRAME and not (wants_all or self._requirements.all_frames):
+            found.shortest = SHORTEST_FRAME
+            found.keeps_short_calls = python.may_be_users(found.op)
         return found
 
 

@@ -20,6 +20,7 @@ from ...events import (
     Section,
     Thread,
 )
+from ...intervals import Spans
 from ...model import DAY_US, PS_PER_NS, Trace
 from .classifier import NO_START
 from .event_reader import Batch, decode_varints
@@ -69,7 +70,10 @@ class ThreadSections:
             distinct = set(types)
         if any(event_type.note for event_type in distinct):
             self._trace.notes.update(event_type.note for event_type in types if event_type.note)
-        for roles, rows in self._rows_by_roles(types, distinct, durations).items():
+        short_calls: dict[EventType, list[int]] = {
+            t: [] for t in distinct if t.keeps_short_calls and t.roles == (Role.RUNTIME,)
+        }
+        for roles, rows in self._rows_by_roles(types, distinct, durations, short_calls).items():
             if roles not in self.sections:
                 self.sections[roles] = Section(Events(), self._thread, roles)
             section = self.sections[roles]
@@ -81,6 +85,11 @@ class ThreadSections:
             section.events.starts += array("q", _picked(starts, rows))
             section.events.durations += array("q", _picked(durations, rows))
             section.rows = range(len(section.events))
+        for event_type, rows in short_calls.items():
+            if rows:
+                spans = self._thread.short_calls.setdefault(event_type, Spans())
+                spans.starts.extend(its_starts := _picked(starts, rows))
+                spans.ends.extend(map(add, its_starts, _picked(durations, rows)))
 
     def _times(
         self, batch: Batch[EventType], stat_names: set[str]
@@ -100,9 +109,16 @@ class ThreadSections:
         return host_starts, starts, durations
 
     def _rows_by_roles(
-        self, types: Sequence[EventType], distinct: set[EventType], durations: Sequence[int]
+        self,
+        types: Sequence[EventType],
+        distinct: set[EventType],
+        durations: Sequence[int],
+        short_calls: dict[EventType, list[int]],
     ) -> dict[Roles, Sequence[int]]:
-        """Group a batch's rows by the events' roles, and leave out the events without any."""
+        """Group a batch's rows by the events' roles, and leave out the events without any.
+
+        The short events of the types in `short_calls` go into its lists.
+        """
         combinations = {event_type.roles for event_type in distinct}
         if len(combinations) == 1 and not any(event_type.shortest for event_type in distinct):
             return {roles: range(len(types)) for roles in combinations if roles}
@@ -113,6 +129,7 @@ class ThreadSections:
             for roles in combinations
         }
         if_short = {event_type: without_runtime[event_type.roles] for event_type in distinct}
+        if_short |= short_calls
         for row, event_type, duration in zip(count(), types, durations):
             if duration >= event_type.shortest:
                 if_long[event_type].append(row)

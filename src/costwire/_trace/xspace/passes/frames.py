@@ -1,142 +1,223 @@
-"""The pass that tells the user's functions from those of libraries. docs/why.md gives the rules."""
+"""The pass that builds each thread's tree of calls. docs/why.md says whose code is whose."""
 
 from __future__ import annotations
 
+from array import array
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ...events import NO_PARENT, Role, Section, Thread
-from ...intervals import Interval, TimeSet
+from ...call_tree import CallTree, Frame, FrameKind, ThreadState, times_of
+from ...events import NO_PARENT, Role, Thread
+from ...intervals import NO_TIME, Interval, TimeSet
 from ...model import Trace
-from ...ops import Op
+from ...nesting import nest_events
+from ...ops import Kind, Op
 from ...vocabulary import python
-from ...vocabulary.activities import COMPILING, Activity
-from ..load.classifier import SHORTEST_FRAME
+from ...vocabulary.activities import GARBAGE_COLLECTION, Activity
+from ...vocabulary.profiles import LAST_NUMBER
 
 _MOST_FILES = 32  # that a frame remembers as the user's. A limit keeps the time linear
+# The runtime has several layers of these around and inside every call.
+_INSIDE_CALLS = (Activity.DISPATCH, Activity.KERNEL_RUN, Activity.LAUNCH)
+# The derived events that are frames. The others, such as compiles, start and end inside frames.
+_DERIVED_FRAMES = (Activity.CALL, Activity.MARK, Activity.COLLECTION, Activity.DEVICE_WAIT)
+_KINDS = {Activity.CALL: FrameKind.COMPILED, Activity.MARK: FrameKind.STEP}
 
 
 class _Context(NamedTuple):
-    """State that a Python frame passes to its callees."""
+    """State that a frame passes to its callees."""
 
     file: str = ""
     is_library: bool = False
-    is_loop: bool = True  # a step starts inside the nearest of the user's frames
+    is_loop: bool = True  # true if the nearest of the user's functions is a loop, or there is none
     user_files: frozenset[str] = frozenset()
-    is_fetching: bool = False  # it is inside a wait for input
 
 
-class _FrameLabel(NamedTuple):
-    activity: Activity | None
-    starts_fetching: bool
-    context: _Context
+def build_call_trees(trace: Trace) -> None:
+    """Build a tree for each thread of the program, and add the waits for input that they show.
 
-
-def label_frames(trace: Trace) -> None:
-    """Give each `FRAME` its final activity, and add the waits for Python's queues and iterators.
-
-    Reads: `parents`, the calls and compiles, `Trace.driving_threads`. Writes: the column `ops`,
-    derived events, `Thread.runs_python`.
+    Reads: activities, marks, `Trace.driving_threads`. Writes: `Trace.call_trees`, derived events,
+    and `parents` for the trees' events.
     """
-    events = trace.events
-    is_python = [op.name.startswith(python.PREFIX) and op.activity is not None for op in trace.ops]
-    is_frame = [op.activity is Activity.FRAME for op in trace.ops]
-    found = list(events.with_ops([a or b for a, b in zip(is_python, is_frame)]))
-    if not found:
-        return
-    by_thread: defaultdict[int, list[int]] = defaultdict(list)
-    by_activity: defaultdict[Activity | None, list[int]] = defaultdict(list)
-    # Most frames are the compiler's. Their time already has a cause, so they need no activity.
-    compiling = trace.times_doing(*COMPILING)
-    for event, time in zip(found, compiling.lengths_within(events.spans(found))):
-        if events.durations[event] >= SHORTEST_FRAME and time < events.durations[event]:
-            by_thread[events.threads[event]].append(event)
-        elif is_frame[events.ops[event]]:
-            by_activity[None].append(event)
-    calls: defaultdict[int, list[int]] = defaultdict(list)
-    for event in trace.events_doing(Activity.CALL):
-        calls[events.threads[event]].append(event)
-    marks = trace.sections_by_thread(Role.MARK)
-    for index, frames in by_thread.items():
-        thread = trace.threads[index]
-        thread.runs_python = any(is_python[events.ops[event]] for event in frames)
-        if thread.runs_python or index in trace.driving_threads:
-            for event, activity in _activities(trace, thread, frames, calls[index], marks[thread]):
-                by_activity[activity].append(event)
-        else:  # a thread of the runtime
-            by_activity[None] += frames
-    by_activity.pop(Activity.FRAME, None)
-    for activity, changed in by_activity.items():
-        trace.set_activity(changed, activity)
+    _add_marks(trace)
+    _add_collections(trace)
+    by_thread = _events_by_thread(trace)
+    nest_events(trace, by_thread.values())
+    trees = {thread: _tree_of(trace, thread, events) for thread, events in by_thread.items()}
+    trace.call_trees = list(trees.values())
+    for thread in trace.threads:
+        thread.short_calls = {}
+    _add_waits_for_input(trace, trees)
 
 
-def _activities(
-    trace: Trace, thread: Thread, frames: list[int], calls: list[int], marks: Sequence[Section]
-) -> Iterator[tuple[int, Activity | None]]:
-    """Yield the activity of each `FRAME` on one thread, and then add its waits for input."""
-    events, in_calls = trace.events, TimeSet.of(trace.events.spans(calls))
-    main_calls = [event for event in calls if trace.op_of(event).subject in trace.main_functions]
-    starts = [events.starts[call] for call in main_calls]
-    starts += (start for section in marks for start in section.starts)
-    step_starts = TimeSet.of_intervals((start, start + 1) for start in starts)
-    contexts = {NO_PARENT: _Context()}
-    labels: dict[tuple[int, _Context, bool, bool], _FrameLabel] = {}  # every step repeats them
-    fetches: defaultdict[str, list[Interval]] = defaultdict(list)
-    for event, caller in events.as_tree(frames):
-        index, (start, end) = events.ops[event], events.span(event)
-        op, is_loop = trace.ops[index], step_starts.length_within(start + 1, end) > 0
-        key = index, contexts[caller], is_loop, start in in_calls
-        label = labels.get(key) or labels.setdefault(key, _label(op, *key[1:]))
-        contexts[event] = label.context
-        if label.starts_fetching:
-            fetches[op.subject].append((start, end))
-        if op.activity is Activity.FRAME:
-            yield event, label.activity
-    if thread.index in trace.driving_threads:
-        for subject, spans in fetches.items():
-            # A future feeds the loop only if most steps wait for one.
-            if subject != python.FUTURE or 2 * len(spans) > len(main_calls):
-                trace.add_derived_events(thread, Activity.INPUT_WAIT, subject, spans)
+def _add_marks(trace: Trace) -> None:
+    for section in trace.sections_with(Role.MARK):
+        if section.thread.is_host:
+            by_name: defaultdict[str, list[Interval]] = defaultdict(list)
+            for mark, span in zip(section.types, section.spans):
+                by_name[LAST_NUMBER.sub("", mark.name).strip() or "step"].append(span)
+            for name, spans in by_name.items():
+                trace.add_derived_events(section.thread, Activity.MARK, name, spans)
 
 
-def _label(op: Op, caller: _Context, is_loop: bool, is_in_call: bool) -> _FrameLabel:
-    context = _context_inside(op, caller, is_loop, is_in_call)
-    # A `with` statement also calls `next`, on the generator that its context manager is made of.
-    may_fetch = not (is_loop or caller.is_fetching or caller.file == python.CONTEXT_MANAGERS)
-    starts_fetching = may_fetch and not is_in_call and bool(python.FETCHES.match(op.name))
-    if starts_fetching:
-        context = context._replace(is_fetching=True)
-    return _FrameLabel(_activity(op, context, is_loop), starts_fetching, context)
+def _add_collections(trace: Trace) -> None:
+    """Python calls JAX's hook just before each garbage collection, and again just after it."""
+    for thread, sections in trace.sections_by_thread(Role.COLLECTOR_HOOK).items():
+        hooks = sorted(span for section in sections for span in section.spans)
+        spans = ((start, end) for (start, _), (_, end) in zip(hooks[0::2], hooks[1::2]))
+        trace.add_derived_events(thread, Activity.COLLECTION, GARBAGE_COLLECTION, spans)
 
 
-def _context_inside(op: Op, caller: _Context, is_loop: bool, is_in_call: bool) -> _Context:
-    function = python.FUNCTION.fullmatch(op.name)
-    if not function:  # a built-in function or an annotation, which has no file
-        is_runtime = is_in_call and not caller.user_files
-        return caller._replace(is_library=True) if is_runtime else caller
-    file = function[1].rpartition(":")[0]
-    if file in python.DECORATORS:  # they wrap the user's functions as well as a library's
+def _events_by_thread(trace: Trace) -> dict[Thread, array[int]]:
+    """The events that become frames, for the threads that are not the runtime's."""
+    events, found = trace.events, defaultdict[Thread, "array[int]"](lambda: array("I"))
+    is_python = [op.name.startswith(python.PREFIX) for op in trace.ops]
+    is_frame = [a or op.activity not in _INSIDE_CALLS for a, op in zip(is_python, trace.ops)]
+    for section in trace.sections_with(Role.RUNTIME):
+        if Role.CALL in section.roles or Role.EAGER_CALL in section.roles:
+            continue  # derived events stand for these, without the duplicates
+        ops = events.ops[section.slice]
+        section.thread.runs_python |= any(is_python[op] for op in set(ops))
+        found[section.thread].extend(row for row, op in zip(section.rows, ops) if is_frame[op])
+    calling = set()
+    for event in range(events.supporting.stop, len(events)):
+        if trace.op_of(event).activity in _DERIVED_FRAMES:
+            calling.add(thread := trace.threads[events.threads[event]])
+            found[thread].append(event)
+    # The threads that Python starts all have the name of the process.
+    names = {trace.threads[index].name for index in trace.driving_threads}
+    return {
+        thread: found[thread]
+        for thread in trace.threads
+        if found[thread] and (thread.runs_python or thread in calling or thread.name in names)
+    }
+
+
+def _tree_of(trace: Trace, thread: Thread, rows: Sequence[int]) -> CallTree:
+    events, tree = trace.events, CallTree(thread.name, thread.index in trace.driving_threads)
+    frames: dict[tuple[Frame | None, int], Frame] = {}  # by caller and op
+    frame_of: dict[int, Frame | None] = {NO_PARENT: None}
+    for event, parent in events.as_tree(rows):
+        key = frame_of[parent], events.ops[event]
+        if key not in frames:
+            op = trace.op_of(event)
+            frames[key] = Frame(python.short_name(op), op, key[0])
+        frame = frame_of[event] = frames[key]
+        frame.spans.add(*events.span(event))
+    tree.frames = list(frames.values())
+    for event_type, spans in thread.short_calls.items():
+        assert event_type.op is not None
+        tree.short_calls[event_type.op] = spans.shifted(-trace.facts.origin)
+    _label(tree, trace)
+    return tree
+
+
+def _label(tree: CallTree, trace: Trace) -> None:
+    for frame in reversed(tree.frames):
+        op = frame.op
+        is_main_call = op.activity is Activity.CALL and op.subject in trace.main_functions
+        frame.is_loop |= is_main_call or op.activity is Activity.MARK
+        if frame.caller:
+            frame.caller.is_loop |= frame.is_loop
+    contexts: dict[Frame | None, _Context] = {None: _Context()}
+    for frame in tree.frames:
+        contexts[frame] = _context_inside(frame, contexts[frame.caller])
+        frame.kind = _kind(frame.op, contexts[frame])
+        frame.state = _state(frame)
+
+
+def _context_inside(frame: Frame, caller: _Context) -> _Context:
+    op, file = frame.op, frame.op.source_file
+    if op.activity is Activity.CALL:
+        return caller._replace(file="", is_library=True)
+    if not file or file in python.DECORATORS:
         return caller
     if op.activity is not Activity.FRAME or python.is_entry(file):
         is_users = False
+    elif file in caller.user_files:
+        is_users = True
     elif caller.is_library:
         siblings = python.CALLERS_OF_USER_CODE.get(caller.file)
         is_users = siblings is not None and file not in siblings and file != caller.file
     else:  # an unknown file is usually a library's, unless the loop itself calls it
         is_users = caller.is_loop
-    if is_users or (file in caller.user_files and op.activity is Activity.FRAME):
-        files = caller.user_files
-        files = files | {file} if len(files) < _MOST_FILES else files
-        return _Context(file, False, is_loop, files, caller.is_fetching)
-    return caller._replace(file=file, is_library=True)
+    if not is_users:
+        return caller._replace(file=file, is_library=True)
+    files = caller.user_files
+    return _Context(
+        file, False, frame.is_loop, files | {file} if len(files) < _MOST_FILES else files
+    )
 
 
-def _activity(op: Op, context: _Context, is_loop: bool) -> Activity | None:
-    if python.BLOCKS.match(op.name):
-        return Activity.BLOCKED
-    if (op.source_line or "").rpartition(":")[0] in python.WRAPPERS:
-        return None
-    if not context.is_library and (op.source_line or not python.NO_ANNOTATION.search(op.name)):
-        return Activity.LOOP if is_loop else Activity.FRAME
-    return None if is_loop else Activity.LIBRARY
+def _kind(op: Op, context: _Context) -> FrameKind:
+    if op.activity in _KINDS:
+        return _KINDS[op.activity]
+    if python.WRAPPER.match(op.name):
+        return FrameKind.WRAPPER
+    if context.is_library or op.activity is not Activity.FRAME:
+        return FrameKind.LIBRARY
+    if op.source_line:
+        return FrameKind.FUNCTION
+    return FrameKind.LIBRARY if python.NO_ANNOTATION.search(op.name) else FrameKind.ANNOTATION
+
+
+def _state(frame: Frame) -> ThreadState:
+    name = frame.op.name
+    if python.BLOCKS.match(name):
+        return ThreadState.BLOCKED
+    if name == python.SLEEP:
+        return ThreadState.ASLEEP
+    is_python = frame.op.activity in (Activity.FRAME, Activity.COLLECTION)
+    return (
+        ThreadState.PYTHON if is_python and python.INTERPRETED.match(name) else ThreadState.NATIVE
+    )
+
+
+def _add_waits_for_input(trace: Trace, trees: dict[Thread, CallTree]) -> None:
+    """With several threads, the program waits only while none of those that drive it works."""
+    waits = {thread: list(_waits_in(tree)) for thread, tree in trees.items()}
+    if not any(waits.values()):
+        return
+    at_work = NO_TIME
+    if len(trace.driving_threads) > 1 or any(waits[t] and not trees[t].is_driving for t in trees):
+        driving = (thread for thread, tree in trees.items() if tree.is_driving)
+        at_work = TimeSet.of(*((trees[t].working - times_of(waits[t])).spans() for t in driving))
+    for thread, frames in waits.items():
+        for frame in frames:
+            spans = TimeSet.of(frame.spans) - at_work if at_work else frame.spans
+            trace.add_derived_events(thread, Activity.INPUT_WAIT, frame.op.subject, spans)
+
+
+def _waits_in(tree: CallTree) -> Iterator[Frame]:
+    """The outermost frames in which a thread fetches its input, or waits for a request."""
+    found: set[Frame] = set()
+    for frame in tree.walk(lambda f: f not in found and f.kind is not FrameKind.COMPILED):
+        if not frame.is_loop and _is_a_wait(frame, tree):
+            found.add(frame)
+            yield frame
+
+
+def _is_a_wait(frame: Frame, tree: CallTree) -> bool:
+    name, caller = frame.op.name, frame.caller
+    if not tree.is_driving:  # it may listen, and start a thread for each request
+        return bool(caller and python.LISTENS.match(f"{caller.op.name} {name}"))
+    if python.FETCHES.match(name):
+        # A `with` statement also calls `next`, on the generator of its context manager.
+        is_wait = not caller or caller.op.source_file != python.CONTEXT_MANAGERS
+    elif python.AWAITS_WORK.match(name):
+        # Deep inside a library, such a wait is for the answer to the program's own request.
+        while caller and caller.op.kind is Kind.RUNTIME and not caller.op.source_line:
+            caller = caller.caller
+        is_wait = not caller or caller.is_loop or caller.is_users
+    else:
+        return False
+    return is_wait and (frame.op.subject not in python.WAITS_FOR_ANYTHING or _feeds(frame, tree))
+
+
+def _feeds(wait: Frame, tree: CallTree) -> bool:
+    """Tell whether a wait comes before most calls of the main functions."""
+    calls = (f for f in tree.frames if f.is_loop and f.kind is FrameKind.COMPILED)
+    starts = sorted(start for call in calls for start in call.spans.starts)
+    return 2 * len({bisect_right(starts, end) for end in wait.spans.ends}) > len(starts)

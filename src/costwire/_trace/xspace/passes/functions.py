@@ -7,11 +7,13 @@ from collections.abc import Collection, Iterable, Sequence
 from statistics import median_low
 from typing import NamedTuple
 
-from ...events import Role, rows_of
+from ...events import Program, Role, rows_of
 from ...intervals import Interval, union
 from ...model import Trace
 from ...vocabulary.profiles import function_key, program_key
 from ...vocabulary.scopes import BACKWARD_SIGN
+from .marks import StepMark, StepSorter
+from .program_runs import ProgramRuns
 from .table import op_events
 
 _LEAST_WORK = 0.05  # a main function does at least this share of all functions' work
@@ -42,11 +44,28 @@ def outermost_calls(trace: Trace, *roles: Role) -> list[int]:
     return [call for sections in by_thread for call in trace.events.outermost(rows_of(sections))]
 
 
+def sorter_by_call(trace: Trace, runs: ProgramRuns, calls: Sequence[int]) -> StepSorter:
+    """Sorts ops into the calls that started them, in the same way as into steps."""
+    events = trace.events
+    marks = [[StepMark(*events.span(call), None, thread=events.threads[call])] for call in calls]
+    return StepSorter(trace, runs, marks, {})
+
+
+def first_starts_of(trace: Trace) -> dict[Program | None, int]:
+    """When each program first ran."""
+    starts: dict[Program | None, int] = {}
+    for _, event_type, start in zip(op_events(trace), trace.events.types, trace.events.starts):
+        starts[event_type.program] = min(start, starts.get(event_type.program, start))
+    return starts
+
+
 def called_functions(trace: Trace) -> list[CalledFunction]:
     events, programs = trace.events, trace.programs
     spans: defaultdict[str, list[Interval]] = defaultdict(list)
+    threads: defaultdict[str, Counter[int]] = defaultdict(Counter)
     for call in outermost_calls(trace, Role.CALL):
         spans[events.types[call].function].append(events.span(call))
+        threads[events.types[call].function][events.threads[call]] += 1
     # An asynchronous call returns at once, so the time of its program's ops says more.
     op_times: Counter[str] = Counter()
     if len(spans) > 1 and any(programs.of_ops):
@@ -59,7 +78,12 @@ def called_functions(trace: Trace) -> list[CalledFunction]:
     def function(name: str, calls: list[Interval]) -> CalledFunction:
         key, in_calls = function_key(name), len(calls) * median_low([b - a for a, b in calls])
         trains = name in trace.facts.training_functions or key in training
-        return CalledFunction(name, separate_calls(calls), op_times[key] or in_calls, trains)
+        # Replicas make each call together. A server's threads overlap only by chance.
+        joined = separate_calls(calls)
+        are_replicas = len(joined) == max(threads[name].values())
+        return CalledFunction(
+            name, joined if are_replicas else sorted(calls), op_times[key] or in_calls, trains
+        )
 
     return [function(name, calls) for name, calls in sorted(spans.items())]
 

@@ -13,7 +13,7 @@ from ...._errors import Error, quoted
 from ...._notes import Note, listed
 from ...events import Program, Role
 from ...intervals import Interval, union
-from ...model import MARK_KIND, REPEATS, Calls, Trace
+from ...model import MARK_KIND, REPEATS, CallCounts, Trace
 from ...ops import Kind
 from ...vocabulary import python
 from ...vocabulary.ops import INPUT_REQUEST, gets_input
@@ -159,7 +159,7 @@ def count_calls(
     marked: MarkedSteps,
     inferred: InferredSteps | None,
     preferred: str,
-) -> Calls:
+) -> CallCounts:
     """Count what a profile repeats, so that a comparison can tell how long each side is."""
     host_marks = [step[0] for step in marked if step[0].thread is not None]
     kinds, times = _kinds_of(host_marks), Counter[str]()
@@ -183,7 +183,7 @@ def count_calls(
         counts[inferred.function] = len(inferred.windows)
         main, has_marks = inferred.function, False
     candidates = frozenset({*recurring, *heavy, main} & counts.keys())
-    return Calls(counts, recurring, candidates, main, has_marks)
+    return CallCounts(counts, recurring, candidates, main, has_marks)
 
 
 def _kinds_of(marks: Sequence[StepMark]) -> list[str]:
@@ -202,8 +202,8 @@ def _kinds_of(marks: Sequence[StepMark]) -> list[str]:
 def _recurring(sequence: Sequence[str], heavy: set[str]) -> dict[str, tuple[int, int]]:
     """Find the names that keep coming back between the calls of the loop, from start to end.
 
-    The loop is the heavy functions that repeat. See `Calls.recurring` for the result. This goes by
-    order and not by time, so every recording of one program gives the same answer.
+    The loop is the heavy functions that repeat. See `CallCounts.recurring` for the result. This
+    goes by order and not by time, so every recording of one program gives the same answer.
     """
     counts = Counter(sequence)
     loops = {name for name in heavy if counts[name] >= REPEATS}

@@ -12,10 +12,8 @@ from ...intervals import NO_LABEL
 from ...model import Trace
 from ...ops import HOST_KINDS, Op
 from ...vocabulary.scopes import BACKWARD_SIGN
-from .functions import is_program_of, outermost_calls
-from .marks import StepMark, StepSorter
+from .functions import first_starts_of, is_program_of, outermost_calls, sorter_by_call
 from .program_runs import ProgramRuns
-from .table import op_events
 
 
 def tell_training_from_evaluation(trace: Trace) -> None:
@@ -42,7 +40,7 @@ def tell_training_from_evaluation(trace: Trace) -> None:
     _rename_calls(trace, ((call, ", without gradients") for call in evaluating))
 
 
-def tell_namesakes_apart(trace: Trace) -> None:
+def tell_namesakes_apart(trace: Trace, runs: ProgramRuns) -> None:
     """Number functions of one name in the order in which they first run: `<lambda>#1`, and so on.
 
     One function also has several programs if it is compiled again, but their ops come from the same
@@ -59,13 +57,13 @@ def tell_namesakes_apart(trace: Trace) -> None:
     namesakes = [first_of for first_of in groups if len(set(first_of.values())) > 1]
     if not namesakes:
         return
-    first_starts = _first_starts(trace)
+    first_starts = first_starts_of(trace)
     for first_of in namesakes:
         numbers: dict[Program, int] = {}
         for program in sorted(first_of, key=lambda program: first_starts.get(program, 0)):
             number = numbers.setdefault(first_of[program], len(numbers) + 1)
             programs.suffixes[program] = f"#{number}"
-    _number_calls(trace)
+    _number_calls(trace, runs)
     for index, (op, program) in enumerate(zip(trace.ops, programs.of_ops)):
         if program and op.program_and_name:
             origin = programs.name_of(program), op.program_and_name[1]
@@ -85,20 +83,11 @@ def _first_programs(name: str, ops: Mapping[Program, list[Op]]) -> dict[Program,
     return first_of
 
 
-def _first_starts(trace: Trace) -> dict[Program | None, int]:
-    starts: dict[Program | None, int] = {}
-    for _, op, start in zip(op_events(trace), trace.events.ops, trace.events.starts):
-        program = trace.programs.of_ops[op]
-        starts[program] = min(start, starts.get(program, start))
-    return starts
-
-
-def _number_calls(trace: Trace) -> None:
-    """Give each call its program's suffix. Ops are sorted into calls in the same way as steps."""
+def _number_calls(trace: Trace, runs: ProgramRuns) -> None:
+    """Give each call its program's suffix."""
     events, programs = trace.events, trace.programs
     calls = outermost_calls(trace, Role.CALL)
-    marks = [[StepMark(*events.span(call), None, thread=events.threads[call])] for call in calls]
-    sorter = StepSorter(trace, ProgramRuns(trace), marks, {})
+    sorter = sorter_by_call(trace, runs, calls)
     suffixes: dict[int, str] = {}  # by the call's event
     for section in trace.sections_with(Role.OP):
         for op, index in dict.fromkeys(zip(events.ops[section.slice], sorter.steps_of(section))):

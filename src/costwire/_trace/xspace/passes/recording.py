@@ -10,7 +10,7 @@ from ...events import NO_ID, OUTSIDE_STEPS, Role
 from ...intervals import Interval
 from ...model import DAY_PS, PS_PER_NS, PS_PER_US, Trace
 from ...ops import HOST_KINDS, OP_KINDS, Kind, Shapes
-from ...vocabulary.activities import COMPILING, FRAMES, INPUT_PIPELINE, Activity
+from ...vocabulary.activities import COMPILING, INPUT_PIPELINE, Activity
 from ...vocabulary.profiles import KERNEL_LAUNCHES, TPU_HOST
 from .table import op_events
 
@@ -19,8 +19,7 @@ _LONGEST_LAUNCH = 1000 * PS_PER_US
 _TIME_TO_TRACE_A_CALL = PS_PER_US // 2  # roughly what the Python tracer adds to each call
 _MOST_TRACING = 0.2  # the share of the recording that the tracer may take without a note
 _SIGNS_OF_THE_PROGRAM = (
-    *FRAMES,
-    *(Activity.CALL, Activity.INPUT_WAIT, Activity.DEVICE_WAIT),
+    *(Activity.FRAME, Activity.CALL, Activity.INPUT_WAIT, Activity.DEVICE_WAIT),
     *(Activity.READ_BACK, Activity.HOST_COPY),
 )
 
@@ -163,6 +162,10 @@ def set_recording(trace: Trace) -> None:
         signs = trace.events_doing(*_SIGNS_OF_THE_PROGRAM)
         seen = [event for event in signs if events.threads[event] in trace.driving_threads]
         seen += trace.events_doing(*COMPILING)
+        if (
+            not trace.driving_threads
+        ):  # a program in another language shows only the runtime's calls
+            seen += trace.events_doing(Activity.DISPATCH)
         starts, ends = zip(*spans, *events.spans(seen))
         first, last = min(starts) if first is None else first, max(ends) if last is None else last
     first = max(min(first, *(start for start, _ in spans)), -DAY_PS)

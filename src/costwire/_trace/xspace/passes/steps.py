@@ -11,7 +11,7 @@ from ...._notes import Note, detail
 from ...clock import LONGEST_PS
 from ...events import OUTSIDE_STEPS, UNCOUNTED, Role
 from ...intervals import Interval, union
-from ...model import Calls, Step, Trace
+from ...model import CallCounts, Step, Trace
 from ...requirements import Requirements
 from ..load.plane import KEPT_STEP
 from .inferred_steps import InferredSteps, chosen_steps, count_calls, infer_steps
@@ -33,7 +33,7 @@ _LATE = detail("The work of {} ends after the host's mark, and the wall time inc
 _TRIMMED = detail("This is one step that was cut out of a longer recording.")
 
 
-def assign_steps(trace: Trace, requirements: Requirements) -> None:
+def assign_steps(trace: Trace, runs: ProgramRuns, requirements: Requirements) -> None:
     """Find the steps, leave out those that lost events, and put each counted event into one.
 
     Reads: times, `parents`, marks, calls and links. Writes: the column `steps`, `Trace.steps`,
@@ -43,13 +43,13 @@ def assign_steps(trace: Trace, requirements: Requirements) -> None:
     if provenance and trace.facts.is_trimmed:
         _set_kept_steps(trace, provenance)
     else:
-        _find_steps(trace, requirements)
+        _find_steps(trace, runs, requirements)
         found = len(trace.steps)
         drop_steps_after_full_buffer(trace)
     if provenance and provenance.whole_until_ns is not None:
         drop_steps_after_damage(trace, provenance.whole_until_ns)
     if len(trace.steps) != found:  # the counts would include calls in the dropped steps
-        trace.calls = Calls()
+        trace.calls = CallCounts()
 
 
 def choose_steps(trace: Trace, number: int) -> None:
@@ -57,13 +57,12 @@ def choose_steps(trace: Trace, number: int) -> None:
 
     Writes: the column `steps`, `Trace.steps`, `Trace.other_steps`, `Trace.calls`.
     """
-    trace.calls = Calls()
+    trace.calls = CallCounts()
     trace.other_steps += [step.number for step in trace.steps if step.number not in (None, number)]
     trace.keep_steps([step.number == number for step in trace.steps], UNCOUNTED, UNCOUNTED)
 
 
-def _find_steps(trace: Trace, requirements: Requirements) -> None:
-    runs = ProgramRuns(trace)
+def _find_steps(trace: Trace, runs: ProgramRuns, requirements: Requirements) -> None:
     steps: MarkedSteps = []
     inferred: InferredSteps | None
     if requirements.step_function:

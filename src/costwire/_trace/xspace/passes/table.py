@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Iterator, Sequence
-from itertools import compress, count
+from itertools import compress
 
 from ...events import (
     NO_ID,
     NO_OP,
-    NO_PARENT,
     OUTSIDE_STEPS,
     UNCOUNTED,
     Role,
@@ -72,6 +71,8 @@ def drop_pool_events(trace: Trace) -> None:
 def nest(trace: Trace) -> None:
     """Find which event is inside which. Every later pass and analysis asks `parents` for that.
 
+    Unless the runtime's events count in the steps, `build_call_trees` nests those that it needs.
+
     Reads: times, `ops`. Writes: `parents`, `self_times`, `pauses`.
     """
     nest_events(trace, _groups_that_nest(trace))
@@ -98,12 +99,13 @@ def _groups_that_nest(trace: Trace) -> Iterator[Sequence[int]]:
     That is quicker, and the steps then do not depend on which other events were loaded. Two of
     these groups become one if an event is in both, as an eager op is also a call.
     """
+    counted = set(counted_sections(trace))
     for thread, sections in trace.sections_by_thread(*NESTING_ROLES).items():
         if thread.is_stream:  # kernels can overlap, but none is a part of another
             continue
         calls = [s for s in sections if Role.CALL in s.roles or Role.EAGER_CALL in s.roles]
         marks = [s for s in sections if Role.MARK in s.roles]
-        with_ops = [s for s in sections if Role.OP in s.roles or Role.RUNTIME in s.roles]
+        with_ops = [section for section in sections if section in counted]
         for group in filter(None, (marks, with_ops)):
             if any(section in calls for section in group):
                 calls += [section for section in group if section not in calls]
@@ -140,10 +142,18 @@ def drop_supporting_events(trace: Trace) -> None:
     """
     events = trace.events
     first, last = events.supporting.start, events.supporting.stop
-    if first < last and max(events.parents[:first], default=NO_PARENT) >= first:
-        orphans = array("I", compress(count(), map(first.__le__, events.parents[:first])))
-        for event, parent in zip(orphans, events.nearest_around(orphans, range(first))):
-            events.parents[event] = parent
+    parents, supporting = events.parents, events.supporting
+    kept = range(first), range(last, len(events))
+    moved = [
+        e
+        for rows in kept
+        for e in compress(rows, map(first.__le__, parents[rows.start : rows.stop]))
+    ]
+    for event in moved:
+        parent = parents[event]
+        while parent in supporting:
+            parent = parents[parent]
+        parents[event] = parent - len(supporting) if parent >= last else parent
     for column in events.number_columns:
         del column[first:last]
     events.types, events.supporting = [], range(0)

@@ -1,0 +1,239 @@
+"""`calls`: what each thread of a program called, and for how long the devices were idle then."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .._collect.collect import AnalysisInputs, collect
+from .._notes import Note, warnings_first, with_counts
+from .._trace.call_tree import CallTree, Frame, FrameKind, ThreadState
+from .._trace.intervals import TimeSet
+from .._trace.model import Trace, micros
+from .._trace.requirements import CALLS
+from ._causes.workers import find_workers
+from ._tables import Result, Row, frozen
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+_NO_PYTHON = Note(
+    "No Python calls are recorded, so this shows only annotations and compiled calls. Record with "
+    "python_tracer_level=1 in the profiler's options to see more."
+)
+_IDLE_IS_UNKNOWN = Note("The devices' work is not fully recorded, so their idle time is unknown.")
+
+
+@frozen
+class CallFrame(Row):
+    """All calls of one function from one chain of callers."""
+
+    name: str
+    source_line: str | None
+    depth: int  # its caller is the nearest frame above it whose depth is one less
+    calls: int
+    total_us: float
+    self_us: float  # the total, less that of its callees
+    idle_us: float | None  # the part of the total in which no device worked
+    kind: str  # as in `FrameKind`
+    waiting_us: float  # the part of the total in which it waited for another thread or process
+    thread: str
+
+
+@frozen
+class ThreadCalls(Row):
+    name: str
+    runs_the_loop: bool
+    frames: tuple[CallFrame, ...]  # each before its callees, and the longest callee first
+
+
+@frozen
+class Calls(Result):
+    recording_us: float
+    idle_us: float | None
+    threads: tuple[ThreadCalls, ...]  # those that run the loop first, and then the busiest
+    notes: tuple[Note, ...]
+
+    def _table(self) -> tuple[Any, Iterable[Any]]:
+        return CallFrame, (frame for thread in self.threads for frame in thread.frames)
+
+
+def calls(
+    source: AnalysisInputs,
+    *,
+    step: int | None = None,
+    tag: str | None = None,
+    step_function: str | None = None,
+    executor: Executor | None = None,
+) -> Calls:
+    """Give each thread's tree of Python calls, annotations and compiled calls."""
+    requirements = CALLS.with_steps_of(step_function)
+    collected = collect(source, requirements, (_CallTotals,), step, tag, executor)
+    totals = collected[_CallTotals]
+    notes = [*with_counts(totals.notes), *collected.notes]
+    if not totals.has_python:
+        notes.append(_NO_PYTHON)
+    if not totals.knows_idle:
+        notes.append(_IDLE_IS_UNKNOWN)
+    threads = [thread.result(name, totals.knows_idle) for name, thread in totals.threads.items()]
+    return Calls(
+        recording_us=micros(totals.recording),
+        idle_us=micros(totals.idle) if totals.knows_idle else None,
+        threads=tuple(sorted(threads, key=lambda t: (not t.runs_the_loop, -_busy_time(t)))),
+        notes=tuple(warnings_first(notes)),
+    )
+
+
+def _busy_time(thread: ThreadCalls) -> float:
+    return sum(frame.self_us for frame in thread.frames if frame.kind != FrameKind.WRAPPER) - sum(
+        frame.waiting_us for frame in thread.frames if not frame.depth
+    )
+
+
+class _FrameKey(NamedTuple):
+    """Says which frame this is, so that equal frames of several recordings can be added up."""
+
+    caller: int  # an index into the thread's nodes, or -1
+    name: str
+    source_line: str | None
+    kind: FrameKind
+
+
+class _Figures:
+    __slots__ = ("calls", "idle", "is_blocked", "total")
+
+    def __init__(self) -> None:
+        self.calls = self.total = self.idle = 0
+        self.is_blocked = False
+
+
+class _ThreadTotals:
+    def __init__(self, is_driving: bool) -> None:
+        self.is_driving = is_driving
+        self._indexes: dict[_FrameKey, int] = {}  # a node comes after its caller
+        self._figures: list[_Figures] = []
+
+    def add(self, tree: CallTree, window: TimeSet, idle: TimeSet) -> None:
+        indexes: dict[Frame | None, int] = {None: -1}
+        for frame in tree.walk(indexes.__contains__):
+            lengths = window.lengths_within(frame.spans)
+            if any(lengths):
+                node = _FrameKey(indexes[frame.caller], frame.name, frame.op.source_line, frame.kind)
+                figures = _Figures()
+                figures.calls, figures.total = len(lengths) - lengths.count(0), sum(lengths)
+                figures.idle = sum(idle.lengths_within(frame.spans))
+                figures.is_blocked = frame.state is ThreadState.BLOCKED
+                indexes[frame] = self._add(node, figures)
+
+    def merge(self, other: _ThreadTotals) -> None:
+        indexes = {-1: -1}
+        for node, index in other._indexes.items():
+            moved = node._replace(caller=indexes[node.caller])
+            indexes[index] = self._add(moved, other._figures[index])
+
+    def _add(self, node: _FrameKey, more: _Figures) -> int:
+        index = self._indexes.setdefault(node, len(self._figures))
+        if index == len(self._figures):
+            self._figures.append(more)
+        else:
+            figures = self._figures[index]
+            figures.calls += more.calls
+            figures.total += more.total
+            figures.idle += more.idle
+        return index
+
+    def result(self, name: str, knows_idle: bool) -> ThreadCalls:
+        return ThreadCalls(name, self.is_driving, tuple(self._rows(name, knows_idle)))
+
+    def _rows(self, thread: str, knows_idle: bool) -> Iterator[CallFrame]:
+        nodes, figures = list(self._indexes), self._figures
+        callees: dict[int, list[int]] = {index: [] for index in range(-1, len(nodes))}
+        in_callees, waiting = Counter[int](), Counter[int]()
+        for index in reversed(range(len(nodes))):
+            caller = nodes[index].caller
+            if figures[index].is_blocked:
+                waiting[index] = figures[index].total
+            callees[caller].append(index)
+            in_callees[caller] += figures[index].total
+            waiting[caller] += waiting[index]
+
+        def longest_last(caller: int, depth: int) -> list[tuple[int, int]]:
+            return [(i, depth) for i in sorted(callees[caller], key=lambda i: figures[i].total)]
+
+        stack = longest_last(-1, 0)
+        while stack:
+            index, depth = stack.pop()
+            (_, name, source_line, kind), total = nodes[index], figures[index].total
+            yield CallFrame(
+                name,
+                source_line,
+                depth,
+                figures[index].calls,
+                micros(total),
+                micros(max(total - in_callees[index], 0)),
+                micros(figures[index].idle) if knows_idle else None,
+                kind.value,
+                micros(min(waiting[index], total)),
+                thread,
+            )
+            stack += longest_last(index, depth + 1)
+
+
+class _CallTotals:
+    """A collector. Threads of several recordings are added up if they get the same name."""
+
+    def __init__(self) -> None:
+        self.threads: dict[str, _ThreadTotals] = {}
+        self.recording = self.idle = 0  # the mean over a run's processes
+        self.has_python, self.knows_idle = False, True
+        self.notes: Counter[Note] = Counter()
+
+    def add(self, trace: Trace) -> None:
+        in_steps = TimeSet.of_intervals(window for step in trace.steps for window in step.windows)
+        workers = find_workers(trace, in_steps)
+        hosts = sorted({tree.host for tree in trace.call_trees} | trace.recordings.keys()) or [""]
+        for host in hosts:
+            recording = trace.recordings.get(host)
+            window = TimeSet.of_intervals([recording]) if recording else in_steps
+            busy = (worker.working.spans() for worker in workers if worker.host.name == host)
+            idle = window - TimeSet.of(*busy)
+            self.recording += window.length // len(hosts)
+            self.idle += idle.length // len(hosts)
+            self._add_threads(trace, host, window, idle)
+        self.has_python |= "python tracer" in trace.libraries
+        self.knows_idle &= not (trace.lacks_work or trace.lacks_events)
+        self.notes.update(trace.notes)
+
+    def _add_threads(self, trace: Trace, host: str, window: TimeSet, idle: TimeSet) -> None:
+        repeats: Counter[str] = Counter()
+        for tree in trace.call_trees:
+            if tree.host == host and tree.times_within(window, least=window.length):
+                name = _thread_name(tree, trace.folders.get(host, host))
+                repeats[name] += 1
+                name += f" #{repeats[name]}" if repeats[name] > 1 else ""
+                self.threads.setdefault(name, _ThreadTotals(tree.is_driving)).add(
+                    tree, window, idle
+                )
+
+    def merge(self, other: _CallTotals) -> None:
+        for name, thread in other.threads.items():
+            self.threads.setdefault(name, _ThreadTotals(thread.is_driving)).merge(thread)
+        self.recording += other.recording
+        self.idle += other.idle
+        self.has_python |= other.has_python
+        self.knows_idle &= other.knows_idle
+        self.notes.update(other.notes)
+
+
+def _thread_name(tree: CallTree, process: str) -> str:
+    """Python's threads all have the same name in a profile, so add what this one runs."""
+    name = tree.thread_name or "thread"
+    if tree.is_driving:
+        name += " (the loop)"
+    else:
+        frames = tree.walk(lambda frame: frame.kind is FrameKind.WRAPPER or frame.is_anonymous)
+        named = (f for f in frames if f.kind is not FrameKind.WRAPPER and not f.is_anonymous)
+        first = max(named, key=lambda f: sum(tree.working.lengths_within(f.spans)), default=None)
+        name += f" ({first.name})" if first else ""
+    return f"{process}: {name}" if process else name
