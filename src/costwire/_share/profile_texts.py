@@ -33,6 +33,7 @@ _KNOWN_FUNCTIONS = (
     python.AWAITS_WORK,
     python.BLOCKS,
     python.COLLECTOR_HOOK,
+    python.IMPORT,
     python.JAX_TRACING,
     python.PROFILER_EDGE,
     python.THREAD_START,

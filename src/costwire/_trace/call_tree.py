@@ -103,9 +103,14 @@ class CallTree:
                 found[frame] = time
         return found
 
-    def calls_of(self, op: Op) -> list[Spans]:
-        """All calls of a function, from whatever callers and however short."""
-        return self._calls_by_name[op.name]
+    def calls_of(self, function: Frame) -> list[Spans]:
+        """All calls of a function, however short. For a library's, only those from the loops."""
+        if function.is_users:
+            return self._calls_by_name[function.op.name]
+        calls = [frame.spans for frame in self.outermost if frame.op.name == function.op.name]
+        if short := self.short_calls.get(function.op):
+            calls.append(Spans(*zip(*(call for call in short if call[0] not in self.in_outermost))))
+        return calls
 
     @cached_property
     def _calls_by_name(self) -> defaultdict[str, list[Spans]]:

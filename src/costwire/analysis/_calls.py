@@ -119,7 +119,9 @@ class _ThreadTotals:
         for frame in tree.walk(indexes.__contains__):
             lengths = window.lengths_within(frame.spans)
             if any(lengths):
-                node = _FrameKey(indexes[frame.caller], frame.name, frame.op.source_line, frame.kind)
+                node = _FrameKey(
+                    indexes[frame.caller], frame.name, frame.op.source_line, frame.kind
+                )
                 figures = _Figures()
                 figures.calls, figures.total = len(lengths) - lengths.count(0), sum(lengths)
                 figures.idle = sum(idle.lengths_within(frame.spans))

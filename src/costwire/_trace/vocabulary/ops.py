@@ -164,6 +164,15 @@ def starts_an_iterator(op_type: str) -> bool:
     return op_type == "MakeIterator"
 
 
+def is_a_keras_loop(function: Op) -> bool:
+    """Each call of such a function makes a new iterator, and sets up its callbacks."""
+    return function.source_file == "trainer.py" and function.subject in (
+        "fit",
+        "evaluate",
+        "predict",
+    )
+
+
 def is_folded_constant(name: str) -> bool:
     return "__cf__" in name
 

@@ -27,9 +27,13 @@ _BUILT_IN_WAIT = (
 # Calls that wait on a socket, an event loop, a pipe or a condition.
 AWAITS_WORK = re.compile(
     rf"\$(?:{_BUILT_IN_WAIT}|builtins input|(?:socket|ssl|selectors|connection|poll|threading)"
-    r"\.py:[0-9]+ (?:accept|readinto|recv(?:_bytes)?|select|poll|wait))$"
+    r"\.py:[0-9]+ (?:accept|readinto|recv(?:_bytes)?|select|poll|wait(?:_for)?))$"
 )
-WAITS_FOR_ANYTHING = ("result", "wait")  # on a future or a condition, which need not bring input
+FUTURE, WAIT = (
+    "result",
+    "wait",
+)  # the functions that wait for a future, and for a condition or event
+_HANDS_ON = re.compile(r"\$queues?\.py:[0-9]+ put$")
 # A server's function that waits for connections, followed by a space and the call that waits.
 LISTENS = re.compile(
     r"\$socketserver\.py:[0-9]+ serve_forever \$selectors|.* \$socket\.py:[0-9]+ accept$"
@@ -56,10 +60,15 @@ def _files(names: str) -> frozenset[str]:
 
 # These wrap the user's functions as well as a library's.
 DECORATORS = _files("functools profiler")
-THREAD_START = re.compile(r"\$thread(?:ing)?\.py:[0-9]+ (?:_bootstrap(?:_inner)?|_worker|run)$")
+# The tracer misses the ends of some of these, so they seem to last until the profile stops.
+THREAD_START = re.compile(
+    r"\$(?:thread(?:ing)?\.py:[0-9]+ (?:_bootstrap(?:_inner)?|_worker|run)|sys setprofile)$"
+)
+IMPORT = re.compile(r"\$<frozen [^:]+:[0-9]+ _find_and_load$")
 # These functions only call another function, so they explain nothing.
 WRAPPER = re.compile(
     rf"\$(?:functools|profiler|contextlib|traceback_utils?)\.py:|{THREAD_START.pattern}"
+    r"|\$<frozen importlib[^:]*:[0-9]+ (?!_find_and_load$)|\$builtins (?:__import__|exec)$"
 )
 
 _KERAS = _files(
@@ -123,12 +132,17 @@ def is_entry(file: str) -> bool:
 
 
 def short_name(frame: Op) -> str:
+    if IMPORT.match(frame.name):
+        return "import"
     return frame.subject if frame.name.startswith(PREFIX) else frame.name
 
 
-def may_be_users(frame: Op) -> bool:
-    file = frame.source_file
-    return not is_entry(file) if file else not NO_ANNOTATION.search(frame.name)
+def needs_counting(frame: Op) -> bool:
+    """Tell whether a finding may give a function's number of calls: a wait's, or the user's."""
+    if not frame.source_file:
+        return not NO_ANNOTATION.search(frame.name)
+    is_wait = any(pattern.match(frame.name) for pattern in (FETCHES, AWAITS_WORK, _HANDS_ON))
+    return is_wait or not is_entry(frame.source_file)
 
 
 def libraries_in(event_names: str) -> set[str]:

@@ -47,8 +47,8 @@ def _of_eager_calls(totals: CauseTotals, calls: float, place: Culprit) -> Explan
     evidence = f"{counted(round(calls), 'small call')}, such as {name}, {each}."
     change = advice.for_program(advice.COMPILE_THE_STEP, totals.libraries)
     if place.calls > 1 and place.compiled_calls and 2 * place.time >= time:
-        name, made = place.name, sum(place.compiled_calls.values())
-        evidence += f" {place.place} makes {min(made, round(calls)):,} of them."
+        name = place.name
+        evidence += f" Most of that time is in {place.place}."
         change = advice.for_program(advice.COMPILE_IT, totals.libraries).format(name)
     return Explanation(name, calls, evidence, change, path=place.path)
 

@@ -176,14 +176,15 @@ def culprits_of(
         culprit = Culprit(frame.name, frame.op.source_line or "", claim.time, calls, frame.kind)
         if rank < _MOST_DESCRIBED:
             alike = (tree for tree in trees if tree.is_driving == claim.tree.is_driving)
-            calls = sum(window.count_of(spans) for t in alike for spans in t.calls_of(frame.op))
+            calls = sum(window.count_of(spans) for t in alike for spans in t.calls_of(frame))
             culprit = _with_details(culprit._replace(calls=calls), claim)
         yield culprit
 
 
 def _with_details(culprit: Culprit, claim: Claim) -> Culprit:
     frame, tree = claim.frame, claim.tree
-    inside = next((callee for callee in claim.inner if not callee.only_leads_on), None)
+    others = (c for c in claim.inner if c.name != frame.name and not c.is_anonymous)
+    inside = next((c for c in others if c.kind not in (FrameKind.WRAPPER, FrameKind.STEP)), None)
     around_calls = tree.around_calls(frame)
     return culprit._replace(
         is_loop=frame.is_loop,
@@ -223,4 +224,7 @@ def heaviest_frames(
 
 
 def with_place(name: str, source_line: str | None) -> str:
-    return f"{name} ({source_line})" if source_line else name
+    """A line such as `<frozen os>:12` is in no file that the reader could open."""
+    return (
+        f"{name} ({source_line})" if source_line and not source_line.startswith("<frozen") else name
+    )

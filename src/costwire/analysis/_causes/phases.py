@@ -10,7 +10,7 @@ from math import inf
 from statistics import median_low
 from typing import NamedTuple
 
-from ..._trace.call_tree import CallTree, Frame, FrameKind, times_of
+from ..._trace.call_tree import CallTree, Frame, FrameKind
 from ..._trace.intervals import NO_TIME, Spans, TimeSet
 from ..._trace.vocabulary.activities import Activity
 from .frames import FEWEST_EAGER_FUNCTIONS
@@ -18,6 +18,7 @@ from .workers import Host
 
 _LEAST_SHARE = 0.05  # of the recording, for a function that is not compiled
 _PERIODS_IN_A_PAUSE = 20  # idle time is a pause if it lasts this many times the time between calls
+_NEARLY_ALL = 0.9
 OUTSIDE = ", outside the steps"
 
 
@@ -73,26 +74,29 @@ class _Function(NamedTuple):
 def _large_functions(host: Host, computing: TimeSet, least: float) -> list[_Function]:
     """The user's functions come before a library's, as they say more."""
     found: dict[tuple[str, bool], _Function] = {}
+    dispatching = host.in_or_between_calls - computing
     for tree in host.trees:
         if tree.is_driving:
-            for function in _functions_in(tree, computing, least):
+            for function in _functions_in(tree, dispatching, least):
                 key = function.name, function.is_users
                 found.setdefault(key, function._replace(calls=[])).calls.extend(function.calls)
     large = (f for f in found.values() if sum(spans.total for spans in f.calls) >= least)
     return sorted(large, key=lambda function: not function.is_users)
 
 
-def _functions_in(tree: CallTree, computing: TimeSet, least: float) -> Iterator[_Function]:
+def _functions_in(tree: CallTree, dispatching: TimeSet, least: float) -> Iterator[_Function]:
     """The outermost of the user's functions inside the loops, and the library's that loops call."""
     users: set[Frame] = set()
     for frame in tree.walk(lambda f: f not in users and f.kind is not FrameKind.COMPILED):
-        is_eager = _is_eager(tree, frame, computing)
-        if is_eager or (frame.is_users and not frame.only_leads_on):
+        is_eager = _is_eager(tree, frame, dispatching)
+        if is_eager or (frame.is_users and not (frame.only_leads_on or _calls_back(tree, frame))):
             users.add(frame)
             yield _Function(frame.name, [frame.spans], is_eager=is_eager)
-    for frame in tree.outermost:
-        if frame.kind is FrameKind.LIBRARY and frame.name != frame.op.name:  # not the runtime's
-            yield _Function(frame.name, [frame.spans], is_users=False)
+    in_order = sorted(tree.outermost, key=lambda frame: frame.time)
+    for frame in {frame.op.name: frame for frame in in_order}.values():
+        is_python = frame.kind is FrameKind.LIBRARY and frame.name != frame.op.name
+        if is_python and frame.time >= _LEAST_SHARE * least:
+            yield _Function(frame.name, tree.calls_of(frame), is_users=False)
     names = {frame.op.name for frame in users}
     yield from (
         _Function(op.subject, [s]) for op, s in tree.short_calls.items() if op.name in names
@@ -102,13 +106,21 @@ def _functions_in(tree: CallTree, computing: TimeSet, least: float) -> Iterator[
             yield _Function(op.subject, [spans])
 
 
-def _is_eager(tree: CallTree, frame: Frame, computing: TimeSet) -> bool:
+def _calls_back(tree: CallTree, frame: Frame) -> bool:
+    """Tell whether a function only leads back into the program's first file, as a library's can."""
+    first = next(each for each in frame.chain() if each.is_users).op.source_file
+    least = _NEARLY_ALL * frame.time
+    inner = (f for f in tree.walk(lambda f: f.time >= least, frame) if f.time >= least)
+    return frame.op.source_file != first != "" and any(f.op.source_file == first for f in inner)
+
+
+def _is_eager(tree: CallTree, frame: Frame, dispatching: TimeSet) -> bool:
     """Tell whether a function's time mostly goes to calling compiled functions one by one."""
     if not frame.is_users or frame.is_anonymous or len(frame.spans.starts) < 2:
         return False
     if len(tree.compiled_calls(frame)) < FEWEST_EAGER_FUNCTIONS:
         return False
-    return 2 * (times_of(tree.around_calls(frame)) - computing).length >= frame.time
+    return 2 * sum(dispatching.lengths_within(frame.spans)) >= frame.time
 
 
 def _of_calls(

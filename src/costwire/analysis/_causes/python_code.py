@@ -46,6 +46,7 @@ def of_input(totals: CauseTotals, ops: OpEvidence) -> Iterator[Explanation]:
     if part < LEAST_SHARE_OF_CAUSE * time:
         function = None
     wait, place = waits[0].name, totals.place(Cause.INPUT)
+    count = max(count, place.calls if place.name == wait else 0)  # with the short ones
     if not paths and _waits_for_work(totals, ops, wait, function):
         yield _of_waiting_for_work(totals, wait, count, function)
         return
@@ -218,6 +219,8 @@ def _for_function(totals: CauseTotals, culprit: Culprit, calls: float) -> str:
     is_eager = culprit.is_in_eager_calls and len(culprit.compiled_calls) >= FEWEST_EAGER_FUNCTIONS
     if is_eager and calls > 1 and culprit.kind is FrameKind.FUNCTION:
         return advice.for_program(advice.COMPILE_IT, totals.libraries).format(culprit.name)
+    if culprit.is_loop and totals.keras_loops >= totals.steps > 1:
+        return advice.KEEP_ITERATOR["keras"]
     if culprit.is_loop:
         return "" if _mostly(culprit) else _for_untraced_code(totals)
     if 1 < calls <= totals.steps / 2:

@@ -78,8 +78,11 @@ class Blamer:
                 yield _of_culprit(cause, function)
 
     def place_of(self, times: TimeSet, only_users: bool) -> Culprit:
-        """The function in which the loop spends most of `times`. It has no name if none does."""
+        """The function in which the loop spends the most of `times`, or one without a name."""
         claims = on_driving_threads(self._trees, times, times.length / 2, only_users)
+        claims = [
+            claim for claim in claims[:1] if claim.time >= LEAST_SHARE_OF_CAUSE * times.length
+        ]
         return next(culprits_of(claims, self._trees, self._window), Culprit())
 
     def place_of_dispatch(self, times: TimeSet) -> Culprit:

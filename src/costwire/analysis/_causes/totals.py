@@ -18,7 +18,7 @@ from ..._trace.intervals import NO_TIME, Interval, Spans, TimeSet, Timetable
 from ..._trace.model import Step, Trace
 from ..._trace.ops import Kind, Op, Parameters
 from ..._trace.vocabulary.activities import COMPILING, WORK, Activity
-from ..._trace.vocabulary.ops import StagePath, stage_path, starts_an_iterator
+from ..._trace.vocabulary.ops import StagePath, is_a_keras_loop, stage_path, starts_an_iterator
 from .._common.totals import MOST_SAMPLED
 from .._roofline.collectives import CollectiveTimes
 from .frames import Culprit, heaviest_frames, path_of
@@ -109,6 +109,7 @@ class CauseTotals:
         self.long_steps: list[LongStep] = []  # the longest first
         self.warm_up = 0.0  # the time spent compiling during the warm-up
         self.call_overhead = 0.0  # the dispatch that comes with each call, and not with each op
+        self.keras_loops = 0  # calls of `predict` and the like
         self.read_backs = self.steps_with_read_backs = 0
 
         self.workers = 1
@@ -170,6 +171,7 @@ class CauseTotals:
         self.long_steps = longest([*self.long_steps, *other.long_steps])
         self.warm_up += other.warm_up
         self.call_overhead += other.call_overhead
+        self.keras_loops += other.keras_loops
         self.read_backs += other.read_backs
         self.steps_with_read_backs += other.steps_with_read_backs
         self.workers = max(self.workers, other.workers)
@@ -245,7 +247,7 @@ class CauseTotals:
     @property
     def starts_an_iterator_in_each_step(self) -> bool:
         starts = (s for s in self.subjects(Cause.INPUT) if starts_an_iterator(s.name))
-        return sum(self.subject_counts[subject] for subject in starts) >= self.steps > 1
+        return max(self.keras_loops, sum(self.subject_counts[s] for s in starts)) >= self.steps > 1
 
     def read_back_remark(self) -> str:
         """A sentence of evidence, if every step reads results back."""
@@ -492,13 +494,18 @@ class TraceSplit:
         compiling = host.times(*COMPILING)
 
         def is_wanted(frame: Frame) -> bool:
-            if frame.kind is not FrameKind.COMPILED or not (frame.is_loop or frame.name in totals.compiles):
+            if frame.kind is not FrameKind.COMPILED or not (
+                frame.is_loop or frame.name in totals.compiles
+            ):
                 return False
             return not trace.other_steps or bool(self._step_extents.count_of(frame.spans))
 
         for name, frame in heaviest_frames(host.trees, is_wanted, compiling).items():
             totals.call_paths.setdefault(name, path_of(frame))
-        shows_code = any(frame.is_users for tree in host.trees for frame in tree.frames)
+        frames = [frame for tree in host.trees for frame in tree.frames]
+        if "keras" in trace.libraries:
+            totals.keras_loops += sum(len(f.spans.starts) for f in frames if is_a_keras_loop(f.op))
+        shows_code = any(frame.is_users for frame in frames)
         totals.may_wait_for_requests |= host.serves_requests and not shows_code
         wanted = [name for name, compiles in totals.compiles.items() if not compiles.is_first_call]
         if totals.time_of(Cause.DISPATCH) >= LEAST_SHARE_OF_DISPATCH * totals.whole:

@@ -273,7 +273,7 @@ class Classifier:
         found.shortest = 1
         if found.op.activity is Activity.FRAME and not (wants_all or self._requirements.all_frames):
             found.shortest = SHORTEST_FRAME
-            found.keeps_short_calls = python.may_be_users(found.op)
+            found.keeps_short_calls = python.needs_counting(found.op)
         return found
 
 

@@ -213,7 +213,9 @@ def _is_a_wait(frame: Frame, tree: CallTree) -> bool:
         is_wait = not caller or caller.is_loop or caller.is_users
     else:
         return False
-    return is_wait and (frame.op.subject not in python.WAITS_FOR_ANYTHING or _feeds(frame, tree))
+    # A future or an event can stand for anything. An event's `wait` calls that of a condition.
+    is_event = frame.name == python.WAIT and any(c.op.source_line for c in tree.callees[frame])
+    return is_wait and (_feeds(frame, tree) if is_event or frame.name == python.FUTURE else True)
 
 
 def _feeds(wait: Frame, tree: CallTree) -> bool:
