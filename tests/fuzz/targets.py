@@ -33,14 +33,14 @@ from support.traces import written
 CLASSES = [EveryKind, Node, *TENSORFLOW_MESSAGES]
 TRACES = [protos.RunMetadata, protos.XSpace, protos.OpPerformanceList, protos.CostGraphDef]
 SEPARATOR = b"\xfe\xfe"  # between records, which the target then frames
-TABLES = ("summary", "why", "ops", "events", "memory", "path", "costs")
+TABLES = ("summary", "why", "calls", "ops", "events", "memory", "path", "costs")
 _INSTRUCTION_NAME = re.compile(rb"\n.([\w.-]{1,40})\x12")
 _NO_GROWTH = dict.fromkeys(("fail_work_above", "fail_above", "fail_memory_above"), "0%")
 _CANNOT_ANSWER = {
-    protos.RunMetadata: set(),
+    protos.RunMetadata: {"calls"},
     protos.XSpace: {"path"},
-    protos.OpPerformanceList: {"why", "events", "path", "trace"},
-    protos.CostGraphDef: {"why", "events", "trace"},
+    protos.OpPerformanceList: {"why", "calls", "events", "path", "trace"},
+    protos.CostGraphDef: {"why", "calls", "events", "trace"},
 }
 
 

@@ -100,6 +100,7 @@ _WITH_COMMANDS = [
     "README.md",
     *(f"docs/{name}.md" for name in ["commands", "why", "ops", "events", "memory", "path"]),
     *(f"docs/{name}.md" for name in ["diff", "costs", "formats", "exports", "sharing"]),
+    "docs/calls.md",
     "docs/programs.md",
     "docs/vendoring.md",
 ]

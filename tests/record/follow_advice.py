@@ -1,10 +1,12 @@
 """Follow each piece of advice that a CPU can show: python follow_advice.py [NAME...]
 
-It needs TensorFlow, JAX, Keras, Flax, Grain and costwire. Each case is a slow program, which can
-also be built as the advice says. The case passes if `why` gives that advice for the slow program,
-and the other is at least a tenth faster. `time.sleep` stands for work outside the interpreter.
+It needs TensorFlow, JAX, Keras, Flax, Grain, Orbax and costwire. Each case is a slow program, which
+can also be built as the advice says. The case passes if `why` gives that advice for the slow
+program, and the other is at least a tenth faster. `time.sleep` stands for work outside Python.
 """
 
+import gc
+import multiprocessing
 import os
 import queue
 import sys
@@ -19,6 +21,7 @@ import jax
 import jax.numpy as jnp
 import keras
 import numpy as np
+import orbax.checkpoint as ocp
 import tensorflow as tf
 from flax import nnx
 
@@ -111,7 +114,7 @@ def interleave(follows):
     )
 
 
-@tf_case(advice.KEEP_ITERATOR)
+@tf_case(advice.KEEP_ITERATOR[advice.ANY])
 def keep_iterator(follows):
     dataset = tf.data.Dataset.range(999).map(tf.square, AUTOTUNE).batch(2).prefetch(1).repeat()
     step, kept = tf.function(tf.square), iter(dataset)
@@ -272,7 +275,7 @@ def callbacks(follows):
     return lambda: [step(MATRIX, n).block_until_ready() for n in range(STEPS)]
 
 
-@case(advice.RECOMPILE["jax"])
+@case(advice.SAME_SHAPE.format("x"))
 def recompiling(follows):
     def loop():
         step = jax.jit(lambda x: jnp.tanh(x).sum())
@@ -282,10 +285,130 @@ def recompiling(follows):
     return loop
 
 
-@case(advice.COMPILE_THE_STEP["jax"])
+@case("with jax.jit")
 def eager_jax(follows):
     step, x = (jax.jit if follows else partial)(partial(many_ops, jnp)), jnp.ones(8)
     return lambda: [step(x).block_until_ready() for _ in range(STEPS)]
+
+
+@case(advice.SAME_DTYPE.format("x"))
+def dtypes(follows):
+    def loop():
+        step = jax.jit(lambda x: jnp.tanh(x).sum())
+        kinds = ["f4"] * 5 if follows else ["f4", "f2", "i4", "i2", "u1"]
+        return [step(np.ones(8, kind)).block_until_ready() for kind in kinds]
+
+    return loop
+
+
+@case(advice.SAME_PARAMETERS["jax"])
+def static_argument(follows):
+    def loop():
+        step = jax.jit(lambda x, rate: x * rate, static_argnums=() if follows else 1)
+        return [step(MATRIX, rate / 8).block_until_ready() for rate in range(2, 8)]
+
+    return loop
+
+
+@case(advice.FEWER_ARGUMENTS[advice.ANY])
+def stacking(follows):
+    step = jax.jit(partial(jax.tree.map, jnp.negative))
+    params = jnp.ones((400, 4)) if follows else [jnp.ones(4) + n for n in range(400)]
+    return lambda: [jax.block_until_ready(step(params)) for _ in range(STEPS)]
+
+
+@case(advice.COLLECT_LESS)
+def collecting(follows):
+    def loop():
+        kept = []
+        if follows:
+            gc.disable()
+        stepping(kept.append([[[n]] for n in range(50_000)]) for _ in range(STEPS))
+        gc.enable()
+
+    return loop
+
+
+@case(advice.COLLECT_LESS_OFTEN)
+def explicit_collecting(follows):
+    return lambda: stepping((follows and n) or gc.collect() for n in range(6))
+
+
+def count_words(done):
+    while not done.is_set():
+        sum(n % 7 for n in range(50_000))
+
+
+@case(advice.OTHER_PROCESS.format("count_words"))
+def interpreter(follows):
+    def loop():
+        done = (multiprocessing if follows else threading).Event()
+        start = multiprocessing.Process if follows else threading.Thread
+        (worker := start(target=count_words, args=(done,))).start()
+        stepping(range(STEPS))
+        done.set()
+        worker.join()
+
+    return loop
+
+
+@case(advice.SHORTER_LOCK.format("flush"))
+def lock(follows):
+    held, done = threading.Lock(), threading.Event()
+
+    def flush():
+        with held:
+            time.sleep(0 if follows else 0.05)
+        if follows:
+            time.sleep(0.05)
+
+    def log():
+        with held:
+            pass
+
+    def keep_flushing():
+        while not done.wait(0.005):
+            flush()
+
+    def loop():
+        done.clear()
+        threading.Thread(target=keep_flushing).start()
+        stepping(log() for _ in range(STEPS))
+        done.set()
+
+    return loop
+
+
+@case(advice.LARGER_POOL)
+def pool(follows):
+    def loop():
+        with ThreadPoolExecutor(4 if follows else 1) as workers:
+            stepping(workers.map(partial(work, seconds=0.03), range(STEPS)))
+
+    return loop
+
+
+@case(advice.SAVE_ASYNCHRONOUSLY)
+def checkpoints(follows):
+    saver = (ocp.AsyncCheckpointer if follows else ocp.Checkpointer)(
+        ocp.StandardCheckpointHandler()
+    )
+    state = {"w": jnp.asarray(np.random.default_rng(0).random((4000, 4000), "f"))}
+
+    def loop():
+        folder = tempfile.mkdtemp()
+        for epoch in range(2):
+            saver.save(f"{folder}/{epoch}", state)
+            stepping(work(0, 0.02) for _ in range(STEPS))  # as on an accelerator, a core stays free
+
+    return loop
+
+
+@tf_case(advice.KEEP_ITERATOR["keras"])
+def predict_in_a_loop(follows):
+    model, x = keras.Sequential([keras.Input((8,)), keras.layers.Dense(1)]), np.ones((4, 8), "f")
+    predict = model.predict_on_batch if follows else partial(model.predict, verbose=0)
+    return lambda: [predict(x) for _ in range(6)]
 
 
 @case(advice.FEWER_CALLS["jax"])

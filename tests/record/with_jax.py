@@ -94,7 +94,7 @@ def jax_op_by_op():
 
     small = jnp.ones(16)
     step(0)
-    return marked(step), {"causes": {"dispatch": "multiply"}}
+    return marked(step), {"causes": {"dispatch": "step"}}
 
 
 def jax_read_back():

@@ -105,6 +105,7 @@ RECORDINGS = [
 def test_no_analysis_changes_a_trace(run, changed_traces, path):
     for command in ("summary", "why", "ops", "events", "costs"):
         assert run(command, path)[0] == 0
+    assert run("calls", path)[0] == (2 if path == EXAMPLE else 0)
     assert run("diff", path, path)[0] == 0
     assert run("report", path, "--vs", path, "-o-")[0] == 0
     assert run("convert", path, "--to=trace", "-o-")[0] == 0

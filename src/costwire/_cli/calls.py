@@ -25,6 +25,7 @@ _ROWS = 28  # of frames and threads
 _LEAST_SHARE = 0.01  # of the largest row's time
 _LEAST_SHARE_IN_LIBRARY = 0.05  # of the recording
 _NEARLY_ALL = 0.9
+_DEEPEST_IN_LIBRARY = 2
 _DEEPEST_INDENT = 30
 
 
@@ -44,6 +45,8 @@ class _Branch:
     def __init__(self, name: str, caller: _Branch | None = None, kind: str = "") -> None:
         self.name, self.caller, self.kind = name, caller, kind
         self.depth: int = caller.depth + 1 if caller else 0
+        is_library = kind == FrameKind.LIBRARY
+        self.library_depth: int = caller.library_depth + 1 if caller and is_library else 0
         self.callees: dict[str, _Branch] = {}
         self.calls, self.total, self.idle, self.waiting = 0, 0.0, 0.0, 0.0
         self.folded: defaultdict[str, float] = defaultdict(float)  # their own time, by name
@@ -124,7 +127,8 @@ def _is_folded(frame: CallFrame, caller: _Branch, whole: float) -> bool:
         return frame.kind == FrameKind.WRAPPER
     if caller.kind not in (FrameKind.LIBRARY, FrameKind.COMPILED):
         return False
-    return not _LEAST_SHARE_IN_LIBRARY * whole <= frame.total_us < _NEARLY_ALL * caller.total
+    divides = _LEAST_SHARE_IN_LIBRARY * whole <= frame.total_us < _NEARLY_ALL * caller.total
+    return not divides or caller.library_depth >= _DEEPEST_IN_LIBRARY
 
 
 def _largest(result: Calls, threads: list[_Branch]) -> list[_Branch]:

@@ -95,6 +95,7 @@ class Thread:
     has_modules = False  # its ops lie inside the `MODULE` events of its plane
     runs_python = False
     size = 0  # the number of events that were read, with those that were too short to keep
+    first_start = 2**63  # of those events, before `align_clocks`
     skew: int | None = None  # how far the device's clock is behind the host's
     # For trimming: ranges of the file's bytes, each with the time that its events cover.
     extents: Sequence[tuple[Interval, Interval]] = ()
@@ -221,18 +222,6 @@ class Events:
         pairs = zip(events, self.nearest_around(events, set(events)))
         found = [event for event, outer in pairs if outer == NO_PARENT]
         return sorted(found, key=self.starts.__getitem__)
-
-    def as_tree(self, events: Sequence[int]) -> Iterator[tuple[int, int]]:
-        """Yield each event with the nearest of `events` around it. The outer one comes first."""
-        in_order = sorted(events, key=self.starts.__getitem__)
-        waiting = dict(zip(in_order, self.nearest_around(in_order, set(events))))
-        for event in in_order:
-            path = []  # more than one event only if they start at the same time
-            while event in waiting:
-                outer = waiting.pop(event)
-                path.append((event, outer))
-                event = outer
-            yield from reversed(path)
 
     def are_in_sequence(self, rows: range) -> bool:
         """Tell whether none of these events overlaps another, as on most lines of a device."""

@@ -12,6 +12,7 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
+from operator import itemgetter
 
 from .events import NO_OP, NO_PARENT, Events, Role, new_column
 from .model import Trace
@@ -23,17 +24,26 @@ NESTING_ROLES = (Role.OP, Role.CALL, Role.EAGER_CALL, Role.RUNTIME, Role.MARK)
 _MOST_OUTLASTED = 1000
 
 
-def nest_events(trace: Trace, groups: Iterable[Sequence[int]]) -> None:
+def nest_events(
+    trace: Trace, groups: Iterable[Sequence[int]], keeps_order: bool = False
+) -> list[array[int]]:
     """Find each event's parent. Each group has events of one thread that may be inside each other.
+
+    With `keeps_order`, return each group's events in an order in which parents come first.
 
     Reads: times, and the ops' names. Writes: `parents`.
     """
     events = trace.events
     events.parents = events.parents or new_column("i", NO_PARENT, len(events))
     ranks: dict[int, int] = {}
+    orders = []
     for group in groups:
         ranks = ranks or _ranks_by_name(trace)
-        _nest_group(events, group, ranks)
+        orders.append(order := array("I"))
+        for batch in _nest_group(events, group, ranks):
+            if keeps_order:
+                order.extend(map(itemgetter(-1), batch))
+    return orders
 
 
 def _ranks_by_name(trace: Trace) -> dict[int, int]:
@@ -46,7 +56,10 @@ def _ranks_by_name(trace: Trace) -> dict[int, int]:
     return {NO_OP: -1, **{index: rank_of[key] for index, key in enumerate(keys)}}
 
 
-def _nest_group(events: Events, group: Sequence[int], ranks: dict[int, int]) -> None:
+def _nest_group(
+    events: Events, group: Sequence[int], ranks: dict[int, int]
+) -> Iterator[list[tuple[int, int, int, int]]]:
+    """Yield each batch once it is nested, as sorted keys that end with the event."""
     starts, durations, ops, parents = events.starts, events.durations, events.ops, events.parents
     # The events that are still open, outermost first. Negating their ends sorts them for `bisect`.
     open_events, negated_ends = [NO_PARENT], [-(2**63)]
@@ -67,6 +80,7 @@ def _nest_group(events: Events, group: Sequence[int], ranks: dict[int, int]) -> 
                 parents[event] = open_events[-1]
                 open_events.append(event)
                 negated_ends.append(negated_end)
+        yield in_order
 
 
 def _is_firmer(events: Events, earlier: int, later: int) -> bool:

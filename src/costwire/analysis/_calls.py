@@ -117,15 +117,20 @@ class _ThreadTotals:
     def add(self, tree: CallTree, window: TimeSet, idle: TimeSet) -> None:
         indexes: dict[Frame | None, int] = {None: -1}
         for frame in tree.walk(indexes.__contains__):
-            lengths = window.lengths_within(frame.spans)
-            if any(lengths):
+            spans, figures = frame.spans, _Figures()
+            if window.covers(spans.starts[0], spans.ends[-1]):  # as is usual, and far quicker
+                figures.calls, figures.total = len(spans.starts), spans.total
+            else:
+                figures.calls, figures.total = (
+                    window.count_of(spans),
+                    sum(window.lengths_within(spans)),
+                )
+            if figures.calls:
+                figures.idle = sum(idle.lengths_within(spans))
+                figures.is_blocked = frame.state is ThreadState.BLOCKED
                 node = _FrameKey(
                     indexes[frame.caller], frame.name, frame.op.source_line, frame.kind
                 )
-                figures = _Figures()
-                figures.calls, figures.total = len(lengths) - lengths.count(0), sum(lengths)
-                figures.idle = sum(idle.lengths_within(frame.spans))
-                figures.is_blocked = frame.state is ThreadState.BLOCKED
                 indexes[frame] = self._add(node, figures)
 
     def merge(self, other: _ThreadTotals) -> None:
@@ -210,7 +215,7 @@ class _CallTotals:
     def _add_threads(self, trace: Trace, host: str, window: TimeSet, idle: TimeSet) -> None:
         repeats: Counter[str] = Counter()
         for tree in trace.call_trees:
-            if tree.host == host and tree.times_within(window, least=window.length):
+            if tree.host == host and any(window.count_of(f.spans) for f in tree.callees[None]):
                 name = _thread_name(tree, trace.folders.get(host, host))
                 repeats[name] += 1
                 name += f" #{repeats[name]}" if repeats[name] > 1 else ""

@@ -97,7 +97,7 @@ def test_a_trace_equals_itself(trace):
     assert not any(row.change_us or row.shapes_changed for row in result.ops)
 
 
-COMMANDS = ["summary", "why", "ops", "memory", "path", "costs", "diff"]
+COMMANDS = ["summary", "why", "calls", "ops", "memory", "path", "costs", "diff"]
 SOURCES = [
     protos.RunMetadata,
     protos.StepStats,
@@ -119,6 +119,8 @@ def is_timed(message):
 
 
 def must_answer(command, message):
+    if command == "calls":
+        return is_timed(message) and isinstance(message, protos.XSpace)
     return is_timed(message) and (
         (command != "memory" and command != "path") or hasattr(message, "step_stats")
     )

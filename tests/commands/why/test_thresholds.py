@@ -300,6 +300,13 @@ class TestDispatch:
         events = [mark(), span("PjitFunction(step)", 0, 4000), launching]
         assert says(on_gpus(events, [kernel(4000, 6000)]), "dispatch", expected)
 
+    @cases({3: False, 4: True})
+    def test_a_function_is_eager_from_four_different_calls(self, value, expected):
+        names = ["multiply", "add", "tanh", "sum"][:value]
+        ops = [span(f"PjitFunction({name})", 2000 * n, 2000) for n, name in enumerate(names)]
+        events = steps(2, frame("update", 0, 8000), *ops, *in_turn([("a:Add", 100)] * 20, 8000))
+        assert ("update" in [row.name for row in on_cpu(*events).phases]) == expected
+
     @cases({890: False, 910: True})
     def test_calls_outside_the_steps_are_mentioned_from_a_tenth(self, value, expected):
         in_steps = *call(0, PERIOD, work=1000 + value), matmul(PERIOD, 2 * PERIOD)
@@ -365,11 +372,13 @@ class TestInput:
 
     @cases({1990: "IteratorGetNext", 2010: "load"})
     def test_a_function_must_explain_a_quarter_of_the_wait(self, value, expected):
-        assert subjects(self.of_wait(frame("load", 0, 4100), frame("other", 4100, 3900 - value), frame("send", 8000 - value, value)), "input") == [expected]
+        others = in_turn([(f"$a.py:1 part{n}", (8000 - value) / 4) for n in range(4)])
+        result = self.of_wait(*others, frame("load", 8000 - value, value))
+        assert subjects(result, "input") == [expected]
 
     @cases({1990: "load", 2010: "decode"})
     def test_a_callee_on_another_thread_needs_a_quarter_of_the_wait(self, value, expected):
-        result = self.of_wait(frame("load", 0, 3000), frame("decode", 100, value))
+        result = self.of_wait(frame("load", 3995, 4005), frame("decode", 4000, value))
         assert subjects(result, "input") == [expected]
 
     @cases({2: True, 3: False})
@@ -443,24 +452,39 @@ class TestHost:
         result = self.of_code(frame("save", 0, 8000), blocked(100, value))
         assert says(result, "host", "another thread") == expected
 
-    @cases({3990: False, 4010: True})
-    def test_the_other_threads_function_must_explain_half_of_the_wait(self, value, expected):
+    @cases({3890: False, 3910: True})
+    def test_the_other_thread_must_work_for_half_of_the_wait(self, value, expected):
         events = frame("save", 0, 8000), blocked(100, 7800)
-        result = self.of_code(*events, worker=[frame("write", 0, value)])
+        result = self.of_code(*events, worker=[frame("write", 7900 - value, value)])
         assert says(result, "host", "waiting for write") == expected
 
-    @cases({2: True, 3: False})
-    def test_the_waits_of_three_functions_are_followed(self, value, expected):
-        """`save` ranks after `value` others, but is the largest when two profiles are added up."""
-        profiles = []
-        for prefix in "ab":
-            names = [f"{prefix}{n}" for n in range(value)]
-            events = [mark(), matmul(8000), frame("save", 0, 1500), blocked(100, 1300)]
-            for n, name in enumerate(names, 1):
-                events += [frame(name, 1600 * n, 1550), blocked(1600 * n + 100, 1300)]
-            profiles.append(profile(host(*events, worker=[frame("write", 0, 8000)])))
-        (save,) = (row for row in why(profiles).findings if row.subject == "save")
-        assert ("waiting for write" in save.evidence) == expected
+    @cases({1940: True, 1960: False})
+    def test_its_call_must_end_in_the_last_quarter_of_a_recorded_wait(self, value, expected):
+        events = frame("save", 0, 8000), blocked(100, 7800)
+        result = self.of_code(*events, worker=[frame("write", 0, 7900 - value)])
+        assert says(result, "host", "waiting for write") == expected
+
+    @cases({-10: False, 390: True, 410: False})
+    def test_otherwise_it_must_end_in_the_stalls_last_twentieth(self, value, expected):
+        worker = repeated(3, frame("flush", 0, 8000 - value))
+        result = self.of_code(frame("log", 0, 8000), count=3, worker=worker)
+        assert says(result, "host", "waiting for flush") == expected
+
+    @cases({2: False, 3: True})
+    def test_three_stalls_must_end_with_it(self, value, expected):
+        worker = repeated(value, frame("flush", 0, 7990))
+        result = self.of_code(frame("log", 0, 8000), count=value, worker=worker)
+        assert says(result, "host", "waiting for flush") == expected
+
+    @cases({6390: False, 6410: True})
+    def test_a_rival_runs_python_for_four_fifths_of_the_stall(self, value, expected):
+        result = self.of_code(frame("log", 0, 8000), worker=[frame("count", 0, value)])
+        assert says(result, "host", "Meanwhile count") == expected
+
+    @cases({3990: False, 4010: True})
+    def test_a_wait_for_the_interpreter_lasts_4_ms(self, value, expected):
+        result = self.of_code(frame("log", 0, value), idle=value, worker=[frame("count", 0, 9000)])
+        assert says(result, "host", "Meanwhile count") == expected
 
     @cases({1990: "f", 2010: "log"})
     def test_a_callbacks_function_must_explain_a_quarter_of_it(self, value, expected):

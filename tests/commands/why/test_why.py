@@ -115,7 +115,9 @@ def test_kernels_too_short_for_their_launches():
     assert times(result) == {"compute": 2000, "dispatch": 8000}
     first = result.findings[0]
     assert (first.subject, first.count) == ("add", 1000)
-    assert first.evidence.startswith("1,000 kernels, such as add, ran for 2 us on average, with 8 us lost")
+    assert first.evidence.startswith(
+        "1,000 kernels, such as add, ran for 2 us on average, with 8 us lost"
+    )
 
 
 def test_ops_of_an_input_stage_are_no_compute():

@@ -142,7 +142,7 @@ def needs_counting(frame: Op) -> bool:
     if not frame.source_file:
         return not NO_ANNOTATION.search(frame.name)
     is_wait = any(pattern.match(frame.name) for pattern in (FETCHES, AWAITS_WORK, _HANDS_ON))
-    return is_wait or not is_entry(frame.source_file)
+    return is_wait or not (is_entry(frame.source_file) or frame.subject.startswith("<"))
 
 
 def libraries_in(event_names: str) -> set[str]:

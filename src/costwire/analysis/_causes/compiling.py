@@ -43,7 +43,7 @@ def of_compile(totals: CauseTotals, ops: OpEvidence) -> Iterator[Explanation]:
             evidence, change = _of_warm_up(totals, group, time)
         else:
             evidence, change = _after_warm_up(totals, function, time)
-        count, path = max(totals.compiles[function].count, 1), totals.call_paths.get(function, "")
+        count, path = max(totals.compiles[function].count, 1), totals.calls.paths.get(function, "")
         yield Explanation(function or UNNAMED, count, evidence, change, time, path)
 
 
@@ -65,7 +65,7 @@ def _after_warm_up(totals: CauseTotals, function: str, time: float) -> tuple[str
     if not function and totals.starts_an_iterator_in_each_step:
         evidence = f"Each step sets up a new input pipeline. Tracing took {_time(time)}, {often}."
         return evidence, advice.for_program(advice.KEEP_ITERATOR, totals.libraries)
-    reason, change = _reason(totals.versions.get(function, ()), totals)
+    reason, change = _reason(totals.calls.versions.get(function, ()), totals)
     return f"It took {_time(time)} to trace or compile {name} {often}{steps}.{reason}", change
 
 

@@ -87,19 +87,19 @@ def of_compute(totals: CauseTotals, ops: OpEvidence) -> Iterator[Explanation]:
     evidence = f"{ran}, led by {shares(first.rows)}{where}.{remarks and f' {remarks}.'}"
     count = sum(ops.totals.ops[op].executions for op in its_ops) / totals.workers
     longest = max(its_ops, key=lambda op: (ops.times[op], op.name), default=None)
-    yield Explanation(subject, count, evidence, change, path=totals.path_to(longest))
+    yield Explanation(subject, count, evidence, change, path=totals.calls.path_to(longest))
 
 
 def _of_foreign_work(totals: CauseTotals, ops: OpEvidence) -> Explanation | None:
     """One step can be chosen while the ops of another step or thread run across it."""
-    name, time = next(iter(largest_first(totals.foreign_work)), ("", 0))
+    name, time = next(iter(largest_first(totals.calls.foreign_work)), ("", 0))
     if not time or 2 * time < totals.time_of(Cause.COMPUTE):
         return None
     evidence = (
         f"Ops of {name} ran for {format_picoseconds(time)}, but another thread or step called it. "
         f"This step's own ops ran for {format_picoseconds(ops.whole)}."
     )
-    return Explanation(name, 1, evidence, advice.RUN_APART, time, totals.call_paths.get(name, ""))
+    return Explanation(name, 1, evidence, advice.RUN_APART, time, totals.calls.paths.get(name, ""))
 
 
 def _groupings(ops: OpEvidence) -> list[Leaders]:

@@ -61,7 +61,7 @@ def _of_compiled_calls(totals: CauseTotals) -> Explanation:
     outside = time - in_steps if time - in_steps >= LEAST_SHARE * time else 0
     if outside:
         each += f", and {_time(outside)} outside the steps"
-    arguments = max(map(len, totals.versions.get(first.name, ())), default=0)
+    arguments = max(map(len, totals.calls.versions.get(first.name, ())), default=0)
     if arguments >= _MANY_ARGUMENTS:
         remark = f" Each call has {arguments:,} arrays as arguments."
     evidence = f"Calling {first.name}{' and others' if others else ''} {each}.{remark}"
@@ -73,7 +73,7 @@ def _of_compiled_calls(totals: CauseTotals) -> Explanation:
         change = advice.READ_BACK_LESS
     else:
         change = advice.for_program(advice.FEWER_CALLS, totals.libraries)
-    path = totals.call_paths.get(first.name, "")
+    path = totals.calls.paths.get(first.name, "")
     return Explanation(first.name, totals.subject_counts[first], evidence, change, path=path)
 
 

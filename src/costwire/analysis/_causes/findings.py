@@ -64,7 +64,7 @@ def findings_of(totals: CauseTotals, times: TimeTotals, given: Peaks) -> tuple[F
 def verdict_of(times: Counter[Cause], totals: CauseTotals) -> str:
     lacks_work = totals.lacks_work
     causes = _large_causes(times, lacks_work)
-    if totals.may_wait_for_requests and Cause.HOST in causes:
+    if totals.calls.may_wait_for_requests and Cause.HOST in causes:
         return UNCLEAR
     if not causes or (lacks_work and 2 * times[causes[0]] < sum(times.values())):
         return UNCLEAR

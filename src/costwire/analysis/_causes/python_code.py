@@ -41,6 +41,11 @@ def of_input(totals: CauseTotals, ops: OpEvidence) -> Iterator[Explanation]:
     path = next((path for path in paths if not only_passes_on(path)), None)
     if path and stages[path] < LEAST_SHARE_OF_CAUSE * in_stages:
         path = None
+    # A pipeline that starts anew in each step has no time to work ahead, so its stages seem slow.
+    is_restarted = totals.starts_an_iterator_in_each_step and (not path or 2 * stages[path] < time)
+    starts = [wait for wait in waits if starts_an_iterator(wait.name)]
+    if is_restarted and starts:
+        path, waits = None, starts
     function = next(filter(None, map(totals.culprits.get, subjects)), None)
     part = next((totals.subject_times[s] for s in subjects if s in totals.culprits), 0)
     if part < LEAST_SHARE_OF_CAUSE * time:
@@ -62,7 +67,7 @@ def of_input(totals: CauseTotals, ops: OpEvidence) -> Iterator[Explanation]:
         yield Explanation(name, count, evidence, change, path=place.path)
     elif starts_an_iterator(wait):
         count = totals.subject_counts[waits[0]]
-        evidence = f"{waited}, mostly to start {counted(round(count), 'new iterator')}."
+        evidence = f"{waited}, and started {counted(round(count), 'new iterator')}."
         is_needed = "keras" in totals.libraries and not totals.starts_an_iterator_in_each_step
         change = "" if is_needed else advice.for_program(advice.KEEP_ITERATOR, totals.libraries)
         yield Explanation(wait, count, evidence, change, path=place.path)
@@ -219,7 +224,7 @@ def _for_function(totals: CauseTotals, culprit: Culprit, calls: float) -> str:
     is_eager = culprit.is_in_eager_calls and len(culprit.compiled_calls) >= FEWEST_EAGER_FUNCTIONS
     if is_eager and calls > 1 and culprit.kind is FrameKind.FUNCTION:
         return advice.for_program(advice.COMPILE_IT, totals.libraries).format(culprit.name)
-    if culprit.is_loop and totals.keras_loops >= totals.steps > 1:
+    if culprit.is_loop and totals.calls.keras_loops >= totals.steps > 1:
         return advice.KEEP_ITERATOR["keras"]
     if culprit.is_loop:
         return "" if _mostly(culprit) else _for_untraced_code(totals)
@@ -249,7 +254,7 @@ def _of_the_rest(
     times, another = totals.subject_times, "another " if is_after_others else ""
     idle, remark = f"{_idle(totals)} {another}{_time(time)}", totals.read_back_remark()
     if 2 * sum(times[subject] for subject in subjects) < time:
-        if totals.may_wait_for_requests:
+        if totals.calls.may_wait_for_requests:
             remark = " The calls come from several threads, so it may have waited for requests."
         unknown = f"{idle}, and the recording does not show what the host did then.{remark}"
         return Explanation("untraced code", totals.steps, unknown, _for_untraced_code(totals), time)

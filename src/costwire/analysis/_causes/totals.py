@@ -12,16 +12,15 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from ..._notes import Note
-from ..._trace.call_tree import Frame, FrameKind
-from ..._trace.events import UNCOUNTED
 from ..._trace.intervals import NO_TIME, Interval, Spans, TimeSet, Timetable
 from ..._trace.model import Step, Trace
-from ..._trace.ops import Kind, Op, Parameters
-from ..._trace.vocabulary.activities import COMPILING, WORK, Activity
-from ..._trace.vocabulary.ops import StagePath, is_a_keras_loop, stage_path, starts_an_iterator
+from ..._trace.ops import Kind
+from ..._trace.vocabulary.activities import COMPILING, Activity
+from ..._trace.vocabulary.ops import StagePath, stage_path, starts_an_iterator
 from .._common.totals import MOST_SAMPLED
 from .._roofline.collectives import CollectiveTimes
-from .frames import Culprit, heaviest_frames, path_of
+from .compiled_calls import CompiledCalls
+from .frames import Culprit
 from .leaks import Leaks
 from .phases import phases_of
 from .slow_steps import (
@@ -101,6 +100,8 @@ class Compiles:
 class CauseTotals:
     """A collector. A time is the mean over the workers, and a count is the highest."""
 
+    names_folders = True  # false if the findings go into a file that may be passed on
+
     def __init__(self) -> None:
         self.steps = 0
         self.times = {period: Counter[Cause]() for period in Period}
@@ -109,14 +110,12 @@ class CauseTotals:
         self.long_steps: list[LongStep] = []  # the longest first
         self.warm_up = 0.0  # the time spent compiling during the warm-up
         self.call_overhead = 0.0  # the dispatch that comes with each call, and not with each op
-        self.keras_loops = 0  # calls of `predict` and the like
         self.read_backs = self.steps_with_read_backs = 0
 
         self.workers = 1
         self.devices: set[str] = set()  # the workers, unless those are hosts
         self.libraries: set[str] = set()
         self.lacks_work = self.has_accelerators = False
-        self.may_wait_for_requests = False  # several threads call, and nothing shows their code
         self.has_too_many_workers = False
         self.lacks_events = False  # a trace that lost events is not judged
 
@@ -127,16 +126,13 @@ class CauseTotals:
         self.phase_times: defaultdict[str, float] = defaultdict(float)
         self.phase_calls: defaultdict[str, float] = defaultdict(float)
         self.phase_durations: defaultdict[str, array[int]] = defaultdict(partial(array, "q"))
-        self.foreign_work: defaultdict[str, float] = defaultdict(float)  # by function
         # Each of these keeps the example that holds the most time.
         self.culprits: dict[Subject, Culprit] = {}
         self.places: dict[Cause, Culprit] = {}
-        self.call_paths: dict[str, str] = {}  # by compiled function
-        self.functions_of_programs: dict[str, str] = {}
-        self.versions: dict[str, list[Parameters]] = {}  # by compiled function
         self.folders: dict[str, str] = {}  # by worker, as in `Trace.folders`
         self.fixed_stages: set[StagePath] = set()  # their parallelism is not tuned
         self.compiles: defaultdict[str, Compiles] = defaultdict(Compiles)
+        self.calls = CompiledCalls()
         self.leaks = Leaks()
         self.collectives = CollectiveTimes(finds_exposed=False)
 
@@ -146,6 +142,8 @@ class CauseTotals:
             return
         split = TraceSplit(trace)
         split.add_to(self)
+        self.calls.add(split.workers[0].host, split.step_extents, self.compiles)
+        self.calls.read_versions(trace, self._functions_to_explain())
         self.leaks.add(trace)
         if split.has_collectives:
             self.collectives.add(trace)
@@ -154,13 +152,20 @@ class CauseTotals:
         self.lacks_work |= split.lacks_work
         self.has_accelerators |= split.has_accelerators
         self.has_too_many_workers |= split.has_too_many_workers
-        self.functions_of_programs |= split.functions_of_programs
-        self.folders |= {w.name: trace.folders.get(w.host.name, "") for w in split.workers}
+        if self.names_folders:
+            self.folders |= {w.name: trace.folders.get(w.host.name, "") for w in split.workers}
         self.fixed_stages.update(
             stage_path(op.subject) for op in trace.ops if op.has_fixed_parallelism
         )
         self.devices.update(worker.device for worker in split.workers if worker.is_a_device)
         self.workers = max(self.workers, len(split.workers))
+
+    def _functions_to_explain(self) -> Iterator[str]:
+        """Those that were compiled again, and the one that is the slowest to call."""
+        if self.time_of(Cause.COMPILE) >= LEAST_SHARE * self.whole:
+            yield from (name for name, found in self.compiles.items() if not found.is_first_call)
+        if self.time_of(Cause.DISPATCH) >= LEAST_SHARE_OF_DISPATCH * self.whole:
+            yield from (subject.name for subject in self.subjects(Cause.DISPATCH)[:1])
 
     def merge(self, other: CauseTotals) -> None:
         self.steps += other.steps
@@ -171,7 +176,6 @@ class CauseTotals:
         self.long_steps = longest([*self.long_steps, *other.long_steps])
         self.warm_up += other.warm_up
         self.call_overhead += other.call_overhead
-        self.keras_loops += other.keras_loops
         self.read_backs += other.read_backs
         self.steps_with_read_backs += other.steps_with_read_backs
         self.workers = max(self.workers, other.workers)
@@ -179,7 +183,6 @@ class CauseTotals:
         self.libraries |= other.libraries
         self.lacks_work |= other.lacks_work
         self.has_accelerators |= other.has_accelerators
-        self.may_wait_for_requests |= other.may_wait_for_requests
         self.has_too_many_workers |= other.has_too_many_workers
         self.lacks_events |= other.lacks_events
         for sums, others in zip(self._sums(), other._sums()):
@@ -191,19 +194,17 @@ class CauseTotals:
             _keep_larger(self.culprits, subject, culprit)
         for cause, culprit in other.places.items():
             _keep_larger(self.places, cause, culprit)
-        self.call_paths = other.call_paths | self.call_paths
-        self.versions = other.versions | self.versions
-        self.functions_of_programs |= other.functions_of_programs
         self.folders |= other.folders
         self.fixed_stages |= other.fixed_stages
         for name, more in other.compiles.items():
             self.compiles[name].add(more.count, more.steps, more.after_warm_up, more.is_first_call)
+        self.calls.merge(other.calls)
         self.leaks.merge(other.leaks)
         self.collectives.merge(other.collectives)
 
     def _sums(self) -> tuple[defaultdict[Any, float], ...]:
         by_subject = self.subject_times, self.subject_counts
-        by_name = self.phase_times, self.phase_calls, self.foreign_work
+        by_name = self.phase_times, self.phase_calls
         return *by_subject, *by_name, self.worker_times, self.stage_times
 
     def notes(self) -> Iterator[Note]:
@@ -236,18 +237,17 @@ class CauseTotals:
         """Where the loop is during most of a cause's time. It has no name if that is unknown."""
         return self.places.get(cause, Culprit())
 
-    def path_to(self, op: Op | None) -> str:
-        """The chain of calls that ran an op."""
-        program = op.program_and_name[0] if op and op.program_and_name else ""
-        return self.call_paths.get(self.functions_of_programs.get(program, ""), "")
-
     def label(self, worker: str) -> str:
         return f"{worker} ({self.folders[worker]})" if self.folders.get(worker) else worker
 
     @property
     def starts_an_iterator_in_each_step(self) -> bool:
         starts = (s for s in self.subjects(Cause.INPUT) if starts_an_iterator(s.name))
-        return max(self.keras_loops, sum(self.subject_counts[s] for s in starts)) >= self.steps > 1
+        return (
+            max(self.calls.keras_loops, sum(self.subject_counts[s] for s in starts))
+            >= self.steps
+            > 1
+        )
 
     def read_back_remark(self) -> str:
         """A sentence of evidence, if every step reads results back."""
@@ -280,19 +280,14 @@ class TraceSplit:
             and (Kind.LAUNCH in kinds or (Kind.CPU not in kinds and kinds != {Kind.RUNTIME}))
         )
         self.has_collectives = any(w.by_subject(Activity.COLLECTIVE) for w in self.workers)
-        self.functions_of_programs = {
-            program: name for name, programs in trace.main_functions.items() for program in programs
-        }
-        if len(trace.main_functions) == 1:  # TensorFlow's ops belong to no program
-            self.functions_of_programs[""] = next(iter(trace.main_functions))
 
         self._weight = 1 / len(self.workers)  # of one worker's time in a mean
         self._pipelines = {host: Pipeline(host) for host in {w.host for w in self.workers}}
-        self._step_extents = TimeSet.of_intervals(map(_extent, steps))
+        self.step_extents = TimeSet.of_intervals(map(_extent, steps))
         self._gaps: dict[int, Interval] = {}  # by the index of the step that follows
         if trace.recordings:
             step_at = {_extent(step)[0]: index for index, step in enumerate(steps)}
-            self._gaps = {step_at[end]: (start, end) for start, end in self._step_extents.gaps()}
+            self._gaps = {step_at[end]: (start, end) for start, end in self.step_extents.gaps()}
 
         # Each part's times by cause, summed over the workers.
         self._times: defaultdict[_Part, list[int]] = defaultdict(lambda: [0] * len(_CAUSES))
@@ -315,9 +310,6 @@ class TraceSplit:
         self._add_steps(totals, means)
         self._add_phases(totals)
         self._add_compiles_and_read_backs(totals)
-        self._add_compiled_functions(totals)
-        if self._trace.other_steps:
-            self._add_foreign_work(totals)
 
     def _windows_of(self, worker: Worker) -> list[tuple[_Part, Interval]]:
         """The times to explain for one worker, each with its part of the recording."""
@@ -329,7 +321,7 @@ class TraceSplit:
         ]
         if not (recording := self._trace.recordings.get(worker.host.name)):
             return windows
-        (first, last), (began, ended) = recording, self._step_extents.hull()
+        (first, last), (began, ended) = recording, self.step_extents.hull()
         outside: list[tuple[_Part, Interval]] = [
             ((Period.BEFORE, None), (first, began)),
             *(((Period.GAP, index), gap) for index, gap in self._gaps.items()),
@@ -339,7 +331,7 @@ class TraceSplit:
         if any(step.device_windows for step in steps):
             counted = TimeSet.of_intervals(_time_counted(step, worker.device) for step in steps)
             in_steps = TimeSet.of_intervals(window for _, window in windows)
-            holes = self._step_extents - counted - in_steps
+            holes = self.step_extents - counted - in_steps
             outside += (((Period.ELSEWHERE, None), hole) for hole in holes)
         for part, (start, end) in outside:
             if max(start, first) < min(end, last):
@@ -352,11 +344,12 @@ class TraceSplit:
         sums = [self._times[part] for part, _ in windows]
         explained = TimeSet.of(spans)
         blamer, parts = Blamer(worker, explained), defaultdict[Cause, list[TimeSet]](list)
-        in_python = NO_TIME
+        idle = NO_TIME
         for found in worker.split(explained, self.lacks_work):
             if found.times:
                 parts[found.cause].append(found.times)
-                in_python = found.times if Activity.FRAME in found.activities else in_python
+                if Activity.FRAME in found.activities or found.cause is Cause.INPUT:
+                    idle |= found.times
                 position = _CAUSES.index(found.cause)
                 for by_cause, time in zip(sums, found.times.lengths_within(spans)):
                     by_cause[position] += time
@@ -364,10 +357,7 @@ class TraceSplit:
                 for blame in blamer.blames(found, LEAST_SHARE * explained.length):
                     self._add_blame(totals, worker, blame)
                 self._add_details(totals, worker, found)
-        if worker.host not in self._idle:
-            self._idle[worker.host] = in_python | TimeSet.of(
-                *(t.spans() for t in parts[Cause.INPUT])
-            )
+        self._idle.setdefault(worker.host, idle)
         if worker is self.workers[0] and worker.host.trees:
             _add_places(totals, blamer, parts, explained.length)
         for name, calls in worker.host.by_subject(Activity.CALL):
@@ -423,7 +413,7 @@ class TraceSplit:
         for period, by_cause in sums.items():
             totals.times[period].update(by_cause)
         in_gaps = sum(sums[Period.GAP].values())
-        if in_gaps >= _LEAST_TIME_BETWEEN_STEPS * (in_gaps + self._step_extents.length):
+        if in_gaps >= _LEAST_TIME_BETWEEN_STEPS * (in_gaps + self.step_extents.length):
             totals.long_gaps.update(sums[Period.GAP])
 
     def _add_steps(self, totals: CauseTotals, means: dict[_Part, Sequence[int]]) -> None:
@@ -455,7 +445,7 @@ class TraceSplit:
             if host.name in self._trace.recordings:
                 computing = worker.activities.times(Activity.COMPUTE)
                 idle = self._idle.get(host, NO_TIME)
-                for phase in phases_of(host, self._step_extents, computing, idle):
+                for phase in phases_of(host, self.step_extents, computing, idle):
                     totals.phase_times[phase.name] += phase.time / len(busiest)
                     calls[phase.name] = max(calls[phase.name], phase.calls)
                     totals.phase_durations[phase.name].extend(phase.durations)
@@ -487,48 +477,6 @@ class TraceSplit:
                     numbers = [] if number is None else [number]
                     is_late, is_first = span[0] not in host.warm_up, activity is Activity.COMPILE
                     totals.compiles[function].add(1, numbers, is_late, is_first)
-
-    def _add_compiled_functions(self, totals: CauseTotals) -> None:
-        """Find where each is called, and decode its parameters if a finding may need them."""
-        trace, host = self._trace, self.workers[0].host
-        compiling = host.times(*COMPILING)
-
-        def is_wanted(frame: Frame) -> bool:
-            if frame.kind is not FrameKind.COMPILED or not (
-                frame.is_loop or frame.name in totals.compiles
-            ):
-                return False
-            return not trace.other_steps or bool(self._step_extents.count_of(frame.spans))
-
-        for name, frame in heaviest_frames(host.trees, is_wanted, compiling).items():
-            totals.call_paths.setdefault(name, path_of(frame))
-        frames = [frame for tree in host.trees for frame in tree.frames]
-        if "keras" in trace.libraries:
-            totals.keras_loops += sum(len(f.spans.starts) for f in frames if is_a_keras_loop(f.op))
-        shows_code = any(frame.is_users for frame in frames)
-        totals.may_wait_for_requests |= host.serves_requests and not shows_code
-        wanted = [name for name, compiles in totals.compiles.items() if not compiles.is_first_call]
-        if totals.time_of(Cause.DISPATCH) >= LEAST_SHARE_OF_DISPATCH * totals.whole:
-            wanted += (subject.name for subject in totals.subjects(Cause.DISPATCH)[:1])
-        if trace.read_parameters:
-            for name in set(wanted) - totals.versions.keys():
-                totals.versions[name] = trace.read_parameters(name)
-
-    def _add_foreign_work(self, totals: CauseTotals) -> None:
-        """Find the compute during the chosen step that other steps or threads asked for."""
-        trace, events = self._trace, self._trace.events
-        by_function: defaultdict[str, list[int]] = defaultdict(list)
-        first, last = self._step_extents.hull()
-        for event in trace.events_doing(*WORK):
-            if events.starts[event] < last and first < events.end(event):
-                op, name = trace.op_of(event), ""  # the step's own ops
-                if events.steps[event] == UNCOUNTED:
-                    program = op.program_and_name[0] if op.program_and_name else op.name
-                    name = self.functions_of_programs.get(program, program)
-                by_function[name].append(event)
-        others = self._step_extents - TimeSet.of(events.spans(by_function.pop("", [])))
-        for name, found in by_function.items():
-            totals.foreign_work[name] += (others & TimeSet.of(events.spans(found))).length
 
 
 def _add_places(

@@ -62,6 +62,8 @@ class CausesAndTraces(CauseTotals):
     They are the first traces, those with long steps, and the best example of each possible finding.
     """
 
+    names_folders = False
+
     def __init__(self) -> None:
         super().__init__()
         self.traces = 0

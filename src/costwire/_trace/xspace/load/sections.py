@@ -65,7 +65,9 @@ class ThreadSections:
     def add(self, batch: Batch[EventType]) -> None:
         distinct = set(batch.types)
         host_starts, starts, durations = self._times(batch, _stat_names(distinct))
-        types = _without_impossible_times(batch.types, starts, durations)
+        first_start = min(starts)
+        self._thread.first_start = min(self._thread.first_start, first_start)
+        types = _without_impossible_times(batch.types, starts, durations, first_start)
         if types is not batch.types:
             distinct = set(types)
         if any(event_type.note for event_type in distinct):
@@ -140,10 +142,10 @@ class ThreadSections:
 
 
 def _without_impossible_times(
-    types: list[EventType], starts: Sequence[int], durations: Sequence[int]
+    types: list[EventType], starts: Sequence[int], durations: Sequence[int], first_start: int
 ) -> list[EventType]:
     """Give each event with an impossible time a type that has a note and no role."""
-    if min(starts) < -LONGEST_PS or max(starts) > LONGEST_PS:
+    if first_start < -LONGEST_PS or max(starts) > LONGEST_PS:
         left_out = EventType("", {}, note=NO_START)
         types = [t if abs(start) <= LONGEST_PS else left_out for t, start in zip(types, starts)]
     if min(durations) < 0 or max(durations) > LONGEST_PS:

@@ -6,7 +6,8 @@ from array import array
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from itertools import compress
+from typing import NamedTuple, Optional
 
 from ...call_tree import CallTree, Frame, FrameKind, ThreadState, times_of
 from ...events import NO_PARENT, Role, Thread
@@ -44,8 +45,8 @@ def build_call_trees(trace: Trace) -> None:
     _add_marks(trace)
     _add_collections(trace)
     by_thread = _events_by_thread(trace)
-    nest_events(trace, by_thread.values())
-    trees = {thread: _tree_of(trace, thread, events) for thread, events in by_thread.items()}
+    in_order = zip(by_thread, nest_events(trace, by_thread.values(), keeps_order=True))
+    trees = {thread: _tree_of(trace, thread, events) for thread, events in in_order}
     trace.call_trees = list(trees.values())
     for thread in trace.threads:
         thread.short_calls = {}
@@ -80,7 +81,9 @@ def _events_by_thread(trace: Trace) -> dict[Thread, array[int]]:
             continue  # derived events stand for these, without the duplicates
         ops = events.ops[section.slice]
         section.thread.runs_python |= any(is_python[op] for op in set(ops))
-        found[section.thread].extend(row for row, op in zip(section.rows, ops) if is_frame[op])
+        found[section.thread].extend(compress(section.rows, map(is_frame.__getitem__, ops)))
+    for thread in trace.threads:
+        thread.runs_python |= any(t.name.startswith(python.PREFIX) for t in thread.short_calls)
     calling = set()
     for event in range(events.supporting.stop, len(events)):
         if trace.op_of(event).activity in _DERIVED_FRAMES:
@@ -97,17 +100,24 @@ def _events_by_thread(trace: Trace) -> dict[Thread, array[int]]:
 
 def _tree_of(trace: Trace, thread: Thread, rows: Sequence[int]) -> CallTree:
     events, tree = trace.events, CallTree(thread.name, thread.index in trace.driving_threads)
-    frames: dict[tuple[Frame | None, int], Frame] = {}  # by caller and op
-    frame_of: dict[int, Frame | None] = {NO_PARENT: None}
-    for event, parent in events.as_tree(rows):
-        key = frame_of[parent], events.ops[event]
-        if key not in frames:
+    starts, durations, ops, parents = events.starts, events.durations, events.ops, events.parents
+    callees: dict[Frame | None, dict[int, Frame]] = {None: {}}  # by op
+    open_events, open_frames = [NO_PARENT], list[Optional[Frame]]([None])
+    for event in rows:
+        while open_events[-1] != parents[event] and len(open_events) > 1:
+            del open_events[-1], open_frames[-1]
+        caller = open_frames[-1]
+        if not (frame := callees[caller].get(ops[event])):
             op = trace.op_of(event)
-            frames[key] = Frame(python.short_name(op), op, key[0])
-        frame = frame_of[event] = frames[key]
-        frame.spans.add(*events.span(event))
-    tree.frames = list(frames.values())
-    for event_type, spans in thread.short_calls.items():
+            frame = callees[caller][ops[event]] = Frame(python.short_name(op), op, caller)
+            callees[frame] = {}
+            tree.frames.append(frame)
+        frame.spans.starts.append(starts[event])
+        frame.spans.ends.append(starts[event] + durations[event])
+        open_events.append(event)
+        open_frames.append(frame)
+    while thread.short_calls:  # one at a time, as they can be large
+        event_type, spans = thread.short_calls.popitem()
         assert event_type.op is not None
         tree.short_calls[event_type.op] = spans.shifted(-trace.facts.origin)
     _label(tree, trace)

@@ -166,7 +166,10 @@ def set_recording(trace: Trace) -> None:
             not trace.driving_threads
         ):  # a program in another language shows only the runtime's calls
             seen += trace.events_doing(Activity.DISPATCH)
-        starts, ends = zip(*spans, *events.spans(seen))
+        # Python's first calls can be too short to have been kept.
+        firsts = (t.first_start - trace.facts.origin for t in trace.threads if t.runs_python)
+        instants = [(start, start) for start in firsts if start > -DAY_PS]
+        starts, ends = zip(*spans, *instants, *events.spans(seen))
         first, last = min(starts) if first is None else first, max(ends) if last is None else last
     first = max(min(first, *(start for start, _ in spans)), -DAY_PS)
     last = min(max(last, *(end for _, end in spans)), trace.span + DAY_PS)

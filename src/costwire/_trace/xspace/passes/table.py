@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Iterator, Sequence
-from itertools import compress
+from itertools import chain, compress
 
 from ...events import (
     NO_ID,
@@ -144,12 +144,8 @@ def drop_supporting_events(trace: Trace) -> None:
     first, last = events.supporting.start, events.supporting.stop
     parents, supporting = events.parents, events.supporting
     kept = range(first), range(last, len(events))
-    moved = [
-        e
-        for rows in kept
-        for e in compress(rows, map(first.__le__, parents[rows.start : rows.stop]))
-    ]
-    for event in moved:
+    moved = (compress(rows, map(first.__le__, parents[rows.start : rows.stop])) for rows in kept)
+    for event in chain(*moved):
         parent = parents[event]
         while parent in supporting:
             parent = parents[parent]
