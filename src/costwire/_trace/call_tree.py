@@ -133,6 +133,7 @@ class CallTree:
         return {
             op: spans
             for op, spans in sorted(self.short_calls.items(), key=lambda item: -item[1].total)
+            if op.source_file
             if FrameKind.FUNCTION in kinds[op.source_file]
             or (not kinds[op.source_file] and len(spans.starts) > compiled)
         }

@@ -15,7 +15,7 @@ from costwire import analysis, protos
 from costwire.testing import messages
 from support.odd_traces import busy_profiles, profiles, runs
 from support.profiles import profile
-from support.reference import EXAMPLE
+from support.reference import DATA, EXAMPLE
 from support.strategies import examples
 from support.traces import CPU, step
 
@@ -157,7 +157,9 @@ def test_any_message_gets_an_answer_or_one_line(run, save, message, format):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_results_are_frozen_and_agree_with_the_command(run, command):
-    files = [EXAMPLE] * (1 + (command == "diff"))
+    files = [DATA / "jax_cpu.xplane.pb.gz" if command == "calls" else EXAMPLE] * (
+        1 + (command == "diff")
+    )
     result = getattr(analysis, command)(*files)
     assert hash(pickle.loads(pickle.dumps(result))) == hash(result)
     with pytest.raises(FrozenInstanceError):

@@ -229,6 +229,15 @@ def test_a_server_with_a_thread_for_each_request():
     assert (finding.cause, finding.share) == ("input", pytest.approx(0.85, abs=0.01))
 
 
+def test_a_rival_for_the_interpreter_makes_copies_seem_slow():
+    events = []
+    for start in range(0, 4 * PERIOD, PERIOD):
+        events += [span("DevicePut", start, 8000), *call(start + 8500)]
+    rival = frames(0, 4 * PERIOD, "app.py:9 count")
+    finding = analysis.why(profile(host(*events, rival=rival))).findings[0]
+    assert (finding.cause, finding.subject) == ("transfer", "count")
+
+
 def test_very_many_short_calls_at_the_top_level():
     events = []
     for start in range(0, 4 * PERIOD, PERIOD):

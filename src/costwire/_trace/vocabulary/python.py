@@ -138,9 +138,14 @@ def short_name(frame: Op) -> str:
 
 
 def needs_counting(frame: Op) -> bool:
-    """Tell whether a finding may give a function's number of calls: a wait's, or the user's."""
-    if not frame.source_file:
+    """Tell whether a finding may give a function's number of calls.
+
+    That leaves out the most frequent ones: methods, Python's own built-ins and known libraries.
+    """
+    if not frame.name.startswith(PREFIX):
         return not NO_ANNOTATION.search(frame.name)
+    if not frame.source_file:
+        return not frame.name.startswith(("$builtins ", "$<unknown> "))
     is_wait = any(pattern.match(frame.name) for pattern in (FETCHES, AWAITS_WORK, _HANDS_ON))
     return is_wait or not (is_entry(frame.source_file) or frame.subject.startswith("<"))
 

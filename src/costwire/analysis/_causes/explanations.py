@@ -14,7 +14,7 @@ from .compiling import of_compile
 from .compute import OpEvidence, largest_first, of_compute
 from .exchanges import of_collective, of_transfer
 from .frames import FEWEST_EAGER_FUNCTIONS, Culprit
-from .python_code import of_host, of_input, of_rival
+from .python_code import of_host, of_input
 from .subjects import LEAST_SHARE, LEAST_SHARE_OF_DISPATCH
 from .totals import CauseTotals
 from .workers import Cause
@@ -28,9 +28,7 @@ def of_dispatch(totals: CauseTotals, ops: OpEvidence) -> Iterator[Explanation]:
     calls = sum(totals.subject_counts[function] for function in totals.subjects(Cause.DISPATCH))
     op_count, place = sum(ops.type_counts.values()), totals.place(Cause.DISPATCH)
     is_one_by_one = op_count <= _MOST_OPS_IN_EAGER_CALL * calls
-    if place.other:
-        yield of_rival(totals, place._replace(inside="calls"), totals.time_of(Cause.DISPATCH))
-    elif len(place.compiled_calls) >= FEWEST_EAGER_FUNCTIONS or (
+    if len(place.compiled_calls) >= FEWEST_EAGER_FUNCTIONS or (
         calls > totals.steps and is_one_by_one
     ):
         yield _of_eager_calls(totals, calls, place)
@@ -126,7 +124,7 @@ CAUSES = {
         of_transfer,
         "data is copied, and nothing computes",
         "#4cc3b0",
-        (Activity.COPY, Activity.HOST_COPY, Activity.RECEIVE),
+        (Activity.COPY, Activity.HOST_COPY, Activity.RECEIVE, Activity.FRAME),
         {Activity.HOST_COPY: "copying"},
     ),
     Cause.COLLECTIVE: CauseRow(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..._trace.events import UNCOUNTED
 from ..._trace.intervals import Interval
@@ -18,9 +18,11 @@ from .._common.units import format_bytes
 from .._roofline.rates import runs_of
 from .._tables import Row, frozen
 from . import advice
+from .advice import Explanation
 from .compiling import UNNAMED
 from .compute import OpEvidence
 from .explanations import CAUSES
+from .python_code import of_rival
 from .totals import CauseTotals
 from .workers import Cause
 
@@ -56,9 +58,16 @@ def findings_of(totals: CauseTotals, times: TimeTotals, given: Peaks) -> tuple[F
             draft.path,
         )
         for cause in _large_causes(totals.in_recording, totals.lacks_work)
-        for draft in CAUSES[cause].explain(totals, ops)
+        for draft in _explanations(cause, totals, ops)
     ]
     return (*sorted(findings, key=lambda finding: -finding.share), *_leak(totals))
+
+
+def _explanations(cause: Cause, totals: CauseTotals, ops: OpEvidence) -> Iterable[Explanation]:
+    """A thread that has the interpreter makes calls and copies seem slow."""
+    if (place := totals.place(cause)).other:
+        return [of_rival(totals, place._replace(inside=cause.value), totals.time_of(cause))]
+    return CAUSES[cause].explain(totals, ops)
 
 
 def verdict_of(times: Counter[Cause], totals: CauseTotals) -> str:

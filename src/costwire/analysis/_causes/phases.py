@@ -89,7 +89,8 @@ def _functions_in(tree: CallTree, dispatching: TimeSet, least: float) -> Iterato
     users: set[Frame] = set()
     for frame in tree.walk(lambda f: f not in users and f.kind is not FrameKind.COMPILED):
         is_eager = _is_eager(tree, frame, dispatching)
-        if is_eager or (frame.is_users and not (frame.only_leads_on or _calls_back(tree, frame))):
+        is_part = frame.is_users and not frame.only_leads_on
+        if is_eager or (is_part and not (frame.time >= least and _calls_back(tree, frame))):
             users.add(frame)
             yield _Function(frame.name, [frame.spans], is_eager=is_eager)
     in_order = sorted(tree.outermost, key=lambda frame: frame.time)

@@ -188,9 +188,10 @@ def of_rival(totals: CauseTotals, held_up: Culprit, time: float) -> Explanation:
     """For time in which the loop only needs the interpreter, which another thread has."""
     rival = held_up.other
     assert rival is not None
+    where = held_up.inside or held_up.place or "untraced code"
     evidence = (
         f"{rival.place} ran Python on another thread all the while, so the loop had to wait for "
-        f"the interpreter. {_idle(totals)} {_time(time)} in {held_up.inside or held_up.place}."
+        f"the interpreter. {_idle(totals)} {_time(time)}, chiefly in {where}."
     )
     change = advice.OTHER_PROCESS.format(rival.name)
     return Explanation(rival.name, rival.calls, evidence, change, time, rival.path)

@@ -85,8 +85,12 @@ class Blamer:
         ]
         return next(culprits_of(claims, self._trees, self._window), Culprit())
 
-    def place_of_dispatch(self, times: TimeSet) -> Culprit:
-        return self.place_of(times, only_users=True)._replace(other=self._others.competing(times))
+    def place_with_rival(self, times: TimeSet) -> Culprit:
+        """For the host's side of calls and copies, which another thread can hold up."""
+        place = self.place_of(times, only_users=True)
+        if (times & self._worker.activities.times(Activity.COPY)).length * 2 >= times.length:
+            return place
+        return place._replace(other=self._others.competing(times))
 
     def _of_functions(self, times: TimeSet, least: float) -> Iterator[Blame]:
         claims = on_driving_threads(self._trees, times, least)
@@ -96,6 +100,10 @@ class Blamer:
                 yield _of_rival(culprit._replace(other=other))
             else:
                 yield _of_culprit(Cause.HOST, culprit._replace(other=other))
+        if times.length - sum(claim.time for claim in claims) >= least and len(self._trees) > 1:
+            untraced = times - self._trees[0].working - self._trees[0].blocked
+            if rival := self._others.competing(untraced):
+                yield _of_rival(Culprit(time=untraced.length, other=rival))
 
     def _waits_for_devices(self, claim: Claim) -> bool:
         """Such a frame has no work of its own that could explain its time."""

@@ -485,10 +485,13 @@ def _add_places(
     for cause in _PLACED:
         if sum(times.length for times in parts[cause]) >= LEAST_SHARE * whole / 2 > 0:
             times = TimeSet.of(*(times.spans() for times in parts[cause]))
-            if cause is Cause.DISPATCH:
-                _keep_larger(totals.places, cause, blamer.place_of_dispatch(times))
-            else:
-                _keep_larger(totals.places, cause, blamer.place_of(times, only_users=False))
+            is_input = cause is Cause.INPUT
+            place = (
+                blamer.place_of(times, only_users=False)
+                if is_input
+                else blamer.place_with_rival(times)
+            )
+            _keep_larger(totals.places, cause, place)
 
 
 def _keep_larger(culprits: dict[Any, Culprit], key: object, culprit: Culprit) -> None:

@@ -203,13 +203,15 @@ def _add_waits_for_input(trace: Trace, trees: dict[Thread, CallTree]) -> None:
 def _waits_in(tree: CallTree) -> Iterator[Frame]:
     """The outermost frames in which a thread fetches its input, or waits for a request."""
     found: set[Frame] = set()
+    calls = (f for f in tree.frames if f.is_loop and f.kind is FrameKind.COMPILED)
+    call_starts = sorted(start for call in calls for start in call.spans.starts)
     for frame in tree.walk(lambda f: f not in found and f.kind is not FrameKind.COMPILED):
-        if not frame.is_loop and _is_a_wait(frame, tree):
+        if not frame.is_loop and _is_a_wait(frame, tree, call_starts):
             found.add(frame)
             yield frame
 
 
-def _is_a_wait(frame: Frame, tree: CallTree) -> bool:
+def _is_a_wait(frame: Frame, tree: CallTree, call_starts: Sequence[int]) -> bool:
     name, caller = frame.op.name, frame.caller
     if not tree.is_driving:  # it may listen, and start a thread for each request
         return bool(caller and python.LISTENS.match(f"{caller.op.name} {name}"))
@@ -223,13 +225,11 @@ def _is_a_wait(frame: Frame, tree: CallTree) -> bool:
         is_wait = not caller or caller.is_loop or caller.is_users
     else:
         return False
-    # A future or an event can stand for anything. An event's `wait` calls that of a condition.
+    # A future or an event can stand for anything, so it must come before most of the main calls.
+    # An event's `wait` shows itself by calling that of a condition.
     is_event = frame.name == python.WAIT and any(c.op.source_line for c in tree.callees[frame])
-    return is_wait and (_feeds(frame, tree) if is_event or frame.name == python.FUTURE else True)
-
-
-def _feeds(wait: Frame, tree: CallTree) -> bool:
-    """Tell whether a wait comes before most calls of the main functions."""
-    calls = (f for f in tree.frames if f.is_loop and f.kind is FrameKind.COMPILED)
-    starts = sorted(start for call in calls for start in call.spans.starts)
-    return 2 * len({bisect_right(starts, end) for end in wait.spans.ends}) > len(starts)
+    if is_wait and (is_event or frame.name == python.FUTURE):
+        return 2 * len({bisect_right(call_starts, end) for end in frame.spans.ends}) > len(
+            call_starts
+        )
+    return is_wait

@@ -142,14 +142,17 @@ def drop_supporting_events(trace: Trace) -> None:
     """
     events = trace.events
     first, last = events.supporting.start, events.supporting.stop
-    parents, supporting = events.parents, events.supporting
-    kept = range(first), range(last, len(events))
-    moved = (compress(rows, map(first.__le__, parents[rows.start : rows.stop])) for rows in kept)
-    for event in chain(*moved):
-        parent = parents[event]
-        while parent in supporting:
-            parent = parents[parent]
-        parents[event] = parent - len(supporting) if parent >= last else parent
+    parents = events.parents
+    if first < last:
+        kept = range(first), range(last, len(events))
+        late = (compress(rows, map(first.__le__, parents[rows.start : rows.stop])) for rows in kept)
+        moved = array("I", chain(*late))  # the events whose parents are dropped or move up
+        orphans = [event for event in moved if parents[event] < last]
+        for event, parent in zip(orphans, events.nearest_around(orphans, range(first))):
+            parents[event] = parent
+        for event in moved:
+            if parents[event] >= last:
+                parents[event] -= last - first
     for column in events.number_columns:
         del column[first:last]
     events.types, events.supporting = [], range(0)
