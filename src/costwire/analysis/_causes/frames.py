@@ -14,6 +14,7 @@ from ..._trace.intervals import TimeSet
 FEWEST_EAGER_FUNCTIONS = 4  # a function that calls so many compiled ones runs op by op
 
 _MOST_DESCRIBED = 20  # culprits. The smaller ones have only a name, a time and a count
+_MOST_NAMED = 100
 _MOST_SHORT_FUNCTIONS = 3
 _LONGEST_PATH = 12  # frames
 _LEAST_SHARE_SPLIT = 0.1  # of `least`, for a frame's callees to be looked at
@@ -215,12 +216,15 @@ def path_of(frame: Frame) -> str:
 def heaviest_frames(
     trees: Iterable[CallTree], is_wanted: Callable[[Frame], bool], times: TimeSet
 ) -> dict[str, Frame]:
-    """Of the wanted frames of each name, the one with the most of `times`, or else the longest."""
+    """Of the wanted frames of each name, the one with the most of `times`, or else the longest.
+
+    Only the names with the most time are kept.
+    """
     frames = (frame for tree in trees for frame in tree.frames if is_wanted(frame))
     in_order = sorted(
         frames, key=lambda frame: (sum(times.lengths_within(frame.spans)), frame.time)
     )
-    return {frame.name: frame for frame in in_order}
+    return {frame.name: frame for frame in in_order[-_MOST_NAMED:]}
 
 
 def with_place(name: str, source_line: str | None) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from math import inf
 from statistics import median_low
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from .workers import Host
 _LEAST_SHARE = 0.05  # of the recording, for a function that is not compiled
 _PERIODS_IN_A_PAUSE = 20  # idle time is a pause if it lasts this many times the time between calls
 _NEARLY_ALL = 0.9
+_DEEPEST_CALLBACK = 16  # frames
 OUTSIDE = ", outside the steps"
 
 
@@ -87,10 +88,12 @@ def _large_functions(host: Host, computing: TimeSet, least: float) -> list[_Func
 def _functions_in(tree: CallTree, dispatching: TimeSet, least: float) -> Iterator[_Function]:
     """The outermost of the user's functions inside the loops, and the library's that loops call."""
     users: set[Frame] = set()
+    loops = (frame for frame in tree.frames if frame.is_loop and frame.kind is FrameKind.FUNCTION)
+    main_file = next((loop.op.source_file for loop in loops), None)
     for frame in tree.walk(lambda f: f not in users and f.kind is not FrameKind.COMPILED):
         is_eager = _is_eager(tree, frame, dispatching)
         is_part = frame.is_users and not frame.only_leads_on
-        if is_eager or (is_part and not (frame.time >= least and _calls_back(tree, frame))):
+        if is_eager or (is_part and not _calls_back(tree, frame, main_file)):
             users.add(frame)
             yield _Function(frame.name, [frame.spans], is_eager=is_eager)
     in_order = sorted(tree.outermost, key=lambda frame: frame.time)
@@ -107,12 +110,12 @@ def _functions_in(tree: CallTree, dispatching: TimeSet, least: float) -> Iterato
             yield _Function(op.subject, [spans])
 
 
-def _calls_back(tree: CallTree, frame: Frame) -> bool:
-    """Tell whether a function only leads back into the program's first file, as a library's can."""
-    first = next(each for each in frame.chain() if each.is_users).op.source_file
+def _calls_back(tree: CallTree, frame: Frame, main_file: str | None) -> bool:
+    """Tell whether a function only leads back into the program's main file, as a library's can."""
     least = _NEARLY_ALL * frame.time
     inner = (f for f in tree.walk(lambda f: f.time >= least, frame) if f.time >= least)
-    return frame.op.source_file != first != "" and any(f.op.source_file == first for f in inner)
+    files = {each.op.source_file for each in islice(inner, _DEEPEST_CALLBACK)}
+    return frame.op.source_file != main_file and main_file in files
 
 
 def _is_eager(tree: CallTree, frame: Frame, dispatching: TimeSet) -> bool:

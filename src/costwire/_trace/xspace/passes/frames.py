@@ -14,7 +14,7 @@ from ...events import NO_PARENT, Role, Thread
 from ...intervals import NO_TIME, Interval, TimeSet
 from ...model import Trace
 from ...nesting import nest_events
-from ...ops import Kind, Op
+from ...ops import Op
 from ...vocabulary import python
 from ...vocabulary.activities import GARBAGE_COLLECTION, Activity
 from ...vocabulary.profiles import LAST_NUMBER
@@ -220,8 +220,8 @@ def _is_a_wait(frame: Frame, tree: CallTree, call_starts: Sequence[int]) -> bool
         is_wait = not caller or caller.op.source_file != python.CONTEXT_MANAGERS
     elif python.AWAITS_WORK.match(name):
         # Deep inside a library, such a wait is for the answer to the program's own request.
-        while caller and caller.op.kind is Kind.RUNTIME and not caller.op.source_line:
-            caller = caller.caller
+        if caller and not (caller.op.source_line or caller.is_users or caller.is_loop):
+            caller = caller.caller  # a built-in function, such as a file's `readline`
         is_wait = not caller or caller.is_loop or caller.is_users
     else:
         return False
