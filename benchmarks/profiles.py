@@ -50,7 +50,7 @@ def take_turns(commands: list[list[object]], file: Path, rounds: int) -> list[pr
 def jobs(profiles: list[Path]) -> Iterator[tuple[str, bytes, list[str]]]:
     """Each profile's name and content, with the commands to run on it."""
     for path in profiles:
-        yield path.name, profile_of_size(cw.load(path).message, 30 * 10**6), ["ops", "why"]
+        yield path.name, profile_of_size(cw.load(path).message, 30 * 10**6), ["ops", "why", "calls"]
     yield "50,000 op names", profile_with_names(50_000), ["why"]
     largest = profile_of_size(cw.load(profiles[-1]).message, 113 * 10**6)
     yield profiles[-1].name, largest, ["convert --redact", "convert --step=3"]

@@ -35,6 +35,7 @@ _KNOWN_FUNCTIONS = (
     python.COLLECTOR_HOOK,
     python.IMPORT,
     python.JAX_TRACING,
+    python.LISTENS,
     python.PROFILER_EDGE,
     python.THREAD_START,
 )

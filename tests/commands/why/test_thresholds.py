@@ -393,7 +393,8 @@ class TestInput:
 
     @cases({1: False, 2: True})
     def test_more_loaders_are_advised_from_two_steps(self, value, expected):
-        result = on_cpu(*steps(value, span("$queue.py:1 get", 100, 7000), matmul(8000)))
+        training = span("gradient_tape/m:MatMul", 8000, 2000)
+        result = on_cpu(*steps(value, span("$queue.py:1 get", 100, 7000), training))
         assert advises(result, "input", "several loaders") == expected
 
     @cases({1: False, 2: True})

@@ -229,6 +229,18 @@ def test_a_server_with_a_thread_for_each_request():
     assert (finding.cause, finding.share) == ("input", pytest.approx(0.85, abs=0.01))
 
 
+def test_a_listening_thread_beside_a_loop_brings_no_input():
+    listening = frames(0, 4 * PERIOD, "socketserver.py:1 serve_forever", "selectors.py:1 select")
+    assert loop(around=(), metrics=listening).recording_breakdown.input == 0
+
+
+def test_an_occasional_wait_on_a_condition_is_not_input():
+    events = [event for n in range(4) for event in call(n * 1200)]
+    events += frames(5000, 9000, "app.py:1 save", "threading.py:1 wait", "<unknown> acquire")
+    finding = analysis.why(profile(host(*events))).findings[0]
+    assert (finding.cause, finding.subject) == ("host", "save")
+
+
 def test_a_rival_for_the_interpreter_makes_copies_seem_slow():
     events = []
     for start in range(0, 4 * PERIOD, PERIOD):

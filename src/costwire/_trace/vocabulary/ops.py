@@ -156,8 +156,9 @@ def waits_on_a_pool(function: str) -> bool:
     return function in ("next", "result_iterator")
 
 
-def waits_on_a_queue(function: str) -> bool:
-    return function in ("get", "result") or waits_on_a_pool(function)
+def fetches_an_item(function: str) -> bool:
+    """Tell whether a wait is on a queue, a future or an iterator, and not on a socket, say."""
+    return function in ("get", "result", "builtins.next", "__next__") or waits_on_a_pool(function)
 
 
 def starts_an_iterator(op_type: str) -> bool:

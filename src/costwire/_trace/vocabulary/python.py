@@ -29,19 +29,15 @@ AWAITS_WORK = re.compile(
     rf"\$(?:{_BUILT_IN_WAIT}|builtins input|(?:socket|ssl|selectors|connection|poll|threading)"
     r"\.py:[0-9]+ (?:accept|readinto|recv(?:_bytes)?|select|poll|wait(?:_for)?))$"
 )
-FUTURE, WAIT = (
-    "result",
-    "wait",
-)  # the functions that wait for a future, and for a condition or event
+FUTURE = "result"  # the function that waits for a future
+WAIT = "wait"  # the one that waits for a condition or an event
 _HANDS_ON = re.compile(r"\$queues?\.py:[0-9]+ put$")
-# A server's function that waits for connections, followed by a space and the call that waits.
-LISTENS = re.compile(
-    r"\$socketserver\.py:[0-9]+ serve_forever \$selectors|.* \$socket\.py:[0-9]+ accept$"
-)
+# A server's thread that only takes connections waits in these.
+LISTENS = re.compile(r"\$(?:socket\.py:[0-9]+ accept|socketserver\.py:[0-9]+ serve_forever)$")
 # Calls that wait for another thread or process.
 BLOCKS = re.compile(
     rf"\$(?:{_BUILT_IN_WAIT}|(?:<unknown>|_thread) acquire(?:_lock)?|posix waitpid"
-    r"|threading\.py:[0-9]+ (?:wait|join)"
+    r"|threading\.py:[0-9]+ (?:wait|join)|queue\.py:[0-9]+ get"
     r"|(?:poll|selectors|connection)\.py:[0-9]+ (?:poll|select|_recv))$"
 )
 SLEEP = "$time sleep"

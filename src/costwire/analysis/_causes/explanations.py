@@ -13,8 +13,9 @@ from .advice import Explanation
 from .compiling import of_compile
 from .compute import OpEvidence, largest_first, of_compute
 from .exchanges import of_collective, of_transfer
+from .feeding import of_input
 from .frames import FEWEST_EAGER_FUNCTIONS, Culprit
-from .python_code import of_host, of_input
+from .python_code import of_host
 from .subjects import LEAST_SHARE, LEAST_SHARE_OF_DISPATCH
 from .totals import CauseTotals
 from .workers import Cause

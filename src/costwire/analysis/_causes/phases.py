@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import islice, zip_longest
+from itertools import chain, islice, zip_longest
 from math import inf
 from statistics import median_low
 from typing import NamedTuple
@@ -50,9 +50,8 @@ def phases_of(host: Host, steps: TimeSet, computing: TimeSet, idle: TimeSet) -> 
             if not times & calling:  # it starts no ops, so those that run meanwhile are not its
                 times -= computing
         if times.length >= least > 0:
-            durations = [
-                time for s in function.calls for time in recording.lengths_within(s) if time
-            ]
+            lengths = chain.from_iterable(map(recording.lengths_within, function.calls))
+            durations = [time for time in lengths if time]
             yield PhaseTime(function.name, len(durations), times.length, durations)
             unassigned -= times
     # A long pause belongs to no function, not even to the one that was called last.
@@ -98,13 +97,14 @@ def _functions_in(tree: CallTree, dispatching: TimeSet, least: float) -> Iterato
             yield _Function(frame.name, [frame.spans], is_eager=is_eager)
     in_order = sorted(tree.outermost, key=lambda frame: frame.time)
     for frame in {frame.op.name: frame for frame in in_order}.values():
-        is_python = frame.kind is FrameKind.LIBRARY and frame.name != frame.op.name
-        if is_python and frame.time >= _LEAST_SHARE * least:
+        is_runtime = frame.name == frame.op.name  # a Python function's name has lost its prefix
+        is_tiny = frame.time < _LEAST_SHARE * least
+        if frame.kind is FrameKind.LIBRARY and not is_runtime and not is_tiny:
             yield _Function(frame.name, tree.calls_of(frame), is_users=False)
     names = {frame.op.name for frame in users}
-    yield from (
-        _Function(op.subject, [s]) for op, s in tree.short_calls.items() if op.name in names
-    )
+    for op, spans in tree.short_calls.items():
+        if op.name in names:
+            yield _Function(op.subject, [spans])
     for op, spans in tree.short_functions.items():
         if op.name not in names and spans.total >= least and not tree.in_outermost.count_of(spans):
             yield _Function(op.subject, [spans])

@@ -80,10 +80,9 @@ class Blamer:
     def place_of(self, times: TimeSet, only_users: bool) -> Culprit:
         """The function in which the loop spends the most of `times`, or one without a name."""
         claims = on_driving_threads(self._trees, times, times.length / 2, only_users)
-        claims = [
-            claim for claim in claims[:1] if claim.time >= LEAST_SHARE_OF_CAUSE * times.length
-        ]
-        return next(culprits_of(claims, self._trees, self._window), Culprit())
+        if not claims or claims[0].time < LEAST_SHARE_OF_CAUSE * times.length:
+            return Culprit()
+        return next(culprits_of(claims, self._trees, self._window))
 
     def place_with_rival(self, times: TimeSet) -> Culprit:
         """For the host's side of calls and copies, which another thread can hold up."""
@@ -149,10 +148,8 @@ class Blamer:
         if not self._trees:
             return None
         named = self._worker.by_subject(activity)
-        waits, least = (
-            TimeSet.of(*(spans for _, spans in named)),
-            LEAST_SHARE_OF_CAUSE * times.length,
-        )
+        waits = TimeSet.of(*(spans for _, spans in named))
+        least = LEAST_SHARE_OF_CAUSE * times.length
 
         def is_inside(frame: Frame) -> bool:
             return not frame.is_loop and waits.covers(frame.spans.starts[0], frame.spans.ends[0])

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from array import array
-from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import compress
 from typing import NamedTuple, Optional
 
-from ...call_tree import CallTree, Frame, FrameKind, ThreadState, times_of
+from ...call_tree import CallTree, Frame, FrameKind, ThreadState
 from ...events import NO_PARENT, Role, Thread
-from ...intervals import NO_TIME, Interval, TimeSet
+from ...intervals import Interval
 from ...model import Trace
 from ...nesting import nest_events
 from ...ops import Op
 from ...vocabulary import python
 from ...vocabulary.activities import GARBAGE_COLLECTION, Activity
 from ...vocabulary.profiles import LAST_NUMBER
+from .input_waits import add_waits_for_input
 
 _MOST_FILES = 32  # that a frame remembers as the user's. A limit keeps the time linear
 # The runtime has several layers of these around and inside every call.
@@ -50,7 +50,7 @@ def build_call_trees(trace: Trace) -> None:
     trace.call_trees = list(trees.values())
     for thread in trace.threads:
         thread.short_calls = {}
-    _add_waits_for_input(trace, trees)
+    add_waits_for_input(trace, trees)
 
 
 def _add_marks(trace: Trace) -> None:
@@ -75,7 +75,7 @@ def _events_by_thread(trace: Trace) -> dict[Thread, array[int]]:
     """The events that become frames, for the threads that are not the runtime's."""
     events, found = trace.events, defaultdict[Thread, "array[int]"](lambda: array("I"))
     is_python = [op.name.startswith(python.PREFIX) for op in trace.ops]
-    is_frame = [a or op.activity not in _INSIDE_CALLS for a, op in zip(is_python, trace.ops)]
+    is_frame = [is_python[n] or op.activity not in _INSIDE_CALLS for n, op in enumerate(trace.ops)]
     for section in trace.sections_with(Role.RUNTIME):
         if Role.CALL in section.roles or Role.EAGER_CALL in section.roles:
             continue  # derived events stand for these, without the duplicates
@@ -99,6 +99,7 @@ def _events_by_thread(trace: Trace) -> dict[Thread, array[int]]:
 
 
 def _tree_of(trace: Trace, thread: Thread, rows: Sequence[int]) -> CallTree:
+    """`rows` must be in order of their starts, with each parent before its children."""
     events, tree = trace.events, CallTree(thread.name, thread.index in trace.driving_threads)
     starts, durations, ops, parents = events.starts, events.durations, events.ops, events.parents
     callees: dict[Frame | None, dict[int, Frame]] = {None: {}}  # by op
@@ -156,9 +157,9 @@ def _context_inside(frame: Frame, caller: _Context) -> _Context:
     if not is_users:
         return caller._replace(file=file, is_library=True)
     files = caller.user_files
-    return _Context(
-        file, False, frame.is_loop, files | {file} if len(files) < _MOST_FILES else files
-    )
+    if len(files) < _MOST_FILES:
+        files |= {file}
+    return _Context(file, False, frame.is_loop, files)
 
 
 def _kind(op: Op, context: _Context) -> FrameKind:
@@ -179,57 +180,8 @@ def _state(frame: Frame) -> ThreadState:
         return ThreadState.BLOCKED
     if name == python.SLEEP:
         return ThreadState.ASLEEP
-    is_python = frame.op.activity in (Activity.FRAME, Activity.COLLECTION)
-    return (
-        ThreadState.PYTHON if is_python and python.INTERPRETED.match(name) else ThreadState.NATIVE
-    )
-
-
-def _add_waits_for_input(trace: Trace, trees: dict[Thread, CallTree]) -> None:
-    """With several threads, the program waits only while none of those that drive it works."""
-    waits = {thread: list(_waits_in(tree)) for thread, tree in trees.items()}
-    if not any(waits.values()):
-        return
-    at_work = NO_TIME
-    if len(trace.driving_threads) > 1 or any(waits[t] and not trees[t].is_driving for t in trees):
-        driving = (thread for thread, tree in trees.items() if tree.is_driving)
-        at_work = TimeSet.of(*((trees[t].working - times_of(waits[t])).spans() for t in driving))
-    for thread, frames in waits.items():
-        for frame in frames:
-            spans = TimeSet.of(frame.spans) - at_work if at_work else frame.spans
-            trace.add_derived_events(thread, Activity.INPUT_WAIT, frame.op.subject, spans)
-
-
-def _waits_in(tree: CallTree) -> Iterator[Frame]:
-    """The outermost frames in which a thread fetches its input, or waits for a request."""
-    found: set[Frame] = set()
-    calls = (f for f in tree.frames if f.is_loop and f.kind is FrameKind.COMPILED)
-    call_starts = sorted(start for call in calls for start in call.spans.starts)
-    for frame in tree.walk(lambda f: f not in found and f.kind is not FrameKind.COMPILED):
-        if not frame.is_loop and _is_a_wait(frame, tree, call_starts):
-            found.add(frame)
-            yield frame
-
-
-def _is_a_wait(frame: Frame, tree: CallTree, call_starts: Sequence[int]) -> bool:
-    name, caller = frame.op.name, frame.caller
-    if not tree.is_driving:  # it may listen, and start a thread for each request
-        return bool(caller and python.LISTENS.match(f"{caller.op.name} {name}"))
-    if python.FETCHES.match(name):
-        # A `with` statement also calls `next`, on the generator of its context manager.
-        is_wait = not caller or caller.op.source_file != python.CONTEXT_MANAGERS
-    elif python.AWAITS_WORK.match(name):
-        # Deep inside a library, such a wait is for the answer to the program's own request.
-        if caller and not (caller.op.source_line or caller.is_users or caller.is_loop):
-            caller = caller.caller  # a built-in function, such as a file's `readline`
-        is_wait = not caller or caller.is_loop or caller.is_users
-    else:
-        return False
-    # A future or an event can stand for anything, so it must come before most of the main calls.
-    # An event's `wait` shows itself by calling that of a condition.
-    is_event = frame.name == python.WAIT and any(c.op.source_line for c in tree.callees[frame])
-    if is_wait and (is_event or frame.name == python.FUTURE):
-        return 2 * len({bisect_right(call_starts, end) for end in frame.spans.ends}) > len(
-            call_starts
-        )
-    return is_wait
+    if frame.op.activity in (Activity.FRAME, Activity.COLLECTION) and python.INTERPRETED.match(
+        name
+    ):
+        return ThreadState.PYTHON
+    return ThreadState.NATIVE
