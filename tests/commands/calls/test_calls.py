@@ -110,6 +110,11 @@ def test_idle_time_is_what_why_does_not_call_compute():
     assert result.idle_us == pytest.approx(causes.recording_us - causes.recording_breakdown.compute)
 
 
+@pytest.mark.parametrize("path", sorted(DATA.glob("causes/*.gz")), ids=id_of)
+def test_the_recording_is_that_of_why(path):
+    assert calls(path).recording_us == why(path).recording_us
+
+
 def test_one_step():
     (loader,) = (frame for frame in calls(STALL, step=4).rows() if frame.name == "load_batch")
     assert (loader.calls, loader.total_us) == (1, pytest.approx(50_000, rel=0.02))

@@ -12,6 +12,7 @@ from ...model import DAY_PS, PS_PER_NS, PS_PER_US, Trace
 from ...ops import HOST_KINDS, OP_KINDS, Kind, Shapes
 from ...vocabulary.activities import COMPILING, INPUT_PIPELINE, Activity
 from ...vocabulary.profiles import KERNEL_LAUNCHES, TPU_HOST
+from ..load.classifier import SHORTEST_FRAME
 from .table import op_events
 
 # A launch this soon after the last kernel can lack its kernel just because the profiler stopped.
@@ -19,7 +20,7 @@ _LONGEST_LAUNCH = 1000 * PS_PER_US
 _TIME_TO_TRACE_A_CALL = PS_PER_US // 2  # roughly what the Python tracer adds to each call
 _MOST_TRACING = 0.2  # the share of the recording that the tracer may take without a note
 _SIGNS_OF_THE_PROGRAM = (
-    *(Activity.FRAME, Activity.CALL, Activity.INPUT_WAIT, Activity.DEVICE_WAIT),
+    *(Activity.CALL, Activity.INPUT_WAIT, Activity.DEVICE_WAIT),
     *(Activity.READ_BACK, Activity.HOST_COPY),
 )
 
@@ -159,12 +160,14 @@ def set_recording(trace: Trace) -> None:
     spans = [window for step in trace.steps for window in step.windows] + _span_of_model_ops(trace)
     first, last = profiler_span(trace)
     if first is None or last is None:
-        signs = trace.events_doing(*_SIGNS_OF_THE_PROGRAM)
+        # Only some analyses load the short frames, and all must get the same times.
+        frames = trace.events_doing(Activity.FRAME)
+        signs = [event for event in frames if events.durations[event] >= SHORTEST_FRAME]
+        signs += trace.events_doing(*_SIGNS_OF_THE_PROGRAM)
         seen = [event for event in signs if events.threads[event] in trace.driving_threads]
         seen += trace.events_doing(*COMPILING)
-        if (
-            not trace.driving_threads
-        ):  # a program in another language shows only the runtime's calls
+        # A program in another language shows only the runtime's side of its calls.
+        if not trace.driving_threads:
             seen += trace.events_doing(Activity.DISPATCH)
         # Python's first calls can be too short to have been kept.
         firsts = (t.first_start - trace.facts.origin for t in trace.threads if t.runs_python)
