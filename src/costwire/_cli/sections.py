@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ..analysis._schedule import PathNode
 
 HEALTHY = "Nothing stands out: the time goes to the model's own ops."
+LEAST_SHOWN = 0.0005  # any smaller share would show as 0.0%
 TYPE_AND_NAME = [
     text_column("type", lambda row: row.type, is_optional=True),
     text_column("op", lambda row: row.name),

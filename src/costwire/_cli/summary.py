@@ -13,6 +13,7 @@ from ..analysis._summary import Summary, summary
 from . import answer, inputs
 from .sections import (
     HEALTHY,
+    LEAST_SHOWN,
     bytes_column,
     coverage_line,
     device_lines,
@@ -71,9 +72,8 @@ def _screen(result: Summary) -> Iterator[str]:
     if result.wall_us is not None or result.coverage:
         heading.append(counted(result.steps, "step"))
     yield ", ".join(heading)
-    is_profile = (
-        result.content == Content.PROFILE
-    )  # it never has a graph, and seldom a CPU's memory
+    # A profile never has a graph, and seldom has a CPU's memory, so their absence is no news.
+    is_profile = result.content == Content.PROFILE
     if result.verdict:
         yield from (*_verdict_lines(result), "")
     if result.ops or result.wall_us is not None:
@@ -85,7 +85,8 @@ def _screen(result: Summary) -> Iterator[str]:
         devices_first = sorted(result.devices, key=lambda row: row.kinds == ("launch",))
         yield from ("", *device_lines(devices_first, _ROWS))
     if result.ops:
-        yield from ("", *table_lines(op_columns("op", result.steps), result.ops))
+        ops = [op for op in result.ops if op.share >= LEAST_SHOWN] or result.ops
+        yield from ("", *table_lines(op_columns("op", result.steps), ops))
     if path := result.path:
         yield from ("", path_line(path.length_us, path.share, path.executions) + "; the longest:")
         yield from node_lines(path.longest, path.length_us)

@@ -9,7 +9,7 @@ from .._notes import counted
 from ..analysis._common.units import format_share, format_time
 from ..analysis._why import Why, why
 from . import answer
-from .sections import HEALTHY, finding_lines, is_healthy, slow_step_lines
+from .sections import HEALTHY, LEAST_SHOWN, finding_lines, is_healthy, slow_step_lines
 from .table import Column, share_column, table_lines, text_column
 
 EXAMPLES = """\
@@ -20,7 +20,6 @@ EXAMPLES = """\
 """
 
 _MOST_STAGES, _MOST_PHASES, _MOST_SLOW_STEPS = 12, 5, 3
-_LEAST_SHARE = 0.0005  # any less would show as 0.0%
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +39,7 @@ def _screen(result: Why) -> Iterator[str]:
     if result.steps > 1:
         columns.append(Column("in a step", lambda c: format_time(in_steps[c] / result.steps)))
     columns += share_column("share", lambda cause: times[cause] / whole), text_column("cause", str)
-    if causes := [cause for cause, time in times.items() if time >= _LEAST_SHARE * whole]:
+    if causes := [cause for cause, time in times.items() if time >= LEAST_SHOWN * whole]:
         causes.sort(key=lambda cause: -times[cause])
         yield from ("", *table_lines(columns, causes))
 
@@ -75,7 +74,7 @@ def _headlines(result: Why) -> Iterator[str]:
         return
     start = f"{result.verdict}: {format_time(result.recording_us)}"
     steps, share = counted(result.steps, "step"), result.wall_us / result.recording_us
-    if share < _LEAST_SHARE:  # the steps are then no guide to the program
+    if share < LEAST_SHOWN:  # the steps are then no guide to the program
         yield start
         return
     if share < 0.995:

@@ -67,9 +67,9 @@ def join_processes(traces: Sequence[Trace]) -> Trace:
     parts: defaultdict[Hashable, list[Step]] = defaultdict(list)  # by number and repetition
     indexes: dict[Hashable, int] = {}
     names = _names(traces)
-    whole.folders = {
-        name: folder for name, folder in zip(names, _telling_folders(traces)) if "#" in name
-    }
+    for name, folder in zip(names, _telling_folders(traces)):
+        if "#" in name:  # the host's name does not tell this process from the others
+            whole.folders[name] = folder
     for trace, name, shift, numbers in zip(traces, names, shifts, all_numbers):
         repeats: Counter[int | None] = Counter()
         new_steps = []

@@ -90,10 +90,12 @@ def build_trace(trace: Trace, requirements: Requirements, only_step: int | None)
     if requirements.causes:
         label_activities(trace)
         build_call_trees(trace)
-        add_pending_calls(trace, runs)
+        if not requirements.trimming:
+            add_pending_calls(trace, runs)
         add_autotuning(trace)
         if trace.steps and only_step is None and not trace.facts.is_trimmed:
             set_recording(trace)
+    del runs  # it has a column for every op
     if requirements.work:
         drop_work_of_containers(trace)
         note_cheap_ops(trace)

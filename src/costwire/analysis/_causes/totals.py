@@ -243,11 +243,8 @@ class CauseTotals:
     @property
     def starts_an_iterator_in_each_step(self) -> bool:
         starts = (s for s in self.subjects(Cause.INPUT) if starts_an_iterator(s.name))
-        return (
-            max(self.calls.keras_loops, sum(self.subject_counts[s] for s in starts))
-            >= self.steps
-            > 1
-        )
+        iterators = sum(self.subject_counts[subject] for subject in starts)
+        return max(self.calls.keras_loops, iterators) >= self.steps > 1
 
     def read_back_remark(self) -> str:
         """A sentence of evidence, if every step reads results back."""

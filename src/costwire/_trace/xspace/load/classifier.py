@@ -273,7 +273,8 @@ class Classifier:
         found.shortest = 1
         if found.op.activity is Activity.FRAME and not (wants_all or self._requirements.all_frames):
             found.shortest = SHORTEST_FRAME
-            found.keeps_short_calls = python.needs_counting(found.op)
+            if not self._requirements.trimming:
+                found.keeps_short_calls = python.needs_counting(found.op)
         return found
 
 

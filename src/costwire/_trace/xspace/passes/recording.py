@@ -20,8 +20,10 @@ _LONGEST_LAUNCH = 1000 * PS_PER_US
 _TIME_TO_TRACE_A_CALL = PS_PER_US // 2  # roughly what the Python tracer adds to each call
 _MOST_TRACING = 0.2  # the share of the recording that the tracer may take without a note
 _SIGNS_OF_THE_PROGRAM = (
-    *(Activity.CALL, Activity.INPUT_WAIT, Activity.DEVICE_WAIT),
-    *(Activity.READ_BACK, Activity.HOST_COPY),
+    Activity.CALL,
+    Activity.DEVICE_WAIT,
+    Activity.READ_BACK,
+    Activity.HOST_COPY,
 )
 
 _NO_DEVICE = warning("No device was traced, so this shows only the host's side of the work.")
@@ -161,7 +163,7 @@ def set_recording(trace: Trace) -> None:
     first, last = profiler_span(trace)
     if first is None or last is None:
         # Only some analyses load the short frames, and all must get the same times.
-        frames = trace.events_doing(Activity.FRAME)
+        frames = trace.events_doing(Activity.FRAME, Activity.INPUT_WAIT)
         signs = [event for event in frames if events.durations[event] >= SHORTEST_FRAME]
         signs += trace.events_doing(*_SIGNS_OF_THE_PROGRAM)
         seen = [event for event in signs if events.threads[event] in trace.driving_threads]
