@@ -135,7 +135,8 @@ def _largest(result: Calls, threads: list[_Branch]) -> list[_Branch]:
     """Cut off small branches until the rest fits. Another thread's waiting does not count."""
     in_pool: Counter[str] = Counter()
     for thread, top in zip(result.threads, threads):
-        in_pool[pool := thread.name.partition(" #")[0]] += 1
+        pool = thread.name.partition(" #")[0]
+        in_pool[pool] += 1
         # Of a pool's threads, the busiest says enough.
         share = 1 if in_pool[pool] == 1 or thread.runs_the_loop else 0
         for branch in reversed(list(top.walk())):

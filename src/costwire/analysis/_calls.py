@@ -121,10 +121,8 @@ class _ThreadTotals:
             if window.covers(spans.starts[0], spans.ends[-1]):  # as is usual, and far quicker
                 figures.calls, figures.total = len(spans.starts), spans.total
             else:
-                figures.calls, figures.total = (
-                    window.count_of(spans),
-                    sum(window.lengths_within(spans)),
-                )
+                figures.calls = window.count_of(spans)
+                figures.total = sum(window.lengths_within(spans))
             if figures.calls:
                 figures.idle = sum(idle.lengths_within(spans))
                 figures.is_blocked = frame.state is ThreadState.BLOCKED

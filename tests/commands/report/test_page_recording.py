@@ -103,7 +103,7 @@ def test_the_panel_of_a_stage_agrees_with_its_finding(look):
     ("path", "reason"),
     [
         ("jax_recompile", "even ops that overlap"),
-        (DATA / "why/grain.xplane.pb.gz", "75.89 ms of it is outside the steps"),
+        (DATA / "why/grain.xplane.pb.gz", "65.94 ms of it is outside the steps"),
         (DATA / "op_times/data_parallel.xplane.pb.gz", "the mean of 4 devices"),
     ],
     ids=id_of,

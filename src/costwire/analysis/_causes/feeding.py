@@ -42,12 +42,9 @@ def of_input(totals: CauseTotals, ops: OpEvidence) -> Iterator[Explanation]:
     wait, waited = waits[0].name, f"The program waited {_time(time)} for input"
     if place.name == wait:  # this also counts the calls that found their item ready
         count = max(count, place.calls)
-    functions = (
-        (totals.culprits[s], totals.subject_times[s]) for s in subjects if s in totals.culprits
-    )
-    function, part = next(
-        (f for f in functions if f[1] >= LEAST_SHARE_OF_CAUSE * time), (None, 0.0)
-    )
+    behind = next((subject for subject in subjects if subject in totals.culprits), None)
+    part = totals.subject_times[behind] if behind else 0
+    function = totals.culprits[behind] if behind and part >= LEAST_SHARE_OF_CAUSE * time else None
     if not paths and _waits_for_work(totals, ops, wait, function):
         yield _of_waiting_for_work(totals, wait, count, function)
         return

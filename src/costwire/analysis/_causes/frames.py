@@ -161,10 +161,9 @@ def merged(claims: Iterable[Claim]) -> list[Claim]:
     """Join the claims of each function, keeping the largest one's details. Sort by time."""
     found: dict[str, Claim] = {}
     for claim in sorted(claims, key=lambda claim: -claim.time):
-        known = found.get(claim.frame.op.name)
-        found[claim.frame.op.name] = (
-            known._replace(time=known.time + claim.time) if known else claim
-        )
+        name = claim.frame.op.name
+        known = found.get(name)
+        found[name] = known._replace(time=known.time + claim.time) if known else claim
     return sorted(found.values(), key=lambda claim: (-claim.time, claim.frame.name))
 
 

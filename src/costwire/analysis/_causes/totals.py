@@ -482,12 +482,10 @@ def _add_places(
     for cause in _PLACED:
         if sum(times.length for times in parts[cause]) >= LEAST_SHARE * whole / 2 > 0:
             times = TimeSet.of(*(times.spans() for times in parts[cause]))
-            is_input = cause is Cause.INPUT
-            place = (
-                blamer.place_of(times, only_users=False)
-                if is_input
-                else blamer.place_with_rival(times)
-            )
+            if cause is Cause.INPUT:
+                place = blamer.place_of(times, only_users=False)
+            else:
+                place = blamer.place_with_rival(times)
             _keep_larger(totals.places, cause, place)
 
 

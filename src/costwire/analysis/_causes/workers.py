@@ -158,10 +158,8 @@ class Host(ActivityTimes):
 
         TensorFlow omits ops that seem cheap. XLA omits only a run that began before the profile.
         """
-        ops, running = (
-            self.times(Activity.COMPUTE),
-            self.times(Activity.KERNEL_RUN, Activity.LAUNCH),
-        )
+        ops = self.times(Activity.COMPUTE)
+        running = self.times(Activity.KERNEL_RUN, Activity.LAUNCH)
         if "tensorflow" not in self.trace.libraries and any(self.trace.main_functions.values()):
             running = TimeSet.of_intervals(run for run in running if not ops.length_within(*run))
         pauses = running - ops - self.times(Activity.RECEIVE)

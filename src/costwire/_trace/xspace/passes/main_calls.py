@@ -88,10 +88,8 @@ def keep_versions(trace: Trace) -> None:
 
 def versions_during(trace: Trace, first: int, last: int) -> dict[str, list[Program]]:
     """Each function's programs that first ran in this time, in order, after the one before them."""
-    programs, compiled = (
-        trace.programs,
-        {op.subject for op in trace.ops if op.activity in COMPILING},
-    )
+    programs = trace.programs
+    compiled = {op.subject for op in trace.ops if op.activity in COMPILING}
     starts = first_starts_of(trace) if compiled else {}
     ran = [p for p in dict.fromkeys(programs.of_ops) if p and programs.hlo_of(p)]
     ran.sort(key=lambda program: starts.get(program, first))
