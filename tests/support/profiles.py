@@ -13,6 +13,11 @@ def span(name, start, duration, /, **stats):
     return name, start, duration, stats
 
 
+def frames(start, duration, *names):
+    """Python frames, each called by the one before it."""
+    return [span(f"${name}", start + n, duration - 2 * n) for n, name in enumerate(names)]
+
+
 def plane(name, lines, timestamp_ns=0, metadata=None, **plane_stats):
     """`metadata` has the stats that all events of a name share."""
     event_ids, stat_ids = {}, {}

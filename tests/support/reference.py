@@ -52,6 +52,10 @@ def shared(name):
     return path
 
 
+def call_fault(name):
+    return shared(f"faults/calls/{name}.xplane.pb.gz")
+
+
 def expected(name):
     answers = json.loads(shared("corpus/expected.json").read_text(encoding="utf-8"))[name]
     return {key: answer.get("value", answer) for key, answer in answers.items()}

@@ -6,7 +6,6 @@ import os
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
-from pathlib import PurePath
 
 from .._notes import Note, detail
 from .._trace.events import NO_PARENT, OUTSIDE_STEPS, UNCOUNTED
@@ -106,6 +105,8 @@ def _names(traces: Sequence[Trace]) -> list[str]:
 
 def _telling_folders(traces: Sequence[Trace]) -> Sequence[str]:
     """The first part of the files' paths that differs for each process, such as `rank_1`."""
+    from pathlib import PurePath  # slow to import, and most inputs are of one process
+
     paths = [PurePath(trace.files[0] if trace.files else "").parts for trace in traces]
     return next((parts for parts in zip(*paths) if len(set(parts)) == len(traces)), ())
 

@@ -16,7 +16,7 @@ from typing import Any
 from .. import decode, replace
 from .._trace.events import Role, Thread, rows_of
 from .._trace.fields import items
-from .._trace.intervals import Timetable
+from .._trace.intervals import TimeSet, Timetable
 from .._trace.model import Step, Trace
 from .._trace.ops import Kind
 from .._trace.requirements import START_TIMES
@@ -83,6 +83,7 @@ class _Trimmer:
         self._ops_by_thread = trace.sections_by_thread(Role.OP)
         self._marks_by_thread = trace.sections_by_thread(Role.MARK)
         in_steps = list(compress(count(), map(set(chosen).__contains__, events.steps)))
+        self._compiles = events.spans(list(trace.events_doing(*COMPILING)))
         self._first, self._last = self._span_of(in_steps)
         for event in late_ends.keys() & self._meanwhile():  # their `end:` events must be kept too
             self._first = min(self._first, events.starts[event])
@@ -118,8 +119,7 @@ class _Trimmer:
         spans = [window for step in self.steps for window in step.windows]
         spans += events.spans([event for event in in_steps if event in self._op_events])
         first, last = min(spans)[0], max(end for _, end in spans)
-        compiles = events.spans(list(self._trace.events_doing(*COMPILING)))
-        spans += (span for span in compiles if span[0] <= last and span[1] >= first)
+        spans += (span for span in self._compiles if span[0] <= last and span[1] >= first)
         return min(spans)[0], max(end for _, end in spans)
 
     def _meanwhile(self) -> list[int]:
@@ -131,7 +131,7 @@ class _Trimmer:
     def _hlo_for(self, kept: Iterable[int]) -> set[bytes | None]:
         programs, types = self._trace.programs, self._trace.events.types
         needed = {types[event].program for event in kept}
-        compiles = self._trace.times_doing(*COMPILING)
+        compiles = TimeSet.of(self._compiles)
         if compiles.length_within(self._first, self._last):  # the version before shows what changed
             needed.update(*versions_during(self._trace, self._first, self._last).values())
         if not any(programs.of_ops):  # then the plans of all compiled programs count

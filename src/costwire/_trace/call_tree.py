@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum, IntEnum, auto
 from functools import cached_property
@@ -12,7 +12,7 @@ from .ops import Op
 
 
 class FrameKind(str, Enum):
-    """Whose code a frame is. For a Python function that is a guess, which changes no figure."""
+    """Whose code a frame is. For a Python function that is a guess."""
 
     FUNCTION = "function"  # the user's
     ANNOTATION = "annotation"
@@ -138,14 +138,12 @@ class CallTree:
             or (not kinds[op.source_file] and len(spans.starts) > compiled)
         }
 
-    def compiled_calls(self, top: Frame) -> Counter[str]:
-        """How often a frame calls each compiled function, without going through the user's code."""
-        counts: Counter[str] = Counter()
+    def compiled_calls(self, top: Frame) -> frozenset[str]:
+        """The compiled functions that a frame calls without going through the user's code."""
+        if top.kind is FrameKind.COMPILED:
+            return frozenset([top.name])
         below = self.walk(lambda f: not f.is_users and f.kind is not FrameKind.COMPILED, top)
-        for frame in [top] if top.kind is FrameKind.COMPILED else below:
-            if frame.kind is FrameKind.COMPILED:
-                counts[frame.name] += len(frame.spans.starts)
-        return counts
+        return frozenset(frame.name for frame in below if frame.kind is FrameKind.COMPILED)
 
     def around_calls(self, frame: Frame) -> list[Frame]:
         """Its callees that are compiled calls, or a library's code around those."""

@@ -179,9 +179,14 @@ class TimeSet:
             for start, end, at in zip(spans.starts, spans.ends, places)
         ]
 
+    def overlap(self, spans: Spans) -> tuple[int, int]:
+        """How much of the spans' time is in this set, and how many spans have some there."""
+        lengths = self.lengths_within(spans)
+        return sum(lengths), len(lengths) - lengths.count(0)
+
     def count_of(self, spans: Spans) -> int:
         """How many of the spans have some time in this set."""
-        return len(spans.starts) - self.lengths_within(spans).count(0)
+        return self.overlap(spans)[1]
 
     @cached_property
     def _sums(self) -> array[int]:

@@ -11,7 +11,6 @@ from itertools import compress, count
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._notes import Note, warning
-from .call_tree import CallTree
 from .events import OUTSIDE_STEPS, UNCOUNTED, Events, Program, Role, Section, Thread
 from .intervals import Interval, TimeSet
 from .memory import Footprint, MemoryPlan, MemoryUse
@@ -20,6 +19,7 @@ from .vocabulary.activities import Activity
 
 if TYPE_CHECKING:
     from ..readers._provenance import Provenance
+    from .call_tree import CallTree
     from .work.model import Chip
 
 PS_PER_NS, PS_PER_US = 10**3, 10**6

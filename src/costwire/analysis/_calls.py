@@ -86,15 +86,14 @@ def calls(
 
 
 def _busy_time(thread: ThreadCalls) -> float:
-    return sum(frame.self_us for frame in thread.frames if frame.kind != FrameKind.WRAPPER) - sum(
-        frame.waiting_us for frame in thread.frames if not frame.depth
-    )
+    in_code = sum(frame.self_us for frame in thread.frames if frame.kind != FrameKind.WRAPPER)
+    return in_code - sum(frame.waiting_us for frame in thread.frames if not frame.depth)
 
 
 class _FrameKey(NamedTuple):
     """Says which frame this is, so that equal frames of several recordings can be added up."""
 
-    caller: int  # an index into the thread's nodes, or -1
+    caller: int  # the index of the caller's key, or -1
     name: str
     source_line: str | None
     kind: FrameKind
@@ -111,7 +110,7 @@ class _Figures:
 class _ThreadTotals:
     def __init__(self, is_driving: bool) -> None:
         self.is_driving = is_driving
-        self._indexes: dict[_FrameKey, int] = {}  # a node comes after its caller
+        self._indexes: dict[_FrameKey, int] = {}  # a frame comes after its caller
         self._figures: list[_Figures] = []
 
     def add(self, tree: CallTree, window: TimeSet, idle: TimeSet) -> None:
@@ -121,24 +120,21 @@ class _ThreadTotals:
             if window.covers(spans.starts[0], spans.ends[-1]):  # as is usual, and far quicker
                 figures.calls, figures.total = len(spans.starts), spans.total
             else:
-                figures.calls = window.count_of(spans)
-                figures.total = sum(window.lengths_within(spans))
+                figures.total, figures.calls = window.overlap(spans)
             if figures.calls:
                 figures.idle = sum(idle.lengths_within(spans))
                 figures.is_blocked = frame.state is ThreadState.BLOCKED
-                node = _FrameKey(
-                    indexes[frame.caller], frame.name, frame.op.source_line, frame.kind
-                )
-                indexes[frame] = self._add(node, figures)
+                key = _FrameKey(indexes[frame.caller], frame.name, frame.op.source_line, frame.kind)
+                indexes[frame] = self._add(key, figures)
 
     def merge(self, other: _ThreadTotals) -> None:
         indexes = {-1: -1}
-        for node, index in other._indexes.items():
-            moved = node._replace(caller=indexes[node.caller])
+        for key, index in other._indexes.items():
+            moved = key._replace(caller=indexes[key.caller])
             indexes[index] = self._add(moved, other._figures[index])
 
-    def _add(self, node: _FrameKey, more: _Figures) -> int:
-        index = self._indexes.setdefault(node, len(self._figures))
+    def _add(self, key: _FrameKey, more: _Figures) -> int:
+        index = self._indexes.setdefault(key, len(self._figures))
         if index == len(self._figures):
             self._figures.append(more)
         else:
@@ -152,11 +148,11 @@ class _ThreadTotals:
         return ThreadCalls(name, self.is_driving, tuple(self._rows(name, knows_idle)))
 
     def _rows(self, thread: str, knows_idle: bool) -> Iterator[CallFrame]:
-        nodes, figures = list(self._indexes), self._figures
-        callees: dict[int, list[int]] = {index: [] for index in range(-1, len(nodes))}
+        keys, figures = list(self._indexes), self._figures
+        callees: dict[int, list[int]] = {index: [] for index in range(-1, len(keys))}
         in_callees, waiting = Counter[int](), Counter[int]()
-        for index in reversed(range(len(nodes))):
-            caller = nodes[index].caller
+        for index in reversed(range(len(keys))):
+            caller = keys[index].caller
             if figures[index].is_blocked:
                 waiting[index] = figures[index].total
             callees[caller].append(index)
@@ -169,7 +165,7 @@ class _ThreadTotals:
         stack = longest_last(-1, 0)
         while stack:
             index, depth = stack.pop()
-            (_, name, source_line, kind), total = nodes[index], figures[index].total
+            (_, name, source_line, kind), total = keys[index], figures[index].total
             yield CallFrame(
                 name,
                 source_line,
@@ -217,9 +213,8 @@ class _CallTotals:
                 name = _thread_name(tree, trace.folders.get(host, host))
                 repeats[name] += 1
                 name += f" #{repeats[name]}" if repeats[name] > 1 else ""
-                self.threads.setdefault(name, _ThreadTotals(tree.is_driving)).add(
-                    tree, window, idle
-                )
+                thread = self.threads.setdefault(name, _ThreadTotals(tree.is_driving))
+                thread.add(tree, window, idle)
 
     def merge(self, other: _CallTotals) -> None:
         for name, thread in other.threads.items():

@@ -12,14 +12,10 @@ from hypothesis import strategies as st
 import costwire as cw
 from costwire.analysis import calls, why
 from support.profiles import host, plane, profile, span
-from support.reference import DATA, EXAMPLE, id_of, shared
+from support.reference import DATA, EXAMPLE, call_fault, id_of, shared
 from support.traces import noted
 
 STALL = DATA / "causes/jax_stall_and_recompile.xplane.pb.gz"
-
-
-def fault(name):
-    return shared(f"faults/calls/{name}.xplane.pb.gz")
 
 
 def work(start, duration):
@@ -92,11 +88,11 @@ def test_counts_and_times_are_exact_in_any_order(tree, random):
 def test_a_users_function_has_all_its_recorded_calls(name):
     recorded = Counter(
         plane.event_metadata[event.metadata_id].name
-        for plane in cw.load(fault(name)).message.planes
+        for plane in cw.load(call_fault(name)).message.planes
         for line in plane.lines
         for event in line.events
     )
-    shown, rows = Counter(), calls(fault(name)).rows()
+    shown, rows = Counter(), calls(call_fault(name)).rows()
     for frame in rows:
         shown[f"${frame.source_line} {frame.name}"] += frame.calls
     users = {f"${frame.source_line} {frame.name}" for frame in rows if frame.kind == "function"}
@@ -129,9 +125,9 @@ def test_idle_time_is_unknown_without_the_device(run, save):
 
 
 def test_threads_are_named_by_what_they_run():
-    names = [thread.name for thread in calls(fault("keras_jax_fit")).threads]
+    names = [thread.name for thread in calls(call_fault("keras_jax_fit")).threads]
     assert (names[0], len(set(names))) == ("python (the loop)", 7)
-    assert [t.name for t in calls(fault("lock")).threads][1] == "thread (flusher)"
+    assert [t.name for t in calls(call_fault("lock")).threads][1] == "thread (flusher)"
     ranks = {thread.name for thread in calls(shared("faults/calls/two_ranks")).threads}
     assert ranks == {"rank_0: python (the loop)", "rank_1: python (the loop)"}
 

@@ -6,14 +6,10 @@ import costwire as cw
 from costwire import analysis
 from support.analysed import summary, why
 from support.page import data_of
-from support.profiles import host, profile, span
-from support.reference import DATA, corpus, id_of, shared
+from support.profiles import frames, host, profile, span
+from support.reference import DATA, call_fault, corpus, id_of, shared
 
 PERIOD = 10_000  # microseconds, as are all times here
-
-
-def fault(name):
-    return shared(f"faults/calls/{name}.xplane.pb.gz")
 
 
 def alarms(result):
@@ -44,22 +40,22 @@ def milliseconds(finding, result):
     ],
 )
 def test_the_first_finding(name, cause, subject, count, evidence, advice):
-    first = alarms(why(fault(name)))[0]
+    first = alarms(why(call_fault(name)))[0]
     assert (first.cause, first.subject, first.count) == (cause, subject, count)
     assert evidence in first.evidence
     assert advice in first.advice
 
 
 def test_garbage_collection_is_taken_out_of_its_function():
-    result = why(fault("gc"))
+    result = why(call_fault("gc"))
     collection, function = alarms(result)
     assert (milliseconds(collection, result), milliseconds(function, result)) == (862, 567)
     assert collection.path.startswith("gcloop (misc.py:55) > make_records (misc.py:54) > ")
-    assert len(analysis.events(fault("gc"), finding=collection).events) == 1141
+    assert len(analysis.events(call_fault("gc"), finding=collection).events) == 1141
 
 
 def test_an_idle_server_gets_no_advice():
-    result = why(fault("server_idle"))
+    result = why(call_fault("server_idle"))
     (waiting,) = alarms(result)
     assert (waiting.cause, waiting.advice) == ("input", "")
     assert "next request" in waiting.evidence
@@ -67,29 +63,29 @@ def test_an_idle_server_gets_no_advice():
 
 
 def test_a_stock_keras_fit_is_healthy(run):
-    assert not alarms(why(fault("keras_jax_fit")))
+    assert not alarms(why(call_fault("keras_jax_fit")))
     for command in ("why", "summary"):
-        out = run(command, fault("keras_jax_fit"))[1]
+        out = run(command, call_fault("keras_jax_fit"))[1]
         assert ("Nothing stands out" in out, " 0.0%  transfer" in out) == (True, False)
         assert ("not recorded" in out, "no graph" in out) == (False, False)
-    assert "Nothing stands out" not in run("why", fault("lock"))[1]
+    assert "Nothing stands out" not in run("why", call_fault("lock"))[1]
 
 
 def test_eager_ops_belong_to_their_caller():
-    found = phases(why(fault("diffusion_eager")))
+    found = phases(why(call_fault("diffusion_eager")))
     assert list(found) == ["scheduler_step", "unet"]
     assert found["scheduler_step"].wall_us == pytest.approx(356_100, rel=0.01)
 
 
 def test_what_is_already_done_is_not_advised():
-    assert alarms(why(fault("keras_steps_per_execution")))[0].advice == ""
+    assert alarms(why(call_fault("keras_steps_per_execution")))[0].advice == ""
 
 
 def test_one_read_back_is_one_finding_and_ops_have_one_time():
-    result = why(fault("prefill_decode"))
+    result = why(call_fault("prefill_decode"))
     (read_back,) = alarms(result)
     assert (read_back.subject, read_back.count) == ("generate", 39)
-    in_ops = analysis.ops(fault("prefill_decode")).time_us.cpu
+    in_ops = analysis.ops(call_fault("prefill_decode")).time_us.cpu
     assert result.recording_breakdown.compute == pytest.approx(in_ops, rel=0.01)
     latencies = {name: round(phase.median_us / 1000, 1) for name, phase in phases(result).items()}
     assert latencies == {"decode": 2.5, "prefill": 27.3}
@@ -106,26 +102,26 @@ def test_a_late_process_is_named_by_its_folder_except_in_a_report(run):
 
 
 def test_another_threads_work_across_one_step():
-    (finding,) = why(fault("background"), step=2).findings
+    (finding,) = why(call_fault("background"), step=2).findings
     assert finding.subject == "evaluate"
     assert "own ops ran for 424 us" in finding.evidence
 
 
 def test_session_runs_are_calls():
-    result = why(fault("session_server"))
+    result = why(call_fault("session_server"))
     (phase,) = result.phases
     assert (result.verdict, result.steps, phase.calls) == ("unclear", 12, 12)
     assert (phase.median_us, phase.p95_us) == pytest.approx((23_150, 86_288), abs=1)
 
 
 def test_reading_scalars_back_from_a_tpu():
-    (finding,) = alarms(why(fault("torchxla_item")))
+    (finding,) = alarms(why(call_fault("torchxla_item")))
     assert "read them only every" in finding.advice
 
 
 def test_small_faults():
-    assert why(fault("mark_in_scan")).steps == 5
-    assert '"mixed_bfloat16"' in why(fault("tpu_keras")).findings[0].advice
+    assert why(call_fault("mark_in_scan")).steps == 5
+    assert '"mixed_bfloat16"' in why(call_fault("tpu_keras")).findings[0].advice
     (call,) = why(shared("faults/public/reactant_2gpu_one_call.xplane.pb.gz")).findings
     assert call.evidence == "The call took 6.09 ms, around 1 kernel of 1.9 us."
 
@@ -156,11 +152,6 @@ def test_one_step_has_its_own_reason_for_a_recompile(run, tmp_path, step, change
     assert run("convert", path, "--step", step, "--to=binary", "-o", trimmed)[0] == 0
     for result in (why(path, step=step), analysis.why(trimmed)):
         assert f"batch changed from f32[{change},512]." in result.findings[0].evidence
-
-
-def frames(start, duration, *names):
-    """Each is called by the one before it."""
-    return [span(f"${name}", start + n, duration - 2 * n) for n, name in enumerate(names)]
 
 
 def call(start, duration=1000, scope="jit(f)/add"):
@@ -278,8 +269,8 @@ def test_an_asynchronous_call_lasts_until_its_work_is_done():
 @pytest.mark.parametrize("name", ["gc", "lock", "server_idle", "session_server"])
 def test_redacting_keeps_the_answer(run, tmp_path, name):
     out = tmp_path / "a.xplane.pb"
-    assert run("convert", fault(name), "--redact", "--to=binary", "-o", out)[0] == 0
-    before, after = why(fault(name)), cw.analysis.why(out)
+    assert run("convert", call_fault(name), "--redact", "--to=binary", "-o", out)[0] == 0
+    before, after = why(call_fault(name)), cw.analysis.why(out)
     assert (after.verdict, after.recording_breakdown) == (
         before.verdict,
         before.recording_breakdown,

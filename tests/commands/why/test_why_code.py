@@ -3,15 +3,10 @@
 import pytest
 
 from costwire.analysis import why
-from support.profiles import host, plane, profile, span
+from support.profiles import frames, host, plane, profile, span
 from support.traces import noted, run_of
 
 PERIOD = 10_000  # microseconds, as are all times here
-
-
-def frames(start, duration, *names):
-    """Each is called by the one before it."""
-    return [span(f"${name}", start + n, duration - 2 * n) for n, name in enumerate(names)]
 
 
 def call(start, function="step", duration=1000, scope="jit(f)/add"):

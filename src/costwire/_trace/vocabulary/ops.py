@@ -167,11 +167,8 @@ def starts_an_iterator(op_type: str) -> bool:
 
 def is_a_keras_loop(function: Op) -> bool:
     """Each call of such a function makes a new iterator, and sets up its callbacks."""
-    return function.source_file == "trainer.py" and function.subject in (
-        "fit",
-        "evaluate",
-        "predict",
-    )
+    is_in_trainer = function.source_file == "trainer.py"
+    return is_in_trainer and function.subject in ("fit", "evaluate", "predict")
 
 
 def is_folded_constant(name: str) -> bool:

@@ -110,3 +110,8 @@ def function_key(function: str) -> str:
 def program_key(program: str) -> str:
     """The `function_key` of the function that a program is compiled from: `jit_f` is from `f`."""
     return function_key(program.partition("_")[2])
+
+
+def without_last_number(mark: str) -> str:
+    """Turn `train 12` into `train`, which names all marks of that sort."""
+    return LAST_NUMBER.sub("", mark).strip()

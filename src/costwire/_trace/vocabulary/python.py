@@ -117,7 +117,6 @@ _SIGNS = {
     "nnx": r"\$graphlib\.py:[0-9]+ _graph_flatten",
     "orbax": r"\$checkpointer\.py:[0-9]+ save",  # the one that does not save asynchronously
     "python tracer": r"\$",
-    "torch xla": r"SyncTensorsGraph",
     "torch loader": r"\$dataloader\.py:[0-9]+ _next_data",
 }
 
@@ -136,7 +135,7 @@ def short_name(frame: Op) -> str:
 def needs_counting(frame: Op) -> bool:
     """Tell whether a finding may give a function's number of calls.
 
-    That leaves out the most frequent ones: methods, Python's own built-ins and known libraries.
+    That leaves out the most frequent ones: methods, `builtins` and known libraries.
     """
     if not frame.name.startswith(PREFIX):
         return not NO_ANNOTATION.search(frame.name)

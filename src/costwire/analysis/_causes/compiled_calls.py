@@ -37,9 +37,8 @@ class CompiledCalls:
             self._functions_of_programs[""] = next(iter(trace.main_functions))
 
         def is_wanted(frame: Frame) -> bool:
-            if frame.kind is not FrameKind.COMPILED or not (
-                frame.is_loop or frame.name in compiled
-            ):
+            is_main_or_compiled_here = frame.is_loop or frame.name in compiled
+            if frame.kind is not FrameKind.COMPILED or not is_main_or_compiled_here:
                 return False
             return not trace.other_steps or bool(steps.count_of(frame.spans))
 

@@ -18,19 +18,18 @@ from ..._trace.work.model import bytes_of, counted_or_none
 from .._common.units import format_bandwidth, format_bytes
 from .._common.units import format_picoseconds as _time
 from .._roofline.collectives import Collective
+from .._roofline.rates import PS_PER_S
 from . import advice
 from .advice import Explanation
 from .compute import OpEvidence
-from .subjects import LEAST_SHARE, Subject
+from .subjects import LEAST_SHARE, TIMES_THE_MEAN, Subject
 from .totals import CauseTotals
 from .workers import Cause
 
-_TIMES_THE_MEAN = 1.5  # for the device that loses the most to be named
 _STRAGGLER = 0.5  # a late device waits for at most this share of the others' wait
 _MOSTLY_WAITING = 0.5  # the share of a collective's time
 _NEARLY_ALL = 0.9  # of the time of the host's longest event, for one inside it to be named
 _MOST_LISTED = 4
-_PS_PER_SECOND = 10**12
 
 
 def of_transfer(totals: CauseTotals, ops: OpEvidence) -> Iterator[Explanation]:
@@ -42,10 +41,11 @@ def of_transfer(totals: CauseTotals, ops: OpEvidence) -> Iterator[Explanation]:
     # The host's side of a copy can take longer, but says less than the copy itself.
     copies = [subject for subject in subjects if subject.activity is Activity.COPY]
     first = (copies or subjects)[0]
-    name, count = first.name, totals.subject_counts[first]
-    what = f"{counted(round(count), 'run')} of {name}{_size(first, subjects, ops)}"
     if several := _sharing(totals, copies, ops):
         name, count, what = several
+    else:
+        name, count = first.name, totals.subject_counts[first]
+        what = f"{counted(round(count), 'run')} of {name}{_size(first, subjects, ops)}"
     change = ""
     if count >= totals.steps > 1 and not is_inside_a_program(first.name):
         change = _for_copy(totals, first.name)
@@ -87,7 +87,7 @@ def _size(copy: Subject, subjects: Sequence[Subject], ops: OpEvidence) -> str:
     if shape := next((t for t in tensors if counted_or_none(bytes_of, [t]) == size), None):
         text += f" ({shape})"
     if time := sum(sums.time for sums in alike):
-        rate = size * sum(sums.events for sums in alike) * _PS_PER_SECOND / time
+        rate = size * sum(sums.events for sums in alike) * PS_PER_S / time
         text += f" at {format_bandwidth(rate)}"
     return text
 
@@ -104,9 +104,7 @@ def _where(totals: CauseTotals, subjects: Sequence[Subject], named: Subject) -> 
         return f" The host spent {_time(min(times[innermost], time))} of that in {innermost.name}."
     waits = totals.times_by_worker(Cause.TRANSFER)
     worst = min(waits, key=lambda worker: (-waits[worker], worker))
-    return (
-        f" {totals.label(worst)} lost the most." if waits[worst] >= _TIMES_THE_MEAN * time else ""
-    )
+    return f" {totals.label(worst)} lost the most." if waits[worst] >= TIMES_THE_MEAN * time else ""
 
 
 def _for_copy(totals: CauseTotals, name: str) -> str:

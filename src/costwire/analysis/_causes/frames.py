@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from itertools import groupby
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from ..._trace.intervals import TimeSet
 FEWEST_EAGER_FUNCTIONS = 4  # a function that calls so many compiled ones runs op by op
 
 _MOST_DESCRIBED = 20  # culprits. The smaller ones have only a name, a time and a count
-_MOST_NAMED = 100
+_MOST_NAMED = 100  # frames that `heaviest_frames` chooses from
 _MOST_SHORT_FUNCTIONS = 3
 _LONGEST_PATH = 12  # frames
 _LEAST_SHARE_SPLIT = 0.1  # of `least`, for a frame's callees to be looked at
@@ -57,7 +57,7 @@ class Culprit(NamedTuple):
     inside: str = ""  # what it mostly spends the time in, such as "time.sleep"
     inside_time: int = 0
     state: ThreadState = ThreadState.NATIVE  # for most of the time
-    compiled_calls: Mapping[str, int] = {}  # those that it makes itself, by function
+    compiled_calls: frozenset[str] = frozenset()  # the functions that it calls itself
     is_in_eager_calls: bool = False  # the time mostly goes to a library's code around those
     worker: str = ""
     other: Culprit | None = None  # the function on another thread that holds it up
@@ -86,13 +86,12 @@ def _claims_with_short_calls(
     tree: CallTree, times: TimeSet, least: float, only_users: bool
 ) -> Iterator[Claim]:
     """A loop can spend its time in very many calls, each too short to be in the tree."""
-    longest = [
-        s for s in tree.short_functions.items() if s[1].total >= _LEAST_SHARE_SPLIT * least > 0
-    ]
+    least_part = _LEAST_SHARE_SPLIT * least
+    longest = [item for item in tree.short_functions.items() if item[1].total >= least_part > 0]
     if longest:
         in_loops = times - tree.in_outermost
         for op, spans in longest[:_MOST_SHORT_FUNCTIONS]:
-            if (its_times := in_loops & TimeSet.of(spans)).length >= _LEAST_SHARE_SPLIT * least:
+            if (its_times := in_loops & TimeSet.of(spans)).length >= least_part:
                 around = tree.times_within(its_times).items()
                 callers = [frame for frame, time in around if 2 * time > its_times.length]
                 frame = Frame(op.subject, op, callers[-1] if callers else None)

@@ -12,11 +12,9 @@ from . import advice
 from .advice import Explanation
 from .compute import OpEvidence
 from .frames import FEWEST_EAGER_FUNCTIONS, Culprit, Relation
-from .subjects import LEAST_SHARE, MOST_FINDINGS, Subject
+from .subjects import LEAST_SHARE, MOST_FINDINGS, TIMES_THE_MEAN, Subject
 from .totals import CauseTotals
 from .workers import Cause
-
-_TIMES_THE_MEAN = 1.5  # for the process that loses the most to be named
 
 
 def of_host(totals: CauseTotals, ops: OpEvidence) -> Iterator[Explanation]:
@@ -124,7 +122,7 @@ def _for_untraced_code(totals: CauseTotals) -> str:
 
 
 def worst_process(totals: CauseTotals, culprit: Culprit, mean: float) -> str:
-    if totals.workers == 1 or culprit.time < _TIMES_THE_MEAN * mean:
+    if totals.workers == 1 or culprit.time < TIMES_THE_MEAN * mean:
         return ""
     time, innermost = culprit.inside_time or culprit.time, culprit.path.rpartition(" > ")[2]
     return f" That is a mean: {totals.label(culprit.worker)} spent {_time(time)} in {innermost}."

@@ -27,6 +27,7 @@ from .workers import Cause, CauseIntervals, Host, Worker
 LEAST_SHARE = 0.1  # of the time, for a cause or a function to be a finding
 LEAST_SHARE_OF_DISPATCH = 0.25  # short steps have some of it, and the profiler adds more
 LEAST_SHARE_OF_CAUSE = 0.25  # for a subject to explain its cause
+TIMES_THE_MEAN = 1.5  # for the device or process that loses the most to be named
 MOST_FINDINGS = 3  # of functions, for one cause
 MOST_STAGES = 200
 
@@ -64,7 +65,7 @@ class Blamer:
                 continue
             named = (worker.host if activity is Activity.COMPUTE else worker).by_subject(activity)
             found = [
-                Blame(Subject(cause, activity, n), *overlap(times, spans)) for n, spans in named
+                Blame(Subject(cause, activity, n), *times.overlap(spans)) for n, spans in named
             ]
             if activity is Activity.CALLBACK:
                 yield self._of_callbacks(found, times)
@@ -176,12 +177,6 @@ def _of_rival(held_up: Culprit) -> Blame:
     """The subject is the function that has the interpreter, and not the one that waits for it."""
     assert held_up.other is not None
     return _of_culprit(Cause.HOST, held_up.other)._replace(time=held_up.time, culprit=held_up)
-
-
-def overlap(times: TimeSet, spans: Spans) -> tuple[int, int]:
-    """How much of the spans' time is within `times`, and how many spans have some there."""
-    lengths = times.lengths_within(spans)
-    return sum(lengths), len(lengths) - lengths.count(0)
 
 
 class Pipeline:

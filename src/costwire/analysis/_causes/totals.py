@@ -39,7 +39,6 @@ from .subjects import (
     Blamer,
     Pipeline,
     Subject,
-    overlap,
 )
 from .workers import MOST_WORKERS, Cause, CauseIntervals, Host, Worker, find_workers
 
@@ -110,7 +109,7 @@ class CauseTotals:
         self.long_steps: list[LongStep] = []  # the longest first
         self.warm_up = 0.0  # the time spent compiling during the warm-up
         self.call_overhead = 0.0  # the dispatch that comes with each call, and not with each op
-        self.read_backs = self.steps_with_read_backs = 0
+        self.steps_with_read_backs = 0
 
         self.workers = 1
         self.devices: set[str] = set()  # the workers, unless those are hosts
@@ -176,7 +175,6 @@ class CauseTotals:
         self.long_steps = longest([*self.long_steps, *other.long_steps])
         self.warm_up += other.warm_up
         self.call_overhead += other.call_overhead
-        self.read_backs += other.read_backs
         self.steps_with_read_backs += other.steps_with_read_backs
         self.workers = max(self.workers, other.workers)
         self.devices |= other.devices
@@ -359,7 +357,7 @@ class TraceSplit:
             _add_places(totals, blamer, parts, explained.length)
         for name, calls in worker.host.by_subject(Activity.CALL):
             subject = Subject(Cause.DISPATCH, Activity.CALL, name)
-            self._add_blame(totals, worker, Blame(subject, *overlap(explained, calls)))
+            self._add_blame(totals, worker, Blame(subject, *explained.overlap(calls)))
         self._add_waits_for_slowest(totals, worker)
 
     def _add_waits_for_slowest(self, totals: CauseTotals, worker: Worker) -> None:
@@ -460,9 +458,7 @@ class TraceSplit:
         """All hosts run the same program, so the first worker's host stands for all."""
         steps, host = self._trace.steps, self.workers[0].host
         read_backs = (self._steps_by_time.at(_middle(s)) for s in host.times(Activity.READ_BACK))
-        in_steps = [index for index in read_backs if index is not None]
-        totals.read_backs += len(in_steps)
-        totals.steps_with_read_backs += len(set(in_steps))
+        totals.steps_with_read_backs += len(set(read_backs) - {None})
         recording = self._trace.recordings.get(host.name)
         for activity in COMPILING:
             for function, spans in host.by_subject(activity):

@@ -16,7 +16,7 @@ from ...nesting import nest_events
 from ...ops import Op
 from ...vocabulary import python
 from ...vocabulary.activities import GARBAGE_COLLECTION, Activity
-from ...vocabulary.profiles import LAST_NUMBER
+from ...vocabulary.profiles import without_last_number
 from .input_waits import add_waits_for_input
 
 _MOST_FILES = 32  # that a frame remembers as the user's. A limit keeps the time linear
@@ -58,7 +58,7 @@ def _add_marks(trace: Trace) -> None:
         if section.thread.is_host:
             by_name: defaultdict[str, list[Interval]] = defaultdict(list)
             for mark, span in zip(section.types, section.spans):
-                by_name[LAST_NUMBER.sub("", mark.name).strip() or "step"].append(span)
+                by_name[without_last_number(mark.name) or "step"].append(span)
             for name, spans in by_name.items():
                 trace.add_derived_events(section.thread, Activity.MARK, name, spans)
 
@@ -180,8 +180,7 @@ def _state(frame: Frame) -> ThreadState:
         return ThreadState.BLOCKED
     if name == python.SLEEP:
         return ThreadState.ASLEEP
-    if frame.op.activity in (Activity.FRAME, Activity.COLLECTION) and python.INTERPRETED.match(
-        name
-    ):
+    may_be_python = frame.op.activity in (Activity.FRAME, Activity.COLLECTION)
+    if may_be_python and python.INTERPRETED.match(name):
         return ThreadState.PYTHON
     return ThreadState.NATIVE

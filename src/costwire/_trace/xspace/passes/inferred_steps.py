@@ -17,7 +17,7 @@ from ...model import MARK_KIND, REPEATS, CallCounts, Trace
 from ...ops import Kind
 from ...vocabulary import python
 from ...vocabulary.ops import INPUT_REQUEST, gets_input
-from ...vocabulary.profiles import LAST_NUMBER, MODULE, RUNTIME_EVENT
+from ...vocabulary.profiles import MODULE, RUNTIME_EVENT, without_last_number
 from .functions import (
     CalledFunction,
     FunctionSizes,
@@ -192,7 +192,7 @@ def _kinds_of(marks: Sequence[StepMark]) -> list[str]:
     If the profiler starts or stops inside a mark, an event of the runtime takes that mark's place.
     It gets the kind of its neighbour.
     """
-    kinds = [MARK_KIND + LAST_NUMBER.sub("", mark.name).strip() for mark in marks]
+    kinds = [MARK_KIND + without_last_number(mark.name) for mark in marks]
     for edge, neighbour in (0, 1), (-1, -2):
         if len(marks) > 1 and RUNTIME_EVENT.match(marks[edge].name):
             kinds[edge] = kinds[neighbour]
