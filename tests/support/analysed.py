@@ -8,6 +8,8 @@ from functools import wraps
 from pathlib import Path
 
 from costwire import analysis
+from costwire._share.redact import StandInRedactor
+from costwire.readers._record import Entry
 from support.reference import DATA, EXAMPLE, SHARED
 
 _STORED = {DATA, EXAMPLE.parent, SHARED}
@@ -33,3 +35,8 @@ memory = _shared(analysis.memory)
 ops = _shared(analysis.ops)
 summary = _shared(analysis.summary)
 why = _shared(analysis.why)
+
+
+def redacted(message):
+    """The bytes of the copy that `--redact` makes."""
+    return StandInRedactor()(Entry(type(message), cw.encode(message))).encoded()

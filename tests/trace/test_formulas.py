@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import costwire as cw
-from costwire._trace.hlo.work import ModuleWork, _positions_inside
-from costwire._trace.ops import Shapes, Tensor, Work
+from costwire._trace.hlo.formulas import _positions_inside
+from costwire._trace.hlo.work import ModuleWork
+from costwire._trace.ops import Shapes, Tensor
 from costwire._trace.work import tensorflow
 from costwire._trace.work.tensorflow import work_of
 from costwire.protos import _hlo as hlo
@@ -150,8 +151,9 @@ def test_a_convolution_counts_the_positions_that_meet_its_input(sizes, padding):
 def library_call(target, inputs, outputs, payloads=(), **fields):
     call = hlo.HloInstructionProto(opcode="custom-call", custom_call_target=target, **fields)
     results = tensors(outputs[0]) + tensors(*outputs[1:], dtype="u8")
-    work = ModuleWork(payloads, ()).describe(call, Shapes(tensors(*inputs), results))
-    return work if isinstance(work, Work) else None
+    module = ModuleWork(payloads, ())
+    module.add(hlo.HloComputationProto(instructions=[call]), {0: Shapes(tensors(*inputs), results)})
+    return module.describe(call)[0]
 
 
 def test_library_calls_for_products():

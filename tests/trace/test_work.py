@@ -205,7 +205,7 @@ def test_hlo_declarations_match_xlas_schema():
     # By the number of each TYPE_*.
     kinds = {3: cw.INT64, 5: cw.INT32, 8: cw.BOOL, 9: cw.STRING, 12: cw.BYTES, 14: cw.INT32}
     classes = [cls for cls in vars(hlo).values() if "_schema" in getattr(cls, "__dict__", ())]
-    assert len(classes) == 33
+    assert len(classes) == 36
     for cls in classes:
         theirs = schema.FindMessageTypeByName(cls._schema.full_name).fields_by_name
         for field in cw.fields(cls):
@@ -224,4 +224,5 @@ def test_hlo_declarations_match_xlas_schema():
             else:
                 assert field.kind is kinds[other.type]
     types = schema.FindEnumTypeByName("xla.PrimitiveType").values_by_number
-    assert {n: types[n].name.lower() for n in hlo.PRIMITIVE_TYPES} == hlo.PRIMITIVE_TYPES
+    declared = {n: name for n, name in hlo.PRIMITIVE_TYPES.items() if n != 37}  # that is newer
+    assert {n: types[n].name.lower() for n in declared} == declared

@@ -33,7 +33,6 @@ EXAMPLES = """\
   costwire costs ops.pb --format csv                   every op, with its shapes
 """
 
-_NEARLY_ALL = 0.95
 _PEAK_ORIGINS = {
     "profile": "from the profile",
     "given": "as given",
@@ -95,7 +94,7 @@ def _heading(result: Costs) -> Iterator[str]:
         if step.peak_share is not None:
             parts.append(f"{format_share(step.peak_share)} of the peak")
         steps = f" (the mean of {result.steps:,})" if (result.steps or 0) > 1 else ""
-        bound = "at least " if (result.covered_share or 1) < _NEARLY_ALL else ""
+        bound = "at least " if step.is_lower_bound else ""
         what = "a step" if result.steps or result.covered_share else "one run of each program"
         yield f"{what}{steps}: {bound}{', '.join(parts)}"
     if result.covered_share is not None:
@@ -154,6 +153,7 @@ def _work_columns(by: str) -> list[Column]:
         _column("lost", "lost_us", format_time, is_minor=True),
         text_column("bound", lambda row: row.bound, is_optional=True),
         origin._replace(is_minor=True),
+        text_column("not counted", lambda row: ", ".join(row.unknown_parts), is_optional=True),
         *(TYPE_AND_NAME if by == "op" else [text_column(by, lambda row: row.name)]),
     ]
 

@@ -60,14 +60,14 @@ def _raw(arguments: argparse.Namespace) -> Iterator[str]:
         )
     if len(arguments.files) > 1:
         arguments.refuse("--raw shows one file")
-    content, gzip_is_cut_off = _content(inputs.path_or_stdin(arguments.files[0]))
-    if not content and not gzip_is_cut_off:
+    content, cut_off = _content(inputs.path_or_stdin(arguments.files[0]))
+    if not content and not cut_off:
         raise Error("the file is empty")
     yield from raw_lines(content)
-    if gzip_is_cut_off:
-        raise Error("the gzip data is cut off")
+    if cut_off:
+        raise Error(f"the {cut_off}")
 
 
-def _content(file: Any) -> tuple[bytes, bool]:
+def _content(file: Any) -> tuple[bytes, str | None]:
     with open_file(file) if isinstance(file, str) else nullcontext(FileBytes(file)) as data:
-        return data.read_one_message(), data.gzip_is_cut_off
+        return data.read_one_message(), data.cut_off

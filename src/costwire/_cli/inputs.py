@@ -23,7 +23,7 @@ _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 _LIMITS = {
     "max_depth": "levels of nested messages (default: 100)",
     "max_message_size": "bytes in a message, a record or a text (default: 2G)",
-    "max_unzipped_size": "bytes that gzip data gives (default: 200 times its size, or 64M)",
+    "max_unzipped_size": "bytes that gzip or xz data gives (default: 200 times its size, or 64M)",
     "max_line_length": "characters in a line of a log (default: 32M)",
     "max_number_length": "characters in a number (default: 4K)",
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from .._notes import printable
@@ -11,23 +11,20 @@ from ..analysis._common.units import format_bytes, format_time, signed
 from ..analysis._memory import (
     Allocation,
     AllocatorPeak,
-    LiveBuffer,
-    LiveBytes,
     Memory,
-    ProgramPeak,
     StepGrowth,
     memory,
 )
 from . import answer
+from .plans import plan_sections
 from .sections import (
     BYTES_COLUMNS,
     bytes_column,
     coverage_line,
-    paragraph,
     peak_columns,
     tensor_text,
 )
-from .table import Column, share_column, table_lines, text_column
+from .table import Column, table_lines, text_column
 
 EXAMPLES = """\
   costwire memory step.pb                 each allocator's peak, and what was live then
@@ -43,9 +40,6 @@ _FROM_PROFILES = {
     "lifetime peak": "lifetime_peak_bytes",
     "capacity": "capacity_bytes",
 }
-
-# How many programs have their buffers listed, and the share of the highest peak that each needs.
-_MOST_OPENED, _LEAST_OPENED = 3, 0.5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -63,11 +57,11 @@ def _table(result: Memory, top: int) -> Iterator[str]:
         yield from section
 
 
-def _sections(result: Memory, top: int) -> Iterator[Iterator[str]]:
+def _sections(result: Memory, top: int) -> Iterator[Iterable[str]]:
     if result.allocators:
         yield _peaks(result.allocators)
     if result.coverage:
-        yield iter([coverage_line(result.coverage)])
+        yield [coverage_line(result.coverage)]
     for allocator in result.allocators:
         if allocator.live:
             yield _allocations(_live_title(allocator), allocator.live, top)
@@ -77,7 +71,7 @@ def _sections(result: Memory, top: int) -> Iterator[Iterator[str]]:
                 f"never freed on {allocator.name}: {total}", allocator.never_freed, top
             )
     if result.programs:
-        yield from _plan_sections(result.programs, top)
+        yield from plan_sections(result.programs, top)
     if result.growth:
         yield _growth(result, top)
     if result.ops and (result.allocators or not result.programs):  # a plan says more
@@ -149,68 +143,3 @@ def _growth(result: Memory, top: int) -> Iterator[str]:
     if len(result.growth) > top:
         yield f"the last {top:,} of {len(result.growth):,} rows"
     yield from table_lines(columns, result.growth[-top:])
-
-
-def _plan_sections(programs: Sequence[ProgramPeak], top: int) -> Iterator[Iterator[str]]:
-    columns = [
-        bytes_column("planned peak", "peak_bytes"),
-        bytes_column("arguments", "argument_bytes"),
-        bytes_column("outputs", "output_bytes"),
-        bytes_column("temporaries", "temp_bytes"),
-        bytes_column("constants", "constant_bytes"),
-        text_column("program", lambda row: row.name),
-    ]
-    yield table_lines(columns, programs, top)
-    for program in programs[:_MOST_OPENED]:
-        if program.peak_bytes >= _LEAST_OPENED * programs[0].peak_bytes:
-            yield _live_buffers(program, top)
-            for title, rows in ("layer", program.layers), ("made in pass", program.passes):
-                if len(rows) > 1:
-                    yield _sums(title, rows, program.peak_bytes, top)
-            if program.kept_for_backward_bytes or program.donated_bytes:
-                yield _remarks(program)
-
-
-def _live_buffers(program: ProgramPeak, top: int) -> Iterator[str]:
-    places = [program.peak_layer, None if program.peak_pass == "other" else program.peak_pass]
-    place = f" ({', '.join(filter(None, places))})" if any(places) else ""
-    when = f", which comes at {program.peak_op}{place}" if program.peak_op else ""
-    yield printable(f"live at the planned peak of {program.name}{when}")
-    columns = [
-        bytes_column("bytes", "bytes"),
-        text_column("tensor", tensor_text),
-        text_column("what", _what),
-        text_column("source", lambda row: row.source_line, is_optional=True),
-        text_column("op", lambda row: row.op)._replace(is_minor=True),
-        text_column("from", _origin),
-    ]
-    yield from table_lines(columns, program.live, top)
-
-
-def _what(row: LiveBuffer) -> str:
-    return row.made_in if row.purpose == "temp" and row.made_in != "other" else row.purpose
-
-
-def _origin(row: LiveBuffer) -> str | None:
-    """An argument's name, or the layer with the framework's op."""
-    if row.purpose in ("argument", "donated") or not row.scope:
-        return row.scope
-    made_by = row.scope.rpartition("/")[2]
-    return made_by if row.layer.startswith("(") else f"{row.layer}/{made_by}"
-
-
-def _sums(title: str, rows: Sequence[LiveBytes], peak: int, top: int) -> Iterator[str]:
-    columns = [
-        bytes_column("bytes", "bytes"),
-        share_column("share", lambda row: row.bytes / peak),
-        text_column(title, lambda row: row.name),
-    ]
-    return table_lines(columns, rows, top)
-
-
-def _remarks(program: ProgramPeak) -> Iterator[str]:
-    if kept := program.kept_for_backward_bytes:
-        share = f"{kept / program.peak_bytes:.0%} of the peak"
-        yield from paragraph(f"{format_bytes(kept)} ({share}) is kept for the backward pass.")
-    if donated := program.donated_bytes:
-        yield from paragraph(f"{format_bytes(donated)} of the arguments is reused for outputs.")

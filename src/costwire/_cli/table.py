@@ -23,6 +23,7 @@ class Column(NamedTuple):
     is_figure: bool = True
     is_optional: bool = False  # left out where no row has a value
     is_minor: bool = False  # left out where a terminal would cut the names too short
+    widest: int | None = None  # a longer text is shortened, even in a pipe
     bar: Callable[[Any], float] | None = None  # the share to draw after it
     style: Callable[[Any], str | None] | None = None
 
@@ -39,6 +40,8 @@ class _FilledColumn:
     def __init__(self, column: Column, cells: Sequence[str | None]) -> None:
         self.column = column
         self.cells = [column.title, *(printable(MISSING if c is None else c) for c in cells)]
+        if column.widest:
+            self.cells = [shortened(cell, column.widest) for cell in self.cells]
         self.width = max(map(_width, self.cells))
 
 
@@ -109,13 +112,14 @@ def _fit(filled: list[_FilledColumn], screen: Terminal) -> None:
         if wide := [item for item in texts if item.width > _NARROWEST_COLUMN]:
             max(wide, key=lambda item: item.width / (2 if item is filled[-1] else 1)).width -= 1
     for item in texts:
-        item.cells = [_shortened(cell, item.width, screen.ellipsis) for cell in item.cells]
+        item.cells = [shortened(cell, item.width) for cell in item.cells]
 
 
-def _shortened(text: str, width: int, ellipsis: str) -> str:
+def shortened(text: str, width: int) -> str:
     """Cut out the middle, as names differ at both ends."""
     if _width(text) <= width:
         return text
+    ellipsis = screen.ellipsis if (screen := terminal()) else "..."
     room = width - len(ellipsis)
     return _leading(text, room // 2) + ellipsis + _leading(text[::-1], room - room // 2)[::-1]
 

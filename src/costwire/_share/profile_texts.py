@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from .._trace.ops import Tensor
 from .._trace.vocabulary import profiles, python
 from .._trace.vocabulary.ops import STAGE_PREFIX
+from .._trace.vocabulary.scopes import made_from_name
 from .._trace.work.model import exchange_in_text
 from .._trace.xspace.load.op_details import parse_tensor, shapes_of
 from .._trace.xspace.load.plane import WORK_DETAILS
@@ -135,7 +136,8 @@ class Texts:
         sign = f", handler={profiles.BETWEEN_SLICES}" if profiles.BETWEEN_SLICES in rest else ""
         exchange = exchange_in_text(call[1], shapes, rest)
         inputs += f" %{self.names.kernel(exchange.started_by)}" if exchange.started_by else ""
-        sign += f", replica_groups=[1,{exchange.group_size}]<=" if exchange.group_size else ""
+        if exchange.group_size or exchange.group_count:
+            sign += f", replica_groups=[{exchange.group_count or 1},{exchange.group_size or 0}]<="
         return f"{name}({outputs}) {self.names.type(call[1])}({inputs}){sign}"
 
     def annotation(self, text: str) -> str:
@@ -148,7 +150,7 @@ class Texts:
         if name == op_type or name in self._ops_named_by_type:
             name = self.names.type(name)
         else:
-            name = self.names.name(name.partition(";")[0])
+            name = self.names.name(made_from_name(name))
         return name + colon + self.names.type(op_type)
 
     def module(self, text: str) -> str:
@@ -168,7 +170,7 @@ class Texts:
 
     def _scope_or_module(self, text: str) -> str:
         is_module = text.startswith(profiles.JIT_PREFIX) and "/" not in text
-        return self.names.module(text) if is_module else self.names.name(text.partition(";")[0])
+        return self.names.module(text) if is_module else self.names.name(made_from_name(text))
 
     def _shapes(self, text: str) -> str:
         if not text.startswith("("):

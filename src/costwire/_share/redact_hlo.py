@@ -7,9 +7,10 @@ from typing import Any
 
 from .. import BYTES, STRING, Message, decode, encode, iter_decode, transform
 from .._message import present_fields
+from .._trace.hlo.formulas import FLOPS, LONGEST_CONFIG, SETTINGS
 from .._trace.hlo.instructions import SourceLines
-from .._trace.hlo.work import FLOPS, LONGEST_CONFIG, SETTINGS
-from ..protos._hlo import HloModuleProto, HloProto, OpMetadata, StackFrameIndexProto
+from .._trace.vocabulary.scopes import made_from_name
+from ..protos._hlo import GPU_ATTRIBUTE, HloModuleProto, HloProto, OpMetadata, StackFrameIndexProto
 from .stand_ins import StandIns
 
 
@@ -24,6 +25,7 @@ def redacted_hlo(data: bytes, names: StandIns) -> bytes:
             text if re.fullmatch("k(Loop|Input|Output|Custom)", text) else ""
         ),
         "custom_call_target": lambda text: text if text in FLOPS else names.word(text),
+        "key": lambda text: text if text == GPU_ATTRIBUTE else "",
         "backend_config": _known_settings,
         "value": _known_settings,
         "payloads": lambda payloads: map(_known_settings, payloads),
@@ -34,7 +36,7 @@ def redacted_hlo(data: bytes, names: StandIns) -> bytes:
             return None
         if isinstance(message, OpMetadata):
             file, line = names.source(sources.line_of(message))
-            scope = names.scope_or_argument(message.op_name.partition(";")[0])
+            scope = names.scope_or_argument(made_from_name(message.op_name))
             return OpMetadata(op_name=scope, source_file=file, source_line=line)
         values = {}
         for field, value in present_fields(message):

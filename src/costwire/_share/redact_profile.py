@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from .. import DecodeError, encode, replace
 from .._trace.fields import items
-from .._trace.requirements import CAUSES
+from .._trace.requirements import COMPARISON
 from .._trace.vocabulary import profiles
 from .._trace.vocabulary.profiles import (
     DEVICE_PLANES,
@@ -48,8 +48,8 @@ class _Owner(Enum):
     ANYONE = auto()
 
 
-_READ = stat_names(CAUSES, with_links=True)
-_NUMBERS = {*_READ.constants, *_READ.counters, *_READ.measures, "memory_size", "fragmentation"}
+_READ = stat_names(COMPARISON, with_links=True)
+_NUMBERS = {*_READ.constants, *_READ.counters, *_READ.measures, "fragmentation"}
 # These are renumbered, so they are safe on any event. The two ends of a link share their ids.
 _IDS = {name: name for name in ("id", "run_id", "program_id", "addr")}
 _IDS |= {"_p": "link", "_c": "link", "_pt": "link type", "_ct": "link type"}

@@ -7,7 +7,7 @@ from collections import defaultdict
 from string import ascii_letters
 
 from .._notes import without_folder
-from .._trace.hlo.work import FLOPS
+from .._trace.hlo.formulas import FLOPS
 from .._trace.vocabulary.activities import XLA_COLLECTIVE, Activity
 from .._trace.vocabulary.ops import (
     AUTOTUNING_KERNEL,
@@ -39,11 +39,10 @@ _COPY = re.compile(r"(?i:mem(?:cpy|set)(?:[dhap](?:to|2)[dhap])?)|RecvTensor")
 
 # The words of the opcodes that have no formula, and of the profiler's and Grain's categories.
 _OTHER_CATEGORY_WORDS = """
-    after all async atan barrier base batch bit call cholesky collective conditional custom data
-    dependency dilated dimension domain done elementwise enqueue fft formatting generator grad host
-    id inference infeed input loop map megacore meta mulhi non norm opt outfeed output partition
-    permute prefetch preprocessing ragged read recv replica rng scaled scan send set shuffle size
-    solve start state stochastic to topk training triangular unknown while
+    after all barrier base batch bit cholesky collective conditional custom data dependency dilated
+    domain elementwise enqueue formatting generator grad host inference infeed input loop megacore
+    meta non norm opt outfeed output permute prefetch preprocessing read recv rng send solve state
+    to topk training triangular unknown
 """
 _CATEGORY_WORDS = frozenset(re.split(r"[\s-]+", " ".join([_OTHER_CATEGORY_WORDS.strip(), *FLOPS])))
 

@@ -102,26 +102,45 @@ class Buffer(NamedTuple):
     is_read_by_backward: bool = False
 
 
-_HOST_MEMORY = 5  # XLA's number for that space
+MAIN_MEMORY, HOST_MEMORY = 0, 5  # XLA's numbers for these spaces
 
 
 class MemoryPlan(NamedTuple):
     """What the compiler sets aside for one run of a program, in one memory space of one device."""
 
     program: str
-    space: int  # 0 is the device's main memory
+    space: int
     sizes: Mapping[Purpose, int]  # at the peak
     # These are set if `Requirements.tensors` asks for them.
     peak_op: Op | None = None
     live: Sequence[Buffer] = ()
+
+    gaps: int = 0  # the bytes between its buffers, which the runtime must reserve too
+    is_unknown_space: bool = False  # it may or may not be a part of the main memory
+    # For the main memory and the unknown spaces: the bytes in the others of them.
+    doubtful_peak: int = 0
+    is_for_an_accelerator: bool = False
+    capacity: int | None = None  # of that accelerator's main memory
+
+    def with_capacity(self, capacity: int | None) -> MemoryPlan:
+        applies = self.is_for_an_accelerator and self.space == MAIN_MEMORY
+        return self._replace(capacity=capacity) if applies else self
 
     @property
     def peak(self) -> int:
         return sum(self.sizes.values())
 
     @property
+    def fits(self) -> bool | None:
+        """None if the device's size is unknown, or if the answer depends on an unknown space."""
+        if not self.capacity:
+            return None
+        room = self.capacity - self.peak - self.gaps
+        return None if 0 <= room < self.doubtful_peak else room >= 0
+
+    @property
     def name(self) -> str:
-        space = "host memory" if self.space == _HOST_MEMORY else f"memory space {self.space}"
+        space = "host memory" if self.space == HOST_MEMORY else f"memory space {self.space}"
         return f"{self.program} ({space})" if self.space else self.program
 
 

@@ -72,14 +72,17 @@ class Work(NamedTuple):
     off_chip_bytes: int | None = None  # the part of `bytes` in main memory, if that is recorded
     dtype: str | None = None  # the type in which it computes, as `number_type` names it
     is_product: bool = False  # a matrix product, which can run on units such as tensor cores
+    precision: str | None = None  # of a product, as XLA names it: "HIGHEST", "BF16_BF16_F32_X3"
 
 
 class Signature(NamedTuple):
-    """What is recorded of an op whose work cannot be counted. Equal ops have equal signatures."""
+    """What is recorded of work that cannot be counted. Equal work has equal signatures."""
 
     text: str  # stands for its shapes, and for its attributes if those are recorded
     has_attributes: bool = False
     depends_on_data: bool = False  # true for a loop of unknown length, for example
+    uncounted: tuple[str, ...] = ()  # XLA's opcodes and library calls whose FLOPs are missing
+    unsized: tuple[str, ...] = ()  # the dtypes whose bytes are missing
 
 
 class Exchange(NamedTuple):
@@ -89,6 +92,7 @@ class Exchange(NamedTuple):
     bytes: int | None  # of its result
     group_size: int | None
     started_by: str | None = None  # for the end of an asynchronous one, the op that began it
+    group_count: int | None = None  # if it is known only that so many groups share all devices
 
     @property
     def bytes_sent(self) -> float | None:
@@ -135,7 +139,19 @@ class Op(NamedTuple):
     launch: Launch | None = None
     copied_bytes: int | None = None
     exchange: Exchange | None = None  # for a collective
-    signature: Signature | None = None  # if its work cannot be counted
+    signature: Signature | None = None  # if work cannot be counted; `work` is then a lower bound
+
+    @property
+    def whole_work(self) -> Work | None:
+        return None if self.signature else self.work
+
+    @property
+    def has_all_flops(self) -> bool:
+        return bool(self.work) and not (self.signature and self.signature.uncounted)
+
+    @property
+    def unknown_parts(self) -> tuple[str, ...]:
+        return (*self.signature.uncounted, *self.signature.unsized) if self.signature else ()
 
     @property
     def source_path(self) -> str | None:

@@ -13,7 +13,7 @@ from .._errors import Error, quoted
 from .._notes import Note, counted, detail, listed
 from .._trace.memory import Footprint
 from .._trace.model import micros
-from .._trace.ops import Kind, Launch, Shapes
+from .._trace.ops import Kind, Launch, Op, Shapes
 from .._trace.requirements import COSTS, ESTIMATES
 from .._trace.vocabulary.ops import asynchronous_part
 from .._trace.work.model import Chip, Peaks
@@ -22,7 +22,16 @@ from ._common.totals import TimeTotals
 from ._common.units import format_bandwidth, format_flop_rate
 from ._roofline.collectives import Collective, CollectiveTimes
 from ._roofline.cost_models import CostTable, ModelFigures, implied_peaks
-from ._roofline.rates import PS_PER_S, TOLERANCE, OpRuns, figures_of, given_peaks, ratio, runs_of
+from ._roofline.rates import (
+    PS_PER_S,
+    TOLERANCE,
+    OpRuns,
+    figures_of,
+    given_peaks,
+    notes_on_unknown_parts,
+    ratio,
+    runs_of,
+)
 from ._tables import Result, Row, frozen
 
 if TYPE_CHECKING:
@@ -86,6 +95,7 @@ class OpCost(Row):
 
     dtype: str | None = None  # the dtype in which the row's longest op computes
     peak_flops_per_second: float | None = None  # the peak for that op and dtype
+    unknown_parts: tuple[str, ...] = ()  # the opcodes, calls and dtypes that the counts lack
 
 
 @frozen
@@ -113,6 +123,7 @@ class StepCost(Row):
     bytes_accessed: float | None
     flops_per_second: float | None
     peak_share: float | None  # of the devices' peak FLOP/s
+    is_lower_bound: bool = False  # true if over 5% of the op time is not fully counted
 
 
 @frozen
@@ -234,6 +245,7 @@ def costs_result(
             *model_notes,
             *_notes_on_estimates(implied, ranked),
             *_notes_on_coverage(ranked),
+            *notes_on_unknown_parts(runs.op for runs in ranked),
             *_notes_on_peaks(ranked, has_bandwidth),
             *(totals.notes_on_traces() if has_executions else ()),
         ),
@@ -326,14 +338,19 @@ def _step_cost(ranked: Sequence[OpRuns], totals: TimeTotals) -> StepCost | None:
         share = ratio(seconds * PS_PER_S, (totals.wall or 0) * len(devices))
     if share and share > TOLERANCE and any(runs.is_too_fast for runs in ranked):
         rate = share = None
-    return StepCost(flops / steps, sum(moved) / steps if moved else None, rate, share)
+    lacking = [runs for runs in ranked if not runs.op.whole_work]
+    if time := _time(ranked):
+        is_bound = _time(lacking) > _LEAST_SHARE_OF_TIME * time
+    else:  # the programs never ran
+        is_bound = any(runs.op.signature for runs in lacking)
+    return StepCost(flops / steps, sum(moved) / steps if moved else None, rate, share, is_bound)
 
 
 def _notes_on_coverage(ranked: Sequence[OpRuns]) -> Iterator[Note]:
     uncovered: Counter[str] = Counter()
     for runs in ranked:
         if not runs.op.work and not runs.op.exchange:
-            uncovered[runs.op.type or runs.op.name] += runs.time
+            uncovered[_uncounted_name(runs.op)] += runs.time
     time, missing = _time(ranked), sum(uncovered.values())
     if uncovered and not time and any(runs.op.program_and_name for runs in ranked):
         yield Note(f"The FLOPs of {listed(sorted(uncovered), 'and')} ops are not counted.")
@@ -346,6 +363,12 @@ def _notes_on_coverage(ranked: Sequence[OpRuns]) -> Iterator[Note]:
         yield detail(text) if missing <= (1 - _WELL_COVERED) * time else Note(text)
     if any(runs.op.kind is Kind.LAUNCH and runs.op.work for runs in ranked):
         yield Note("Ops that only launch kernels have no rates, as their time is the host's.")
+
+
+def _uncounted_name(op: Op) -> str:
+    """The op's type, or for a call to a library its target."""
+    targets = op.signature.uncounted if op.signature and op.type == "custom-call" else ()
+    return next(iter(targets), op.type or op.name)
 
 
 def _notes_on_peaks(ranked: Sequence[OpRuns], has_bandwidth: bool) -> Iterator[Note]:

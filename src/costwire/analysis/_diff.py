@@ -32,6 +32,7 @@ from ._comparison.times import (
 )
 from ._comparison.work import FLOPS, WorkComparison, compare_work
 from ._memory_totals import MemoryTotals
+from ._roofline.rates import notes_on_unknown_parts
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -212,12 +213,14 @@ def _notes(sides: Sides) -> Iterator[Note]:
     if new.run.causes.warm_up and not old.run.causes.warm_up and _starts_slowly(new.run.causes):
         yield _WARM_UP
     for name, side in ("Before", old), ("After", new):
+        yield from (note.with_prefix(name) for note in notes_on_unknown_parts(side.rows))
         times = {op: sums.time for op, sums in side.run.times.ops.items() if op in side.rows}
-        known, whole = sum(time for op, time in times.items() if op.work), sum(times.values())
-        if 0 < 2 * known < whole:
+        known = sum(time for op, time in times.items() if op.has_all_flops)
+        if 0 < 2 * known < (whole := sum(times.values())):
             yield Note(
                 f"{name}: FLOPs and bytes are known for only {known / whole:.0%} of the op time."
             )
+        yield from (note.with_prefix(name) for note in side.memory.notes_on_spaces())
     if bool(old.memory.peaks) != bool(new.memory.peaks):
         yield Note("Only one side records memory peaks.")
 

@@ -73,6 +73,9 @@ class ProgramPeak(Row):
     live: tuple[LiveBuffer, ...]  # largest first
     layers: tuple[LiveBytes, ...]
     passes: tuple[LiveBytes, ...]
+    gap_bytes: int | None = None  # between the buffers. The runtime reserves these and the peak
+    capacity_bytes: int | None = None  # of the device
+    fits: bool | None = None
 
 
 def _program_peak(plan: MemoryPlan) -> ProgramPeak:
@@ -94,6 +97,9 @@ def _program_peak(plan: MemoryPlan) -> ProgramPeak:
         live=tuple(live),
         layers=_bytes_by(live, lambda row: row.layer),
         passes=_bytes_by(live, lambda row: row.made_in),
+        gap_bytes=plan.gaps,
+        capacity_bytes=plan.capacity,
+        fits=plan.fits,
     )
 
 
@@ -241,7 +247,7 @@ def notes_on_peaks(totals: MemoryTotals) -> list[Note]:
     """Say what the peaks measure, or why there are none."""
     notes = [totals.peak_note] if totals.peaks and totals.peak_note else []
     if totals.plans():
-        notes.append(_WHAT_PLANS_LACK)
+        notes += _WHAT_PLANS_LACK, *totals.notes_on_spaces()
     return notes if notes or totals.allocators() or totals.logs else [_NO_PEAKS]
 
 

@@ -107,6 +107,12 @@ class MemoryTotals:
             notes.append(Note(f"{part} is reserved, not allocated."))
         return notes
 
+    def notes_on_spaces(self) -> list[Note]:
+        if not (names := [plan.name for plan in self.plans() if plan.is_unknown_space]):
+            return []
+        plans = listed(list(dict.fromkeys(names)), "and")
+        return [Note(f"It is not known whether {plans} is a part of the device's main memory.")]
+
     def _add_footprints(self, footprints: dict[tuple[str, str], Footprint]) -> None:
         for key, used in footprints.items():
             if any(used):

@@ -102,6 +102,12 @@ class MeshAxesReplicaGroupListProto(Message):
     axes: tuple[AxisRefProto, ...] = repeated(2, AxisRefProto)
 
 
+@message("xla.PrecisionConfig")
+class PrecisionConfig(Message):
+    operand_precision: tuple[int, ...] = repeated(1, INT32)  # one of PRECISIONS for each operand
+    algorithm: int = field(2, INT32)  # counts ALGORITHMS from 1
+
+
 @message("xla.Payload")
 class Payload(Message):
     value: bytes | None = field(1, BYTES, oneof="payload_source")
@@ -115,10 +121,12 @@ class HloInstructionProto(Message):
     shape: ShapeProto | None = field(3, ShapeProto)
     metadata: OpMetadata | None = field(7, OpMetadata)
     fusion_kind: str = field(11, STRING)
+    dimensions: tuple[int, ...] = repeated(14, INT64)
     window: Window | None = field(15, Window)
     convolution_dimension_numbers: ConvolutionDimensionNumbers | None = field(
         16, ConvolutionDimensionNumbers
     )
+    channel_id: int = field(26, INT64)
     custom_call_target: str = field(28, STRING)
     dot_dimension_numbers: DotDimensionNumbers | None = field(30, DotDimensionNumbers)
     fft_length: tuple[int, ...] = repeated(32, INT64)
@@ -127,6 +135,8 @@ class HloInstructionProto(Message):
     called_computation_ids: tuple[int, ...] = repeated(38, INT64)
     backend_config: bytes = field(43, BYTES)
     replica_groups: tuple[ReplicaGroup, ...] = repeated(49, ReplicaGroup)
+    precision_config: PrecisionConfig | None = field(51, PrecisionConfig)
+    use_global_device_ids: bool = field(71, BOOL)
     collective_device_list: CollectiveDeviceListProto | None = field(87, CollectiveDeviceListProto)
     ragged_dot_dimension_numbers: RaggedDotDimensionNumbers | None = field(
         90, RaggedDotDimensionNumbers
@@ -184,6 +194,16 @@ class DeviceAssignmentProto(Message):
     computation_count: int = field(2, INT32)
 
 
+@message("xla.FrontendAttributes.MapEntry")
+class FrontendAttribute(Message):
+    key: str = field(1, STRING)
+
+
+@message("xla.FrontendAttributes")
+class FrontendAttributes(Message):
+    map: tuple[FrontendAttribute, ...] = repeated(1, FrontendAttribute)
+
+
 @message("xla.HloModuleProto")
 class HloModuleProto(Message):
     name: str = field(1, STRING)
@@ -192,6 +212,7 @@ class HloModuleProto(Message):
     schedule: HloScheduleProto | None = field(7, HloScheduleProto)
     device_assignment: DeviceAssignmentProto | None = field(15, DeviceAssignmentProto)
     stack_frame_index: StackFrameIndexProto | None = field(17, StackFrameIndexProto)
+    frontend_attributes: FrontendAttributes | None = field(19, FrontendAttributes)
     payloads: tuple[bytes, ...] = repeated(22, BYTES)
 
 
@@ -253,6 +274,13 @@ class HloProto(Message):
 
 
 ALLOC, FREE, SHARE_WITH = range(3)
+GPU_ATTRIBUTE = "fingerprint_before_lhs"  # only the compiler for GPUs adds this to a module
+PRECISIONS = {1: "HIGH", 2: "HIGHEST"}
+ALGORITHMS = (
+    *("ANY_F8_ANY_F8_F32", "ANY_F8_ANY_F8_F32_FAST_ACCUM", "F16_F16_F16", "F16_F16_F32"),
+    *("BF16_BF16_BF16", "BF16_BF16_F32", "BF16_BF16_F32_X3", "BF16_BF16_F32_X6", "TF32_TF32_F32"),
+    *("TF32_TF32_F32_X3", "F32_F32_F32", "F64_F64_F64", "BF16_BF16_F32_X9"),
+)
 PRIMITIVE_TYPES = {
     1: "pred",
     2: "s8",
@@ -289,4 +317,5 @@ PRIMITIVE_TYPES = {
     34: "buffer",
     35: "f6e3m2fn",
     36: "f6e2m3fn",
+    37: "f8e5m3fnu",
 }

@@ -87,7 +87,7 @@ _OTHER_FILES = [
     ),
     (r"(?:.*\.)?profile-empty", "this only marks a folder that has a profile", "name the folder"),
     (
-        rf"{_DUMPED}(?:\.(?:txt|html|dot|debug_options|mlir|ll|ptx|cubin|s|o|pbtxt)"
+        rf"{_DUMPED}(?:\.(?:txt|html|dot|debug_options|mlir|ll|ptx|cubin|s|o|pbtxt|thunk_metadata\.pb)"
         r"|-memory-usage-report\.pb|/(?:compile_options\.pb|topology\.pb|module\.mlir))"
         r"|jax_ir[0-9]+_.*\.mlir",
         "this is one of the other files of an XLA dump",
@@ -97,12 +97,13 @@ _OTHER_FILES = [
 _ARCHIVES = {
     rb"PK\x03\x04": "a zip archive",
     rb"BZh[1-9]1AY": "compressed with bzip2",
-    rb"\xfd7zXZ": "compressed with xz",
+    rb"\xfd7zXZ": "compressed twice, with xz inside",
     rb"\x28\xb5\x2f\xfd": "compressed with zstd",
     rb"\x78[\x01\x5e\x9c\xda]": "compressed with zlib",
     rb"\x1f\x8b\x08": "gzipped twice",
     rb"(?s:.{257})ustar": "a tar archive",
 }
+_RIEGELI = b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f"  # how every file of that format starts
 # A pprof profile starts with an optional time, and then a sample type of two string indexes.
 _PPROF = re.compile(rb"(?s)(?:H[\x80-\xff]*[\0-\x7f])?\n\x04\x08.\x10.[\n\x12]")
 # For each way that an unreadable text can start, the problem and the advice.
@@ -128,6 +129,10 @@ _OTHER_TEXTS = {
         "this is XLA's text about a program",
         DUMP_AS_PROTO,
     ),
+    r"(?s).*?(?:BufferAssignment OOM|RESOURCE_EXHAUSTED: [^\n]{0,200}?[Oo]ut of memory)": (
+        "this is XLA's report that a program ran out of memory",
+        f"to see what fills it, compile it again: {DUMP_AS_PROTO}",
+    ),
     r"version https://git-lfs": ("this is a Git LFS pointer", "fetch the file with `git lfs pull`"),
     r"(?i)\s*<(?:!doctype|html)": (
         "this is a web page, perhaps from a download that went wrong",
@@ -141,6 +146,11 @@ def diagnose_binary(head: bytes) -> None:
     for pattern, what in _ARCHIVES.items():
         if re.match(pattern, head):
             raise AdvisedError(f"this is {what}", "unpack it first")
+    if head.startswith(_RIEGELI):
+        raise AdvisedError(
+            "this is a Riegeli file, which the profiler writes with enable_continuous_profiling",
+            "record without that option to get an .xplane.pb",
+        )
     if _PPROF.match(head):
         raise AdvisedError(
             "this is a pprof profile, such as JAX's device memory profile",
@@ -164,7 +174,7 @@ def diagnose_text(text: str) -> None:
 
 def refusal_by_name(path: str) -> WrongTypeError | None:
     """The error for a file whose name shows that costwire cannot use it."""
-    folder, name = os.path.split(path.removesuffix(".gz"))
+    folder, name = os.path.split(path.removesuffix(".gz").removesuffix(".xz"))
     for pattern, problem, advice in _OTHER_FILES:
         if any(re.fullmatch(pattern, end) for end in (name, f"{os.path.basename(folder)}/{name}")):
             return WrongTypeError(problem, advice)

@@ -7,23 +7,14 @@ profile (here), those of older runs (`_runs`), and copies (`_copies`).
 from __future__ import annotations
 
 import os
-import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from .._notes import Importance, Note, counted, listed, warning
+from .._notes import Importance, Note, counted, listed
 from ._copies import without_copies
 from ._diagnose import refusal_by_name
+from ._dumps import dump_notes, with_dump_facts
 from ._inputs import PATHS, Input, InputFile, Skipped
 from ._runs import newest_event_files, newest_runs, profile_form
-
-_PROGRAM = re.compile(
-    r"(module_[0-9]+)\.(.+)\.[^.]*(before|after)_optimizations\.hlo\.pb(?:\.gz)?", re.DOTALL
-)
-_TWO_DUMPS = warning(
-    "A folder holds several dumps, whose programs cannot be told apart. Dump into an empty one.",
-    is_loss=True,
-)
 
 
 def list_files(given: list[Input], skipped: list[Skipped], notes: list[Note]) -> list[InputFile]:
@@ -41,10 +32,10 @@ def list_files(given: list[Input], skipped: list[Skipped], notes: list[Note]) ->
             os.stat(path)  # report a mistyped name before reading the other files
             files.append(InputFile(path, path))
     files = _without_side_files(files, skipped)
-    notes += _dump_notes(file.input for file in files if isinstance(file.input, str))
+    notes += dump_notes(files)
     if len(given) > 1:
         notes += _repeated_file_notes(files)
-    return files
+    return with_dump_facts(files)
 
 
 def _repeated_file_notes(files: list[InputFile]) -> list[Note]:
@@ -100,21 +91,3 @@ def _without_side_files(files: list[InputFile], skipped: list[Skipped]) -> list[
             continue
         skipped.append(Skipped(str(file.name), reason, Importance.EXPECTED))
     return kept
-
-
-def _dump_notes(paths: Iterable[str]) -> list[Note]:
-    """Warn if the file names show that an XLA dump is incomplete, or mixed with another.
-
-    A process numbers its programs from 0, and dumps each before and after optimizing it.
-    """
-    stages: defaultdict[tuple[str, str, str], set[str]] = defaultdict(set)
-    for folder, name in map(os.path.split, paths):
-        if found := _PROGRAM.fullmatch(name):
-            stages[folder, found[1], found[2]].add(found[3])
-    has_two_dumps = len({(folder, number) for folder, number, _ in stages}) < len(stages)
-    notes = [_TWO_DUMPS] if has_two_dumps else []
-    if unfinished := {program for (_, _, program), seen in stages.items() if "after" not in seen}:
-        names = listed(sorted(unfinished), "and")
-        text = "The dump lacks the optimized form of {}, whose compiling failed or was cut short."
-        notes.append(warning(text.format(names), is_loss=True))
-    return notes

@@ -11,11 +11,12 @@ from typing import Any
 
 from .._buffers import Readable, read_some, read_up_to
 from .._limits import current_limits, raised_by
-from ._diagnose import DamageError, TooLargeError
+from ._diagnose import AdvisedError, DamageError, TooLargeError
 from ._formats.frames import HEADER, starts_with_record
 
 HEAD_SIZE = 1 << 16
-_GZIP_MAGIC = b"\x1f\x8b\x08"
+_MAGIC = {"gzip": b"\x1f\x8b\x08", "xz": b"\xfd7zXZ\0"}
+_MOST_XZ_MEMORY = 1 << 27  # for its dictionary. Unzipping what `xz -9` wrote takes half of this
 _ZIPPED_CHUNK = 1 << 13
 # gzip shrinks a recording 5 to 50 times, and a zip bomb 1,000 times.
 _ALWAYS_UNZIPPED, _HIGHEST_RATIO = 1 << 26, 200
@@ -36,20 +37,22 @@ class FileBytes:
         self._unzipped = None
         if is_enough:
             start = _Peeked(
-                _Available(file), lambda head: _is_gzip(head, HEADER.size) or is_enough(head)
+                _Available(file),
+                lambda head: bool(_compression(head, HEADER.size)) or is_enough(head),
             )
         else:
             start = _Peeked(file)
-        if _is_gzip(start.head):
-            self._unzipped = _Unzipped(start)
+        if compression := _compression(start.head):
+            self._unzipped = _Unzipped(start, compression)
             start, self.size = _Peeked(self._unzipped, is_enough), 0
         self.head = start.head
         self.stream = io.BufferedReader(start, HEAD_SIZE)
 
     @property
-    def gzip_is_cut_off(self) -> bool:
-        """Whether the gzip data ends early. This is known only once `stream` has ended."""
-        return self._unzipped is not None and self._unzipped.is_cut_off
+    def cut_off(self) -> str | None:
+        """Says that compressed data ends early. This is known only once `stream` has ended."""
+        unzipped = self._unzipped
+        return f"{unzipped.name} data is cut off" if unzipped and unzipped.is_cut_off else None
 
     def read_one_message(self) -> bytes:
         check_fits_one_message(self.size)
@@ -73,9 +76,10 @@ def open_file(
         yield FileBytes(file, size, None if file.seekable() else is_enough)
 
 
-def _is_gzip(head: bytes, least_size: int = 0) -> bool:
+def _compression(head: bytes, least_size: int = 0) -> str | None:
     """A TFRecord's length can start with gzip's magic bytes, so rule that out by its checksum."""
-    return len(head) >= least_size and head.startswith(_GZIP_MAGIC) and not starts_with_record(head)
+    name = next((name for name, magic in _MAGIC.items() if head.startswith(magic)), None)
+    return name if name and len(head) >= least_size and not starts_with_record(head) else None
 
 
 class _Available:
@@ -92,16 +96,14 @@ class _Available:
 
 
 class _Unzipped:
-    """Unzips a stream. If the gzip data is cut off, it just ends, so that its start can be used.
+    """Unzips a stream. If the data is cut off, it just ends, so that its start can be used.
 
     `gzip.GzipFile` is no use on a pipe, as it waits for input while it still has bytes to unzip.
     """
 
-    def __init__(self, file: Readable) -> None:
-        import zlib  # most files are not zipped
-
-        self._file, self._damage = file, zlib.error
-        self._new_member = partial(zlib.decompressobj, zlib.MAX_WBITS | 16)  # 16 means gzip
+    def __init__(self, file: Readable, name: str) -> None:
+        self._file, self.name = file, name
+        self._new_member, self._damage = _decompressor(name)
         self._member = self._new_member()
         self._pending = b""
         self._size = self._zipped_size = 0
@@ -127,11 +129,14 @@ class _Unzipped:
             self._member = self._new_member()
         member = self._member
         try:
-            chunk = member.decompress(self._pending, size)
+            chunk: bytes = member.decompress(self._pending, size)
         except self._damage as error:
             cause = "CRC check failed" if "data check" in str(error) else error
-            raise DamageError(f"damaged gzip data: {cause}") from None
-        self._pending = member.unused_data if member.eof else member.unconsumed_tail
+            raise DamageError(f"damaged {self.name} data: {cause}") from None
+        # zlib hands back the input that it has not used yet, and lzma keeps it.
+        self._pending = (
+            member.unused_data if member.eof else getattr(member, "unconsumed_tail", b"")
+        )
         return chunk
 
     def _check_size(self) -> None:
@@ -139,7 +144,20 @@ class _Unzipped:
         if self._size > (most or max(_ALWAYS_UNZIPPED, _HIGHEST_RATIO * self._zipped_size)):
             limit = f"{most:,} bytes" if most else f"{_HIGHEST_RATIO} times its size"
             option = raised_by("max_unzipped_size")
-            raise TooLargeError(f"the gzip data unzips to over {limit} {option}")
+            raise TooLargeError(f"the {self.name} data unzips to over {limit} {option}")
+
+
+def _decompressor(name: str) -> tuple[Callable[[], Any], type[Exception]]:
+    """How to start unzipping a member, and the error for damage. Most files need neither module."""
+    if name == "gzip":
+        import zlib
+
+        return partial(zlib.decompressobj, zlib.MAX_WBITS | 16), zlib.error  # 16 means gzip
+    try:
+        import lzma
+    except ImportError:
+        raise AdvisedError("this Python was built without xz", "unpack the file first") from None
+    return partial(lzma.LZMADecompressor, lzma.FORMAT_XZ, _MOST_XZ_MEMORY), lzma.LZMAError
 
 
 class _Peeked(io.RawIOBase):

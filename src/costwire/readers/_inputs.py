@@ -22,7 +22,7 @@ from .._notes import Importance, Note, counted, listed
 from ._diagnose import AdvisedError, TooLargeError, WrongTypeError
 from ._file_bytes import open_file
 from ._message_types import PROGRAM, PROGRAM_REFUSAL
-from ._record import Entry, IdentifiedFile, Loaded
+from ._record import DumpFacts, Entry, IdentifiedFile, Loaded
 
 PATHS = (str, os.PathLike)
 BUFFERS = (bytes, bytearray, memoryview)
@@ -43,7 +43,7 @@ Inputs = Union[Input, Iterable[Input]]
 
 _MOST_NOTES = 10
 _TRACE_NAME = re.compile(
-    r"tfevents|\.trace\.json|^(?!saved_model|keras_metadata|fingerprint).*\.pb(?:\.gz)?$"
+    r"tfevents|\.trace\.json|^(?!saved_model|keras_metadata|fingerprint).*\.pb(?:\.[gx]z)?$"
 )
 _TRACE_WORDS = re.compile(
     rb"(?i)(?:step|dev|node)_?stats|node_?name|cost_?graph|compute_?cost|op_?performance"
@@ -58,6 +58,7 @@ class InputFile(NamedTuple):
     name: str | None = None  # None if it is the only input
     directory: str = ""  # the directory that it was found in, unless the user named it
     is_newest_run: bool = False  # if true, an unreadable file is an error and is not skipped
+    dump: DumpFacts = DumpFacts()
     note: Note | None = None  # added to the notes if the file is read
 
     @property

@@ -332,7 +332,7 @@ class Reader:
 def _with_file_name(entries: Iterator[Entry], source: InputFile) -> Iterator[Entry]:
     try:
         for entry in entries:
-            yield entry._replace(file=entry.file or source.name)
+            yield entry._replace(file=entry.file or source.name, dump=source.dump)
     except Error as error:
         raise _naming_file(error, source) from None
 

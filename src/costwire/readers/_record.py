@@ -70,6 +70,13 @@ class Meter:
             yield item
 
 
+class DumpFacts(NamedTuple):
+    """What the other files of an XLA dump say about a program."""
+
+    suffix: str = ""  # such as "#2", if an earlier program has its name
+    device_bytes: int | None = None
+
+
 class Entry(NamedTuple):
     """A record whose message may still be bytes, so that an analysis can decode just a part."""
 
@@ -82,6 +89,7 @@ class Entry(NamedTuple):
     offset: int | None = None  # the position of its record, if the file is a stream
     meter: Meter | None = None
     is_whole: bool = True
+    dump: DumpFacts = DumpFacts()
 
     def message(self, only: Collection[str] | None = None) -> Message:
         """Return the decoded message. With `only`, fields other than those may be left out."""

@@ -31,7 +31,7 @@ _ANY_HOST = ""  # the host of a profile whose file name does not give one
 # The names under which the profiler saves one profile, each with less in it than the one before.
 # The group is the host's name.
 _FORMS = [
-    re.compile(rf"{name}(?:\.gz)?")
+    re.compile(rf"{name}(?:\.[gx]z)?")
     for name in (r"(.*)\.xplane\.pb", r"(.*)\.trace\.json", r"()perfetto_trace\.json")
 ]
 _DATE = re.compile(r"[0-9]{4}(?:[-_][0-9]{2}){5}")

@@ -11,13 +11,12 @@ from hypothesis import strategies as st
 
 import costwire as cw
 from costwire import analysis, protos
-from costwire._share.redact import StandInRedactor
 from costwire._share.stand_ins import LARGE
-from costwire._trace.requirements import CAUSES
+from costwire._trace.requirements import COMPARISON
 from costwire._trace.xspace.load.plane import stat_names
 from costwire.protos._hlo import HloProto
-from costwire.readers._record import Entry
 from costwire.testing import messages
+from support.analysed import redacted as redacted_copy
 from support.odd_traces import busy_profiles, profiles, runs
 from support.page import data_of
 from support.profiles import host, profile, span
@@ -145,11 +144,6 @@ def with_secret(message, place):
     return cw.transform(message, cw.Message, mark)
 
 
-def redacted_bytes(message):
-    copy = StandInRedactor()(Entry(type(message), message)).content
-    return copy if isinstance(copy, bytes) else cw.encode(copy)
-
-
 @pytest.mark.parametrize("place", ["{1}", "{0}{1}", "{1}{0}", "{0} ({1})", "{0}/{1}:{1}#{1}"])
 @pytest.mark.parametrize("path", OWN, ids=id_of)
 @pytest.mark.slow
@@ -157,20 +151,20 @@ def test_a_secret_in_every_text_is_gone(path, place):
     for record in loaded(path).records:
         marked = with_secret(record.message, place)
         assert SECRET.encode() in cw.encode(marked)
-        assert re.findall(rb".{0,30}hush.{0,30}", redacted_bytes(marked), re.I) == []
+        assert re.findall(rb".{0,30}hush.{0,30}", redacted_copy(marked), re.I) == []
 
 
 @given(
     st.sampled_from([protos.RunMetadata, protos.OpPerformanceList, protos.XSpace]).flatmap(messages)
 )
 def test_a_secret_in_any_message_is_gone(message):
-    assert b"hush" not in redacted_bytes(with_secret(message, "{0}{1}")).lower()
+    assert b"hush" not in redacted_copy(with_secret(message, "{0}{1}")).lower()
 
 
 def test_the_highest_address_stands_for_none_and_stays():
     tensor = protos.AllocationDescription(ptr=2**64 - 1)
     node = protos.NodeExecStats(referenced_tensor=[tensor])
-    assert cw.decode(protos.NodeExecStats, redacted_bytes(node)) == node
+    assert cw.decode(protos.NodeExecStats, redacted_copy(node)) == node
 
 
 @pytest.mark.parametrize("path", CANARIES, ids=id_of)
@@ -188,7 +182,7 @@ def test_no_canary_of_a_real_program_is_left(run, tmp_path, path, to):
     assert canaries("--redact") == []
 
 
-READ_STATS = stat_names(CAUSES, with_links=True)
+READ_STATS = stat_names(COMPARISON, with_links=True)
 
 
 @pytest.mark.parametrize("value", [SECRET_NUMBER, str(SECRET_NUMBER), f"x {SECRET_NUMBER}"])
@@ -203,13 +197,13 @@ def test_a_users_number_is_gone_from_any_stat_that_is_read(name, value):
     keys = {key for group in READ_STATS if not isinstance(group, (bool, str)) for key in group}
     assert {"id", "run_id", "step_num", "step_name"} <= keys
     space = profile(host(span(name, 0, 9, **dict.fromkeys(keys, value)), span("a:Mul", 1, 2)))
-    assert str(SECRET_NUMBER) not in cw.text.dumps(cw.decode(type(space), redacted_bytes(space)))
+    assert str(SECRET_NUMBER) not in cw.text.dumps(cw.decode(type(space), redacted_copy(space)))
 
 
 def test_only_registered_types_stay():
     types = ["MatMul", "Acme", "IteratorGetNextAcme", "CollectiveAcme", "acme-reduce"]
     space = profile(host(*(span(f"a{n}:{t}", n, 1) for n, t in enumerate(types))))
-    copy = redacted_bytes(space)
+    copy = redacted_copy(space)
     assert (b"MatMul" in copy, b"acme" in copy.lower()) == (True, False)
     assert analysis.why(copy).breakdown == analysis.why(space).breakdown
 
@@ -235,7 +229,7 @@ def test_values_paths_and_the_users_own_stats_are_gone():
     graph = protos.GraphDef(node=[protos.NodeDef(name="a", op="Const", attr=attributes)])
     event = span("a:Mul", 0, 1, salary=123456789, source="/home/x.py:1")
     for message in (protos.RunMetadata(partition_graphs=[graph]), profile(host(event))):
-        text = cw.text.dumps(cw.decode(type(message), redacted_bytes(message)))
+        text = cw.text.dumps(cw.decode(type(message), redacted_copy(message)))
         assert not re.search("123456789|salary|home|seed", text)
 
 
@@ -269,6 +263,6 @@ def test_other_messages_are_refused(run, save):
 
 @given(runs() | profiles() | busy_profiles())
 def test_odd_traces_keep_their_times(trace):
-    copy = cw.decode(type(trace), redacted_bytes(trace))
+    copy = cw.decode(type(trace), redacted_copy(trace))
     assert numbers(analysis.ops(copy)) == numbers(analysis.ops(trace))
     assert analysis.why(copy).breakdown == analysis.why(trace).breakdown

@@ -4,7 +4,7 @@ import pytest
 
 from costwire.protos import _hlo
 from support import hlo
-from support.analysed import costs, why
+from support.analysed import costs, redacted, why
 from support.profiles import plane, span
 from support.reference import DATA, corpus, recording, shared
 from support.traces import noted
@@ -21,7 +21,7 @@ def chip(major, minor, cores, megahertz, bandwidth=1e12, vendor="Nvidia"):
     }
 
 
-V100, A100, H100 = chip(7, 0, 80, 1530), chip(8, 0, 108, 1410), chip(9, 0, 132, 1830)
+V100, A100, H100 = chip(7, 0, 80, 1530), chip(8, 0, 108, 1410), chip(9, 0, 132, 1980)
 MI300X = chip(9, 4, 304, 2100, 2.6624e12, "AMD")
 
 
@@ -54,6 +54,13 @@ def product(device, dtype, **how):
         (A100, "f64", "k", 19.5),
         (A100, "s8", "k", 624),
         (H100, "f8e4m3fn", "k", 1979),
+        (H100, "bf16", "k", 989),
+        (H100, "f32", "k", 495),
+        (H100, "f64", "k", 67),
+        (chip(9, 0, 114, 1755), "bf16", "k", 757),
+        (chip(10, 0, 148, 1965), "bf16", "k", 2225),
+        (chip(10, 0, 152, 2062), "f4e2m1fn", "k", 4 * 2398),
+        (chip(10, 3, 152, 2070), "bf16", "k", 2407),
         (chip(7, 5, 40, 1590), "f16", "k", 65),
         (chip(8, 9, 142, 2520), "bf16", "k", 366),
         (MI300X, "bf16", "k", 1307),
@@ -85,6 +92,64 @@ def test_no_share_where_the_peak_is_unknown(device, dtype):
     assert (row.peak_share, row.bound, result.per_step.peak_share) == (None, None, None)
     assert noted(result, "give the device's --peak-flops.")
     assert costs(product(device, dtype), peak_flops=1e13).ops[0].bound == "compute"
+
+
+TPU = {"peak_teraflops_per_second": 918.0}
+_IN_CUBLAS = b'{"lhs_contracting_dimensions":["1"],"operand_precision":[%b],"algorithm":"%b"}'
+
+
+def precisely(device, dtype="f32", operands=(), algorithm=None):
+    number = _hlo.ALGORITHMS.index(algorithm) + 1 if algorithm else 0
+    config = _hlo.PrecisionConfig(operand_precision=operands, algorithm=number)
+    return product(device, dtype, precision_config=config)
+
+
+def in_cublas(operands, algorithm=b"ALG_UNSET"):
+    fields = {
+        "custom_call_target": "__cublas$gemm",
+        "backend_config": _IN_CUBLAS % (operands, algorithm),
+    }
+    return one_op(H100, "custom-call", *["f32[1024,1024]"] * 3, **fields)
+
+
+@pytest.mark.parametrize(
+    ("space", "dtype", "teraflops"),
+    [
+        (precisely(H100, operands=[1, 1]), "float32", 495),
+        (precisely(H100, operands=[0, 2]), "float32", 66.9),
+        (precisely(H100, "bf16", [2, 2]), "bfloat16", 989),
+        (precisely(H100, algorithm="F32_F32_F32"), "float32", 66.9),
+        (precisely(H100, algorithm="TF32_TF32_F32_X3"), "float32", 495 / 3),
+        (precisely(H100, algorithm="BF16_BF16_F32"), "bfloat16", 989),
+        (precisely(H100, algorithm="BF16_BF16_F32_X6"), "bfloat16", 989 / 6),
+        (precisely(H100, "f8e5m2", algorithm="ANY_F8_ANY_F8_F32"), "float8", 1979),
+        (precisely(TPU), "float32", 918),
+        (precisely(TPU, operands=[1, 1]), "float32", 918 / 3),
+        (precisely(TPU, operands=[2, 2]), "float32", 918 / 6),
+        (in_cublas(b'"DEFAULT","DEFAULT"'), "float32", 495),
+        (in_cublas(b'"HIGH","HIGH"'), "float32", 495),
+        (in_cublas(b'"DEFAULT","HIGHEST"'), "float32", 66.9),
+        (in_cublas(b'"DEFAULT"', b"ALG_DOT_BF16_BF16_F32_X3"), "bfloat16", 989 / 3),
+        (
+            product(H100, "f32", precision_config=_hlo.PrecisionConfig(algorithm=99)),
+            "float32",
+            None,
+        ),
+    ],
+    ids=range(16),
+)
+def test_the_precision_of_a_product_decides_its_peak(space, dtype, teraflops):
+    for source in space, redacted(space):
+        (row,) = costs(source).ops
+        assert (row.flops, row.dtype) == (2 * 1024**3, dtype)
+        assert (row.peak_flops_per_second or 0) == pytest.approx((teraflops or 0) * 1e12, rel=0.01)
+
+
+def test_recorded_shares_of_the_peak():
+    (row,) = costs(shared("faults/xla/highest.xplane.pb.gz")).ops
+    assert row.peak_share == pytest.approx(0.80, abs=0.005)
+    step = costs(DATA / "gpu/mlp_bfloat16.xplane.pb.gz").per_step
+    assert step.peak_share == pytest.approx(0.656, abs=0.002)
 
 
 def test_other_ops_do_not_run_on_tensor_cores():

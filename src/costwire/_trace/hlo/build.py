@@ -15,9 +15,10 @@ from ..fields import has_field
 from ..model import Content, Trace
 from ..ops import Kind, Op, Signature
 from ..requirements import Requirements
+from .formulas import call_counts
 from .instructions import payloads_of
 from .program import CompiledProgram
-from .work import CONTAINERS, WITHOUT_WORK, call_counts
+from .work import CONTAINERS, WITHOUT_WORK
 
 _FIELDS = ("name", "opcode", "called_computation_ids", "backend_config", "backend_config_payload")
 _CALLERS = (*CONTAINERS, "async-start")
@@ -56,11 +57,11 @@ def _trace(entry: Entry, requirements: Requirements) -> Trace:
     program = CompiledProgram(data, name, runs, requirements)
     if program.plan_error:
         raise program.plan_error
-    trace.memory.plans = program.plans()
+    trace.memory.plans = [plan.with_capacity(entry.dump.device_bytes) for plan in program.plans()]
     for short_name, count in runs.items():
         instruction = program.instructions[short_name]
         # The programs in a dump folder use the same names for their instructions.
-        full_name = f"{name}/{short_name}" if entry.file else short_name
+        full_name = f"{name}{entry.dump.suffix}/{short_name}" if entry.file else short_name
         op = instruction.op._replace(name=full_name, program_and_name=(name, short_name))
         if requirements.work:
             trace.planned_runs[op] = count

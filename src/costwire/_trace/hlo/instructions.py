@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cache, cached_property
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache
 from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
@@ -18,27 +18,21 @@ from ...protos._hlo import (
     ShapeProto,
     StackFrameIndexProto,
 )
-from ..ops import UNKNOWN_TENSOR, Exchange, Kind, Op, Shapes, Signature, Tensor, Work
+from ..ops import UNKNOWN_TENSOR, Exchange, Kind, Op, Shapes, Tensor
 from ..requirements import Requirements
-from ..vocabulary.activities import XLA_COLLECTIVE
-from ..vocabulary.scopes import BACKWARD_SIGN, SCAN_STACKS, users_line
-from ..work.model import counted_or_none, exchange_of, size_of
-from .work import WORK_FIELDS, ModuleWork
+from ..vocabulary.scopes import BACKWARD_SIGN, SCAN_STACKS, made_from_name, users_line
+from .collectives import GROUP_FIELDS, Exchanges
+from .formulas import WORK_FIELDS
+from .work import ModuleWork
 
 T = TypeVar("T")
 
 _METADATA = ("op_name", "source_file", "source_line", "stack_frame_id")
 _FIELDS = ("name", "opcode", "fusion_kind", "called_computation_ids")
 _SHAPE_FIELDS = ("id", "operand_ids", "shape")
-# XLA has had these four ways to say which devices take part in a collective.
-_GROUP_FIELDS = (
-    *("replica_groups", "collective_device_list"),
-    *("iota_collective_device_list", "mesh_axes_replica_group_list"),
-)
 _MOST_INPUTS = 4096  # tensors of one instruction, as many instructions can take one huge tuple
 _DEEPEST_STACK = 100  # frames, as a corrupt stack can be a cycle
 
-_COLLECTIVE = re.compile(XLA_COLLECTIVE)
 _HANDING_ON = ("bitcast", "tuple", "get-tuple-element", "opt-barrier", "while")
 _RESHAPES = ("bitcast", "broadcast", "copy", "reshape")
 _LONGEST_CHAIN = 4  # of reshapes between a value and the op that stacks it
@@ -73,9 +67,9 @@ def find_instructions(
     fields = [*_FIELDS, *(f"metadata.{name}" for name in _METADATA)]
     if requirements.tensors:
         fields += _SHAPE_FIELDS
-    module_work, exchanges = None, _Exchanges(data)
+    module_work, exchanges = None, Exchanges(data)
     if requirements.work:
-        fields += WORK_FIELDS + _GROUP_FIELDS
+        fields += WORK_FIELDS + GROUP_FIELDS
         module_work = ModuleWork(payloads_of(data), recorded)
     only = ["id", "root_id", *(f"instructions.{name}" for name in fields)]
     lines = SourceLines(next(iter_decode(HloProto, data, "hlo_module.stack_frame_index"), None))
@@ -92,7 +86,7 @@ def find_instructions(
             flow.add(computation)
         if module_work:
             module_work.add(computation, shapes)
-            exchanges.add(computation, shapes)
+        exchanges.add(computation, shapes)
         for each in computation.instructions:
             metadata = each.metadata if each.metadata and each.metadata.op_name else None
             if metadata:
@@ -103,19 +97,17 @@ def find_instructions(
             fitting = (*wanted.get(as_kernel_name(each.name), ()), *wanted.get(each.id, ()))
             if not (its_keys := [key for key in fitting if key == each.name or key not in found]):
                 continue
-            amount = module_work.describe(each, shapes[each.id]) if module_work else None
-            op = value_op = Op(
-                each.name,
-                _category(each),
-                "",
-                Kind.KERNEL,
-                metadata.op_name.partition(";")[0] if metadata else None,
-                work=amount if isinstance(amount, Work) else None,
-                exchange=exchanges.by_name.get(each.name),
-                signature=amount if isinstance(amount, Signature) else None,
-            ).with_source(lines.line_of(metadata or each.metadata))
+            exchange = exchanges.by_name.get(each.name)
+            made_from = made_from_name(metadata.op_name) if metadata else None
+            op = Op(each.name, _category(each, exchange), "", Kind.KERNEL, made_from)
+            if module_work:
+                work, signature = module_work.describe(each)
+                if exchange and work and not work.flops:  # its peak is not that of the memory
+                    work = None
+                op = op._replace(work=work, exchange=exchange, signature=signature)
+            op = value_op = op.with_source(lines.line_of(metadata or each.metadata))
             if maker := flow.stacked_by(each):
-                value_op = op._replace(made_from=maker.op_name.partition(";")[0], source_line=None)
+                value_op = op._replace(made_from=made_from_name(maker.op_name), source_line=None)
                 value_op = value_op.with_source(lines.line_of(maker))
             is_read = each.id in flow.read_by_backward
             instruction = Instruction(
@@ -155,54 +147,6 @@ class SourceLines:
                 return
             yield f"{file}:{location.line}"
             number = frame.parent_frame_id
-
-
-class _Exchanges:
-    """Describes a program's collectives. Add the computations in the program's order."""
-
-    def __init__(self, data: bytes) -> None:
-        self.by_name: dict[str, Exchange] = {}
-        self._data = data
-        self._of_roots: dict[int, Exchange] = {}  # for each computation whose result is one
-
-    def add(self, computation: HloComputationProto, shapes: Mapping[int, Shapes]) -> None:
-        names: dict[int, str] = {}  # of the computation's collectives, by id
-        for each in computation.instructions:
-            exchange = None
-            if each.opcode.endswith("-done"):
-                if each.operand_ids and (start := names.get(each.operand_ids[0])):
-                    exchange = self.by_name[start]._replace(started_by=start)
-            elif _COLLECTIVE.match(each.opcode):
-                exchange = exchange_of(each.opcode, shapes[each.id], self._group_size(each))
-            elif each.opcode == "async-start" and each.called_computation_ids:
-                exchange = self._of_roots.get(each.called_computation_ids[0])
-            if exchange:
-                names[each.id], self.by_name[each.name] = each.name, exchange
-                if each.id == computation.root_id:
-                    self._of_roots[computation.id] = exchange
-
-    def _group_size(self, each: HloInstructionProto) -> int | None:
-        """The number of devices that exchange data with each other, or None if it is unknown."""
-        listed, iota = each.collective_device_list, each.iota_collective_device_list
-        if groups := (listed and listed.replica_groups) or each.replica_groups:
-            sizes = [len(groups[0].replica_ids)]
-        elif iota := iota or (listed.iota_replica_group_list if listed else None):
-            sizes = [iota.num_devices_per_group]
-        elif (on_mesh := each.mesh_axes_replica_group_list) and on_mesh.mesh:
-            mesh = dict(enumerate(on_mesh.mesh.axes))
-            axes = (axis.sub_axis_info or mesh.get(axis.mesh_axis_index) for axis in on_mesh.axes)
-            sizes = [axis.size if axis else 0 for axis in axes]
-        else:  # without groups, all devices take part
-            sizes = [self._device_count]
-        return counted_or_none(size_of, Tensor(None, tuple(sizes))) or None
-
-    @cached_property
-    def _device_count(self) -> int:
-        """This is 0 if there are both replicas and partitions, as a collective may span either."""
-        for devices in iter_decode(HloProto, self._data, "hlo_module.device_assignment"):
-            fewer, more = sorted([devices.replica_count, devices.computation_count])
-            return int(more) if fewer == 1 else 0
-        return 0
 
 
 class _ValueFlow:
@@ -247,8 +191,10 @@ class _ValueFlow:
         return None
 
 
-def _category(instruction: HloInstructionProto) -> str | None:
+def _category(instruction: HloInstructionProto, exchange: Exchange | None) -> str | None:
     """The opcode, and for a fusion its kind too: `kLoop` gives "loop fusion", as on a TPU."""
+    if exchange and instruction.opcode == "fusion":
+        return exchange.opcode
     kind = instruction.fusion_kind.removeprefix("k").lower()
     return f"{kind} fusion" if kind else instruction.opcode or None
 
@@ -275,8 +221,14 @@ def tensors_of(shape: ShapeProto | None) -> Iterator[Tensor]:
     """The tensors in a shape, with tuples flattened."""
     if shape is None:
         yield UNKNOWN_TENSOR
-    elif (dtype := PRIMITIVE_TYPES.get(shape.element_type)) == "tuple":
+    elif (dtype := _dtype_of(shape)) in ("tuple", "buffer"):
         for inner in shape.tuple_shapes:
             yield from tensors_of(inner)
     else:
         yield Tensor(dtype, tuple(max(size, -1) for size in shape.dimensions))
+
+
+def _dtype_of(shape: ShapeProto) -> str | None:
+    """A dtype that XLA has added since is named by its number, as in `dtype38`."""
+    number = shape.element_type
+    return PRIMITIVE_TYPES.get(number) or (f"dtype{number}" if number > 0 else None)

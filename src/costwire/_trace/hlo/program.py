@@ -3,6 +3,9 @@
 XLA assigns each value to an allocation. Arguments, outputs and constants last for the whole run.
 The temporaries share one allocation, the heap, and XLA lists the order in which it allocates and
 frees them. The peak is the lasting memory plus the heap's highest level, as it is in xprof.
+
+An allocation is in a numbered memory space, and what a number means depends on the device. A GPU's
+main memory has several. Each has a heap of its own, so their peaks add up.
 """
 
 from __future__ import annotations
@@ -15,6 +18,7 @@ from ... import DecodeError, iter_decode
 from ...protos._hlo import (
     ALLOC,
     FREE,
+    GPU_ATTRIBUTE,
     SHARE_WITH,
     BufferAllocationProto,
     BufferAssignmentProto,
@@ -22,13 +26,16 @@ from ...protos._hlo import (
     HloProto,
     LogicalBufferProto,
 )
-from ..memory import Buffer, Footprint, MemoryPlan, Purpose
+from ..memory import HOST_MEMORY, MAIN_MEMORY, Buffer, Footprint, MemoryPlan, Purpose
 from ..ops import UNKNOWN_TENSOR, Op
 from ..requirements import Requirements
+from .formulas import has_scratch_output
 from .instructions import find_instructions
-from .work import has_scratch_output
 
 _LARGEST_TABLE = 4096  # bytes. A tuple up to this size only holds the addresses of its elements
+# Today 7 holds the buffers of collectives. On a GPU 1 did, and 2 can hold the temporaries.
+_MAIN_ON_A_GPU, _MAIN_ELSEWHERE = (MAIN_MEMORY, 1, 2, 7), (MAIN_MEMORY, 7)
+_ON_A_TPUS_CHIP = (1, 2, 3, 4, 6)
 
 
 class _LiveMemory(NamedTuple):
@@ -58,18 +65,34 @@ class CompiledProgram:
         keys = {*names, *(self._assignment.instructions_at_peaks() if self._has_tensors else ())}
         self.instructions = find_instructions(data, keys, names, requirements) if keys else {}
 
-    def plans(self) -> list[MemoryPlan]:
+    def plans(self, ran_on_a_device: bool = False) -> list[MemoryPlan]:
         """Return a plan for each memory space that the program uses."""
-        plans = []
-        for space, pieces in self._assignment.live.items():
-            sizes: Counter[Purpose] = Counter()
-            for piece in pieces:
-                sizes[piece.purpose] += piece.size
-            if pieces:
-                peak_op = self._op(self._assignment.peak_at[space])
-                buffers = list(map(self._buffer, pieces)) if self._has_tensors else ()
-                plans.append(MemoryPlan(self._program, space, sizes, peak_op, buffers))
-        return plans
+        assignment = self._assignment
+        plans = [self._plan(space, pieces) for space, pieces in assignment.live.items() if pieces]
+        maybe_main = {MAIN_MEMORY, *(plan.space for plan in plans if plan.is_unknown_space)}
+        total = sum(plan.peak for plan in plans if plan.space in maybe_main)
+        return [
+            plan._replace(
+                doubtful_peak=total - plan.peak if plan.space in maybe_main else 0,
+                is_for_an_accelerator=ran_on_a_device or assignment.is_for_an_accelerator,
+            )
+            for plan in plans
+        ]
+
+    def _plan(self, space: int, pieces: Sequence[_LiveMemory]) -> MemoryPlan:
+        assignment, sizes = self._assignment, Counter[Purpose]()
+        for piece in pieces:
+            sizes[piece.purpose] += piece.size
+        known = MAIN_MEMORY, HOST_MEMORY, *(() if assignment.is_for_a_gpu else _ON_A_TPUS_CHIP)
+        return MemoryPlan(
+            self._program,
+            space,
+            sizes,
+            self._op(assignment.peak_at[space]),
+            list(map(self._buffer, pieces)) if self._has_tensors else (),
+            gaps=max(assignment.reserved[space] - sum(sizes.values()), 0),
+            is_unknown_space=space not in known,
+        )
 
     def footprint(self, name: str) -> Footprint | None:
         """The memory that an instruction writes. That is 0 if it only renames or reshapes."""
@@ -119,14 +142,20 @@ class _BufferAssignment:
         plan = next(iter_decode(HloProto, data, "buffer_assignment"), BufferAssignmentProto())
         self.live: defaultdict[int, list[_LiveMemory]] = defaultdict(list)  # by space
         self.peak_at: defaultdict[int, str] = defaultdict(str)  # an instruction's name, by space
+        self.reserved: Counter[int] = Counter()  # the size of all allocations, by space
+        self._highest_heap: Counter[int] = Counter()  # by space. It decides `peak_at`
         self._values = {value.id: value for value in plan.logical_buffers if value.size > 0}
         self.by_instruction: defaultdict[int | str, list[LogicalBufferProto]] = defaultdict(list)
         for value in self._values.values():
             self.by_instruction[_maker_of(value)].append(value)
 
         allocations = [each for each in plan.buffer_allocations if not each.is_thread_local]
+        keys = iter_decode(HloProto, data, "hlo_module.frontend_attributes.map.key")
+        self.is_for_a_gpu = GPU_ATTRIBUTE in keys
+        self.is_for_an_accelerator = self.is_for_a_gpu or any(each.color for each in allocations)
         index_of = {}  # of each value's allocation
         for position, allocation in enumerate(allocations):
+            self.reserved[self._space_of(allocation)] += max(allocation.size, 0)
             for assigned in allocation.assigned:
                 index_of[assigned.logical_buffer_id] = position
         heaps: set[int | None] = set()
@@ -134,7 +163,7 @@ class _BufferAssignment:
             # A trace's `buffer_allocation_index` can be wrong, so its first value decides.
             index = index_of.get(trace.events[0].buffer_id) if trace.events else None
             if index is not None and _purpose(allocations[index]) is Purpose.TEMP:
-                self._add_heap(allocations[index].color, trace.events)
+                self._add_heap(self._space_of(allocations[index]), trace.events)
                 heaps.update(index_of.get(event.buffer_id) for event in trace.events)
         for index, allocation in enumerate(allocations):
             if index not in heaps and allocation.size > 0:
@@ -147,6 +176,10 @@ class _BufferAssignment:
             for piece in pieces:
                 yield from map(_maker_of, piece.values)
 
+    def _space_of(self, allocation: BufferAllocationProto) -> int:
+        main = _MAIN_ON_A_GPU if self.is_for_a_gpu else _MAIN_ELSEWHERE
+        return MAIN_MEMORY if allocation.color in main else allocation.color
+
     def _add_lasting(self, allocation: BufferAllocationProto) -> None:
         """Add an allocation that lasts for the whole run. Its largest values describe it."""
         ids = sorted(assigned.logical_buffer_id for assigned in allocation.assigned)
@@ -155,7 +188,8 @@ class _BufferAssignment:
         is_table = allocation.is_tuple and largest <= _LARGEST_TABLE
         if values and not (is_table and purpose is Purpose.TEMP):
             values = [value for value in values if value.size == largest]
-            self.live[allocation.color].append(_LiveMemory(allocation.size, purpose, values))
+            piece = _LiveMemory(allocation.size, purpose, values)
+            self.live[self._space_of(allocation)].append(piece)
 
     def _add_heap(self, space: int, events: Sequence[HeapEvent]) -> None:
         """Replay the events once to find the highest level, and again to see what is live then."""
@@ -173,7 +207,8 @@ class _BufferAssignment:
         pieces = self.live[space]
         for root, values in at_peak.items():
             pieces.append(_LiveMemory(self._values[root].size, Purpose.TEMP, values))
-        if until_peak and not self.peak_at[space]:
+        if highest > self._highest_heap[space]:
+            self._highest_heap[space] = highest
             self.peak_at[space] = events[until_peak - 1].instruction_name
 
 

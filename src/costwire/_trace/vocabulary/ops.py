@@ -195,7 +195,7 @@ def asynchronous_part(op: Op) -> str | None:
 def overhead_of(op: Op) -> str | None:
     """What an op spends its time on, such as "casts". None if it does arithmetic."""
     op_type = op.type or ""
-    if op.program_and_name and op.work and 4 * op.work.flops <= (op.work.bytes or 0):
+    if op.program_and_name and (work := op.whole_work) and 4 * work.flops <= (work.bytes or 0):
         fusion = _FUSION_THAT_ONLY_MOVES.fullmatch(op.program_and_name[1])
         op_type = fusion[1] if fusion else op_type
     found = _OVERHEAD.fullmatch(op_type[:100])

@@ -11,6 +11,7 @@ from .ops import GRAIN, STAGE_PREFIX
 DEVICE_PLANES = ("/device:", "/custom:", "GPU:")  # how their names start
 ACCELERATORS = ("GPU:", "TPU:")  # anywhere in a plane's name
 SPARSE_CORE = re.compile(r"(.*) (SparseCore [0-9]{1,5})")  # a further plane of a TPU
+DEVICE_ALLOCATOR = re.compile(r"GPU_[0-9]+_bfc|[0-9]+")  # a TPU's is named by its ordinal
 DEVICE_ORDINAL = re.compile(r":([0-9]{1,9})")
 TPU_HOST = re.compile(r"t1v-n-\w+-w-[0-9]+")  # as Google Cloud names them
 LOSS_REMARK = "Detected GPU events dropped"  # the start of one of the profiler's warnings

@@ -34,6 +34,8 @@ OPTIMIZER = re.compile(
     r"|lion|gradientdescent|(?:loss_scale_)?optimizer)(?:_[0-9]+)?)(?![^/])"
 )
 
+# Older versions of JAX end a name with the op's parameters, as in `dot_general[precision=None]`.
+_PARAMETERS = re.compile(r"\[\s*[a-z_]{1,60}=")
 _LONGEST_NAME = 2000  # characters. The rest of a longer name is ignored
 _OUTER_WRAPPER = re.compile(r"(?:p?jit|pmap)\(.*\)|(?:\w+\()+\)+")  # such as `jit(step)`
 _TRANSFORMED = re.compile(r"((?:[a-z_]+\()+)(.*?)\)*", re.DOTALL)
@@ -52,6 +54,12 @@ _SAYS_NOTHING = re.compile(  # `n1` is what redaction makes of a name
 )
 _LIBRARY = re.compile(r"[/\\](?:(?:site|dist)-packages|lib[/\\]python3[.\w]*|bin)[/\\]|^<frozen")
 _MAKES_EVERY_OP = "tensorflow/python/framework/ops.py:"
+
+
+def made_from_name(recorded: str) -> str:
+    """The scoped name of the framework's op. XLA joins the names of merged ops with ";"."""
+    name = recorded.partition(";")[0]
+    return _PARAMETERS.split(name, maxsplit=1)[0] if name.endswith("]") else name
 
 
 def scopes(name: str) -> list[str]:

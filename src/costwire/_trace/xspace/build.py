@@ -26,10 +26,15 @@ from .load.loader import load_events
 from .passes.activities import add_autotuning, label_activities
 from .passes.command_buffers import name_kernels_in_command_buffers
 from .passes.frames import build_call_trees
+from .passes.instructions import find_programs_of_ops
 from .passes.main_calls import add_pending_calls, keep_versions
 from .passes.memory import add_plans, replay_memory
 from .passes.namesakes import tell_namesakes_apart, tell_training_from_evaluation
-from .passes.naming import drop_work_of_containers, name_ops, split_copies_from_sorts
+from .passes.naming import (
+    drop_work_of_containers,
+    name_ops,
+    split_copies_from_sorts,
+)
 from .passes.program_runs import ProgramRuns
 from .passes.recording import note_cheap_ops, note_untraced_devices, set_recording
 from .passes.steps import assign_steps, choose_steps
@@ -70,6 +75,7 @@ def build_trace(trace: Trace, requirements: Requirements, only_step: int | None)
     align_clocks(trace)
 
     name_kernels_in_command_buffers(trace)
+    find_programs_of_ops(trace)
     name_ops(trace, requirements)
     split_copies_from_sorts(trace)
 

@@ -45,7 +45,8 @@ class Finding(Row):
 def findings_of(totals: CauseTotals, times: TimeTotals, given: Peaks) -> tuple[Finding, ...]:
     """The costliest comes first. `given` has the peak rates that the user knows."""
     kind = Kind.KERNEL if totals.has_accelerators else Kind.CPU
-    work = list(runs_of(times, (op for op in times.ops if op.kind is kind and op.work), given))
+    counted_ops = (op for op in times.ops if op.kind is kind and op.whole_work)
+    work = list(runs_of(times, counted_ops, given))
     ops = OpEvidence(totals, times, work)
     findings = [
         Finding(

@@ -48,6 +48,7 @@ _OPEN_LOOP = (
     "XLA records each turn of a small loop only with "
     "XLA_FLAGS=--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=0."
 )
+_UNKNOWN_SPACE = "A memory space is unknown, and may or may not be a part of the main memory."
 _OTHER_PROGRAMS = "One side has more programs of one name. Dump each side into an empty folder."
 
 _Verdict = tuple[str, str]  # an outcome, and the reason for it
@@ -220,7 +221,11 @@ def _judge_memory(result: Diff, limit: Fraction) -> Iterator[_Verdict]:
         yield UNDECIDED, _NEEDS_PEAKS
         return
     for change in judged:
-        if (outcome := _outcome(change, limit)) != PASSED:
+        outcome = _outcome(change, limit)
+        if outcome == UNDECIDED and change in result.programs:
+            yield outcome, _undecided_text(title(change, result), change, limit)
+            yield outcome, _UNKNOWN_SPACE
+        elif outcome != PASSED:
             above = _above_text(title(change, result), change, limit)
             yield outcome, above if outcome == FAILED else f"{above}, but BEFORE's peaks vary too."
     names = _names([title(change, result) for change in judged])

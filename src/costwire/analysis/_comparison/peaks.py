@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from statistics import median
 
-from ..._trace.memory import MemoryPlan, Purpose
+from ..._trace.memory import MAIN_MEMORY, MemoryPlan, Purpose
 from .._memory_totals import MemoryTotals
 from .changes import Change, change_of
 
@@ -28,14 +28,15 @@ def planned_peaks(old: MemoryTotals, new: MemoryTotals) -> list[Change]:
     before, after = old.plans(), new.plans()
     if not before or not after:
         return []
-    highest = before[0], after[0]
+    old_highest, new_highest = (_highest_in_main_memory(plans) for plans in (before, after))
     pairs: list[tuple[MemoryPlan, MemoryPlan]] = []
     for key, most in _MATCHES:
         before, after = _match(before, after, key, most, pairs)
-    if after and after[0] is highest[1]:  # a new program must not hide a higher peak
-        pairs.append((highest[0], after.pop(0)))
+    if old_highest and new_highest and new_highest in after:  # a new program must not hide a peak
+        after.remove(new_highest)
+        pairs.append((old_highest, new_highest))
     rows = [
-        *(change_of(_name(was, now), "bytes", was.peak, now.peak) for was, now in pairs),
+        *(_change(was, now) for was, now in pairs),
         *(change_of(plan.name, "bytes", plan.peak, None) for plan in before),
         *(change_of(plan.name, "bytes", None, plan.peak) for plan in after),
     ]
@@ -48,12 +49,19 @@ def large_programs(programs: Sequence[Change]) -> list[Change]:
     return [row for row in programs if _size(row) >= least]
 
 
+def _highest_in_main_memory(plans: Sequence[MemoryPlan]) -> MemoryPlan | None:
+    return next((plan for plan in plans if plan.space == MAIN_MEMORY), None)
+
+
+def _change(was: MemoryPlan, now: MemoryPlan) -> Change:
+    """If a memory space is unknown, one more reading has it in the main memory."""
+    name = now.name if was.name == now.name else f"{was.name} -> {now.name}"
+    together = was.peak + was.doubtful_peak, now.peak + now.doubtful_peak
+    return change_of(name, "bytes", was.peak, now.peak, others=[together])
+
+
 def _size(row: Change) -> float:
     return max(row.before or 0, row.after or 0)
-
-
-def _name(was: MemoryPlan, now: MemoryPlan) -> str:
-    return now.name if was.name == now.name else f"{was.name} -> {now.name}"
 
 
 def _match(

@@ -4,6 +4,8 @@ Some ops are *uncounted*: their FLOPs are not known. Such an op cancels out if b
 with the same shapes, attributes and number of calls. A GPU kernel's grid stands in for shapes that
 are not recorded. TensorFlow's profiles have no attributes, and an eager op has no shapes either.
 Time is the only sign that such an op changed, so it cancels out unless it is clearly slower.
+
+An op that is counted in part adds that part to the figures, and its rest is an uncounted op.
 """
 
 from __future__ import annotations
@@ -67,7 +69,7 @@ class _UncountedOps:
     ) -> None:
         self._times, self._rows, self._argument_bytes = times, rows, argument_bytes
         self._likenesses = {op: self._likeness(op) for op in ops if _does_work_itself(op)}
-        self._ops = {op: alike for op, alike in self._likenesses.items() if not op.work}
+        self._ops = {op: alike for op, alike in self._likenesses.items() if not op.whole_work}
         self._whole = sum(self._time(op) for op in rows)
 
     def shapeless_share(self, left_out: Iterable[Op]) -> float:
@@ -113,7 +115,7 @@ class _UncountedOps:
             return _Likeness(op.type or op.name)
         # A callback's attributes hold an address, which differs from run to run.
         signature = None if op.activity is Activity.CALLBACK else op.signature
-        details = op.work or signature or self._times.shapes.get(op.name) or (op.kernel, op.launch)
+        details = signature or op.work or self._times.shapes.get(op.name) or (op.kernel, op.launch)
         return _Likeness(op.type or op.name, details)
 
     def _amounts(self, counts: Mapping[Op, float]) -> defaultdict[_Likeness, float]:

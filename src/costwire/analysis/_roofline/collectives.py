@@ -102,6 +102,9 @@ class CollectiveTimes:
         starts = [op for op in ops if op.name == name]
         exchanges = {_exchange(op, totals.shapes.get(op.name, Shapes())) for op in starts}
         exchange = exchanges.pop() if len(exchanges) == 1 else Exchange("", None, None)
+        devices = len({op.device for op in starts})
+        if exchange.group_count and devices > exchange.group_count:
+            exchange = exchange._replace(group_size=devices // exchange.group_count)
         figures = exchange.group_size, exchange.bytes
         op_type = exchange.opcode or starts[0].type
         if not totals.steps:

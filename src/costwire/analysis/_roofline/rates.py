@@ -8,6 +8,7 @@ from math import inf
 from typing import Any, NamedTuple
 
 from ..._errors import Error, quoted
+from ..._notes import Note, counted, listed
 from ..._trace.model import micros
 from ..._trace.ops import Kind, Op, Work
 from ..._trace.vocabulary.ops import asynchronous_part
@@ -36,8 +37,9 @@ class OpRuns(NamedTuple):
         Launching a kernel or starting a copy takes a time unrelated to its size. The wait for a
         copy's end is used only if a peak bandwidth shows that the copy may have lasted no longer.
         """
-        part = asynchronous_part(self.op)
-        is_apart = part == "start" or (part == "done" and not self.peaks.bytes_per_second)
+        part, work = asynchronous_part(self.op), self.op.work
+        is_judged = work and work.bytes and self.peaks.bytes_per_second
+        is_apart = part == "start" or (part == "done" and not is_judged)
         return 0 if self.op.kind is Kind.LAUNCH or is_apart or self.is_too_fast else self.time
 
 
@@ -58,6 +60,7 @@ class WorkFigures(NamedTuple):
     covered_share: float | None
     dtype: str | None
     peak_flops_per_second: float | None
+    unknown_parts: tuple[str, ...]
 
 
 def runs_of(totals: TimeTotals, ops: Iterable[Op], given: Peaks) -> Iterator[OpRuns]:
@@ -110,7 +113,7 @@ def figures_of(all_runs: Sequence[OpRuns], is_one_op: bool = False) -> WorkFigur
     least = rated = 0.0
     time_by_bound: Counter[str] = Counter()
     for runs, work in with_flops:
-        if runs.work_time and (limits := _least_times(work, runs.peaks)):
+        if runs.work_time and runs.op.whole_work and (limits := _least_times(work, runs.peaks)):
             least += runs.executions * max(limits.values())
             rated += runs.time
             if len(limits) == 2:
@@ -131,10 +134,19 @@ def figures_of(all_runs: Sequence[OpRuns], is_one_op: bool = False) -> WorkFigur
         lost_us=micros(max(rated - least, 0)) if rated else None,
         bound=max(sorted(time_by_bound), key=lambda bound: time_by_bound[bound], default=None),
         origin=", ".join(sorted({work.origin for _, work in with_flops})) or None,
-        covered_share=ratio(sum(runs.time for runs, _ in with_flops), time),
+        covered_share=ratio(sum(runs.time for runs in all_runs if runs.op.has_all_flops), time),
         dtype=longest and longest[1].dtype,
         peak_flops_per_second=longest and longest[0].peaks.flops_per_second,
+        unknown_parts=tuple(sorted({name for runs in all_runs for name in runs.op.unknown_parts})),
     )
+
+
+def notes_on_unknown_parts(ops: Iterable[Op]) -> Iterator[Note]:
+    """Name what is missing from the ops whose work is counted in part."""
+    partly_known = [op for op in ops if op.work and op.signature]
+    if names := sorted({name for op in partly_known for name in op.unknown_parts}):
+        some_ops = counted(len({op.name for op in partly_known}), "op")
+        yield Note(f"The work of {some_ops} is a lower bound: it lacks {listed(names, 'and')}.")
 
 
 def ratio(part: float, whole: float) -> float | None:

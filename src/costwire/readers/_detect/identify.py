@@ -44,14 +44,13 @@ _TEXT_SYNTAX = re.compile(rb'\A\s*(?:#.*\s*)*[A-Za-z_]\w*\s*[:{<]|":|' + LOG_LAB
 _LONG_FIELD = re.compile(rb"\n[\x80-\xff]")  # how a binary trace starts
 _VERSION_FIELD = b"\x1a\x0d" + FILE_VERSION.encode()
 _MODULE = 1  # the number of `HloProto.hlo_module`
-_GZIP_CUT_OFF = "the gzip data is cut off"
 
 
 def identify(data: FileBytes, options: ReadOptions) -> IdentifiedFile:
     """Find the file's format and message types. The entries are read when they are iterated."""
     may_be_empty = options.cls and options.format == "binary"  # a message with no field set
     if not data.head and not may_be_empty:
-        raise AdvisedError(_GZIP_CUT_OFF if data.gzip_is_cut_off else "the file is empty")
+        raise AdvisedError(f"the {data.cut_off}" if data.cut_off else "the file is empty")
     with _naming_the_first_cause(data):
         file = _identify_by_format(data, options)
     return file._replace(entries=_checked_entries(data, file, options))
@@ -70,16 +69,16 @@ def peek(path: str, read: Callable[[IdentifiedFile], T]) -> T | None:
 def _checked_entries(
     data: FileBytes, file: IdentifiedFile, options: ReadOptions
 ) -> Iterator[Entry]:
-    """Handle the damage that any format can have: cut-off gzip data, and corrupt messages."""
+    """Handle the damage that any format can have: cut-off compressed data, and corrupt messages."""
     with _naming_the_first_cause(data):
         for entry in file.entries:
-            if data.gzip_is_cut_off and not file.is_stream and not options.salvage:
+            if data.cut_off and not file.is_stream and not options.salvage:
                 problem = "the end of the message may be missing"
                 raise AdvisedError(problem, "--salvage reads the rest")
             if kept := _salvaged(entry, options):
                 yield kept
-    if data.gzip_is_cut_off:
-        options.notes.append(loss("The gzip data is cut off."))
+    if data.cut_off:
+        options.notes.append(loss(f"The {data.cut_off}."))
 
 
 def _salvaged(entry: Entry, options: ReadOptions) -> Entry | None:
@@ -92,17 +91,17 @@ def _salvaged(entry: Entry, options: ReadOptions) -> Entry | None:
 
 @contextmanager
 def _naming_the_first_cause(data: FileBytes) -> Iterator[None]:
-    """If the gzip data is cut off, say so in any error, as that is what caused it."""
+    """If compressed data is cut off, say so in any error, as that is what caused it."""
     try:
         yield
     except UnicodeError as error:
         raise Error(f"damaged text: {error}") from None
     except Error as error:
-        if not data.gzip_is_cut_off:
+        if not data.cut_off:
             raise
         problem, advice = problem_and_advice(error)
         offset = getattr(error, "offset", 0)
-        raise CutOffFileError(f"{_GZIP_CUT_OFF}: {problem}", advice, offset=offset) from None
+        raise CutOffFileError(f"the {data.cut_off}: {problem}", advice, offset=offset) from None
 
 
 def _identify_by_format(data: FileBytes, options: ReadOptions) -> IdentifiedFile:

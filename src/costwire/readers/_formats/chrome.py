@@ -34,6 +34,7 @@ _EventArguments = tuple[tuple[str, str], ...]
 
 _PLANE_NAME = re.compile(r"/(?:host|device|custom):.*", re.DOTALL)
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_TFPROF_PROCESSES = ("Scope:", "Op execution threads: ", "Op scheduling threads: ")
 _MOST_PROFILER_EVENTS = 1_000_000
 _LONGEST_OFFSET_US = 2**62 // 10**6
 
@@ -215,6 +216,11 @@ def identify_chrome_trace(text: str, options: ReadOptions) -> IdentifiedFile:
             options.notes.append(_CAPPED)
         entries = map(_profile_entry, [trace])
         file = IdentifiedFile((protos.XSpace,), entries, False, CHROME_FORMAT, (_PROFILE_LACKS,))
+    elif "Op" in categories and any(name.startswith(_TFPROF_PROCESSES) for name in names):
+        raise AdvisedError(
+            "this Chrome trace is from tfprof, which rearranges the ops",
+            "save the RunMetadata that tfprof was given, or its timeline.Timeline(step_stats)",
+        )
     else:
         raise AdvisedError(
             f"this Chrome trace is from {_other_producer(set(categories))}, "

@@ -11,7 +11,7 @@ from ...ops import UNKNOWN_TENSOR, Arguments, Kind, Op, Shapes, Tensor, Work
 from ...vocabulary.activities import Activity
 from ...vocabulary.ops import activity_of, is_function_call, launch_of
 from ...vocabulary.profiles import HLO_CALL, split_scoped_name
-from ...vocabulary.scopes import users_line
+from ...vocabulary.scopes import made_from_name, users_line
 from ...work.model import RECORDED, exchange_in_text
 
 _MAIN_MEMORY = 1  # XLA's number for HBM. The other spaces are on the chip
@@ -54,7 +54,7 @@ def _made_from(stats: Stats) -> str | None:
             return None
     elif not name.startswith(prefix):
         name = f"{prefix}/{name}"
-    return str(name).partition(";")[0] if "/" in name else None
+    return made_from_name(name) if "/" in name else None
 
 
 def parse_tensor(text: str) -> Tensor:

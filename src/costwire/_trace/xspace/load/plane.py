@@ -58,6 +58,8 @@ def stat_names(requirements: Requirements, with_links: bool) -> StatNames:
         constants.add("index_on_host")
         counters |= {"bytes_allocated", "bytes_reserved", "bytes_available", "peak_bytes_in_use"}
         counters |= {"addr", "allocation_bytes", "requested_bytes"}
+    if requirements.peaks:
+        constants.add("memory_size")
     if requirements.tensors:
         texts |= {"shape", "region_type"}
         constants.add("data_type")

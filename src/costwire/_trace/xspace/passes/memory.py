@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from .... import DecodeError, Error
 from ...._notes import Note, loss
-from ...events import NO_ID, EventType, Role, Stats
+from ...events import NO_ID, EventType, Program, Role, Stats
 from ...fields import dtype_name
 from ...intervals import Timetable
-from ...memory import Allocator, Block, Footprint, Ledger, StepLevel
+from ...memory import Allocator, Block, Footprint, Ledger, MemoryPlan, StepLevel
 from ...model import Step, Trace
 from ...ops import Tensor
 from ...requirements import Data, Requirements
-from ...vocabulary.profiles import ALLOCATION
+from ...vocabulary.profiles import ALLOCATION, DEVICE_ALLOCATOR
 from ..load.op_details import parse_tensor
 
 if TYPE_CHECKING:
@@ -217,38 +217,65 @@ def _label(name: str, stats: Stats) -> _MemoryLabel:
 def add_plans(trace: Trace, requirements: Requirements) -> None:
     """Keep the memory plans of the programs that ran in the chosen steps.
 
-    Reads: `programs`, the column `steps`. Writes: `Trace.memory`.
+    A program that runs out of memory is compiled, but leaves no ops. So `memory` also gets those
+    that cannot fit, and every analysis gets them all if none ran.
+
+    Reads: `programs`, the allocators, the column `steps`. Writes: `Trace.memory`.
     """
-    programs = trace.programs
+    programs, capacity = trace.programs, _capacity(trace)
+    plans = _plans_that_ran(trace) if any(programs.plans.values()) else []
     if not any(programs.of_ops):
-        _add_all_plans(trace, requirements)
-    elif any(programs.plans.values()):
-        _add_plans_that_ran(trace)
+        plans = list(_plans_of(trace, programs.with_hlo, requirements))
+        trace.memory.notes[_NONE_RAN] = bool(plans)
+    elif capacity and requirements.data is Data.MEMORY:
+        plans += _too_large(trace, capacity, requirements)
+    trace.memory.plans += (plan.with_capacity(capacity) for plan in plans)
     corrupt = trace.notes[_CORRUPT] = trace.memory.notes[_CORRUPT] = programs.corrupt_plans
     if corrupt and not trace.memory and requirements.data is Data.MEMORY:
         raise Error(f"no memory records found. {_CORRUPT.with_count(corrupt)}")
 
 
-def _add_plans_that_ran(trace: Trace) -> None:
+def _capacity(trace: Trace) -> int | None:
+    """The memory of the smallest device. Its allocator may be allowed only a part of that."""
+    of_allocators = [
+        allocator.capacity
+        for allocator in trace.memory.allocators
+        if allocator.capacity and DEVICE_ALLOCATOR.fullmatch(allocator.name)
+    ]
+    of_chips = [chip.memory_bytes for chip in trace.chips.values() if chip.memory_bytes]
+    return min(of_allocators or of_chips, default=None)
+
+
+def _plans_that_ran(trace: Trace) -> list[MemoryPlan]:
+    """This also adds the footprints of their ops."""
     programs, ops_that_ran = trace.programs, trace.events.sums().counts
     ran = {program for index, program in enumerate(programs.of_ops) if index in ops_that_ran}
-    for program, plans in programs.plans.items():
-        if program in ran:
-            trace.memory.plans += plans
     for index, footprint in programs.footprints.items():
         if index in ops_that_ran:
             trace.memory.add_footprint(trace.ops[index].name, trace.ops[index].device, footprint)
+    return [plan for program, plans in programs.plans.items() if program in ran for plan in plans]
 
 
-def _add_all_plans(trace: Trace, requirements: Requirements) -> None:
-    """A program that runs out of memory is compiled, but leaves no ops."""
-    for program in trace.programs.with_hlo:
+def _too_large(trace: Trace, capacity: int, requirements: Requirements) -> Iterator[MemoryPlan]:
+    """The plans of the programs that have no ops and do not fit."""
+    programs = trace.programs
+    with_ops = {programs.hlo_of(program) for program in programs.plans}
+    for program in programs.with_hlo:
+        if programs.hlo_of(program) not in with_ops:
+            outlines = _plans_of(trace, [program], requirements._replace(tensors=False))
+            if any(plan.with_capacity(capacity).fits is False for plan in outlines):
+                yield from _plans_of(trace, [program], requirements)
+
+
+def _plans_of(
+    trace: Trace, programs: Iterable[Program], requirements: Requirements
+) -> Iterator[MemoryPlan]:
+    for program in programs:
         compiled = _compiled(trace.programs.hlo_of(program) or b"", program.name, requirements)
         if compiled:
-            trace.memory.plans += compiled.plans()
+            yield from compiled.plans()
         if not compiled or compiled.plan_error:
             trace.programs.corrupt_plans += 1
-    trace.memory.notes[_NONE_RAN] = bool(trace.memory.plans)
 
 
 def _compiled(hlo: bytes, name: str, requirements: Requirements) -> CompiledProgram | None:

@@ -12,12 +12,13 @@ from .... import DecodeError
 from ...._notes import loss
 from ...events import EventType, Program, Role
 from ...model import Trace
-from ...ops import Arguments, Kind, Op, Shapes, Signature, Tensor
+from ...ops import Arguments, Exchange, Kind, Op, Shapes, Signature, Tensor
 from ...requirements import Requirements
 from ...vocabulary.activities import Activity
 from ...vocabulary.ops import activity_of, activity_of_type, is_function_call
 from ...vocabulary.profiles import TYPE_IN_NAME
 from ...work.tensorflow import work_of
+from .instructions import count_transfers_once, numbered_namesakes
 from .memory import output_tensors
 from .table import op_events
 
@@ -32,8 +33,10 @@ def name_ops(trace: Trace, requirements: Requirements) -> None:
     """
     events, rows = trace.events, trace.events.supporting.start
     types = dict.fromkeys(islice(events.types, rows))
+    if requirements.work:
+        count_transfers_once(types)
     indexes: dict[tuple[Op, Program | None, Arguments | None], int] = {}
-    for event_type, op in _on_their_devices(types):
+    for event_type, op in numbered_namesakes(_on_their_devices(types)):
         key = op, event_type.program, event_type.arguments
         event_type.op_index = indexes.setdefault(key, len(indexes))
     events.ops[:rows] = array("I", map(attrgetter("op_index"), islice(events.types, rows)))
@@ -135,7 +138,7 @@ def _add_from_hlo(
     needs_all = wants_footprints or (lacking and requirements.work)
     names = {ops[index].name for index in (indexes if needs_all else lacking)}
     compiled = CompiledProgram(hlo, program.name, names, requirements)
-    programs.plans[program] = compiled.plans()
+    programs.plans[program] = compiled.plans(ran_on_a_device=ops[indexes[0]].kind is not Kind.CPU)
     programs.corrupt_plans += bool(compiled.plan_error)
     for index in lacking:
         if found := compiled.instructions.get(ops[index].name):
@@ -158,9 +161,15 @@ def _completed(op: Op, in_hlo: Op) -> Op:
         type=op.type or in_hlo.type,
         made_from=in_hlo.made_from or op.made_from,
         work=op.work or (None if is_copy else in_hlo.work),
-        exchange=in_hlo.exchange or op.exchange,
+        exchange=_fuller(in_hlo.exchange, op.exchange),
         signature=None if op.work or is_copy else in_hlo.signature,
     )
+
+
+def _fuller(in_hlo: Exchange | None, in_text: Exchange | None) -> Exchange | None:
+    if in_hlo and in_text and not in_hlo.group_size:
+        return in_hlo._replace(group_count=in_text.group_count)
+    return in_hlo or in_text
 
 
 def _with_final_names(
@@ -247,4 +256,4 @@ def drop_work_of_containers(trace: Trace) -> None:
     is_container = [op.work and activity_of_type(op.type) is Activity.CONTAINER for op in ops]
     for event in events.with_ops(is_container):
         if events.self_times[event] < events.durations[event] and trace.op_of(event).work:
-            ops[events.ops[event]] = trace.op_of(event)._replace(work=None)
+            ops[events.ops[event]] = trace.op_of(event)._replace(work=None, signature=None)

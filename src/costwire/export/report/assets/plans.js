@@ -24,6 +24,7 @@ function planDetails(program, facts, selected) {
   const { peak_bytes: peak, kept_for_backward_bytes: kept, donated_bytes: donated } = program;
   const place = [program.peak_layer, program.peak_pass !== "other" && program.peak_pass].filter(Boolean).join(", ");
   const remarks = [
+    program.fits !== null && `It ${program.fits ? "fits" : "does not fit"} the device's ${formatBytes(program.capacity_bytes)}.`,
     program.peak_op && `The peak comes at ${inert(program.peak_op)}${place && ` (${inert(place)})`}.`,
     kept > 0 && `${formatBytes(kept)} of it is kept for the backward pass.`,
     donated > 0 && `${formatBytes(donated)} of the arguments is reused for outputs.`,
