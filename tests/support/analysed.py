@@ -7,6 +7,7 @@ limits must import from `costwire.analysis` instead.
 from functools import wraps
 from pathlib import Path
 
+import costwire as cw
 from costwire import analysis
 from costwire._share.redact import StandInRedactor
 from costwire.readers._record import Entry

@@ -67,6 +67,11 @@ def test_a_loop_that_is_one_op_repeats_the_known_part():
     assert (row.flops, row.bytes_accessed, row.unknown_parts) == (700, 5600, ("warp",))
 
 
+def test_a_call_around_a_loop_of_unknown_length_has_no_count():
+    rows = costs(shared("faults/bounds/while_a.xplane.pb.gz")).ops
+    assert (rows[0].flops, rows[0].unknown_parts) == (None, ("while",))
+
+
 def test_the_table_says_what_is_missing(run, tmp_path):
     (path := tmp_path / "f.hlo.pb").write_bytes(cw.encode(fused("tanh", "warp")))
     lines = run("costs", path)[1].splitlines()

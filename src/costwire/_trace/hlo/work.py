@@ -78,9 +78,9 @@ class ModuleWork:
         if proto.opcode == "conditional" or self._holds_events(op):
             return None, None
         signature = self._signature_of(op)
-        if op.flops is None:
+        work = Work(op.flops or 0, self._bytes_of(op), FROM_HLO)
+        if signature and not (work.flops or work.bytes):  # no part of it is known
             return None, signature
-        work = Work(op.flops, self._bytes_of(op), FROM_HLO)
         if not (product := self._product_in(op)):
             return work._replace(dtype=_widest([*op.inputs[:8], *op.outputs[:1]])), signature
         precision = product.precision()
