@@ -69,7 +69,9 @@ def test_a_loop_that_is_one_op_repeats_the_known_part():
 
 def test_a_call_around_a_loop_of_unknown_length_has_no_count():
     rows = costs(shared("faults/bounds/while_a.xplane.pb.gz")).ops
-    assert (rows[0].flops, rows[0].unknown_parts) == (None, ("while",))
+    assert [(row.flops, row.unknown_parts) for row in rows if row.type == "call"] == [
+        (None, ("while",))
+    ]
 
 
 def test_the_table_says_what_is_missing(run, tmp_path):
