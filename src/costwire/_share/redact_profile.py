@@ -23,7 +23,7 @@ from .._trace.vocabulary.profiles import (
     MODULE_LINES,
     SCOPE_LINES,
 )
-from .._trace.xspace.load.event_reader import Batch, decode_varints
+from .._trace.xspace.load.batches import Batch
 from .._trace.xspace.load.lines import EVENT_TAG, Line, lines_by_plane
 from .._trace.xspace.load.loader import PLANE_WITHOUT_LINES, host_in_file_name, located_errors
 from .._trace.xspace.load.op_details import known_accesses
@@ -133,7 +133,7 @@ def _field(out: io.BytesIO, tag: int) -> Iterator[None]:
 
 def _encoded_events(events: Batch[_Template]) -> bytes:
     out, names = bytearray(), {n.name for template in events.types for n in template.numbers}
-    columns = {name: decode_varints(events.varints(name)) for name in names}
+    columns = {name: events.numbers(name) for name in names}
     for row, template in enumerate(events.types):
         event = bytearray(template.start)
         if template.has_offset:
@@ -222,7 +222,7 @@ class _PlaneCopy:
             return found
         for line in self._lines:
             for batch in self._reader.read(self._data, line):
-                values = decode_varints(batch.varints("correlation_id"))
+                values = batch.numbers("correlation_id")
                 for template, id in zip(batch.types, values):
                     found.update(
                         id + n.base for n in template.numbers if n.name == "correlation_id"

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from array import array
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum, IntEnum, auto
 from functools import cached_property
 
+from .columns import added, shifted
 from .intervals import Spans, TimeSet
 from .ops import Op
 
@@ -61,12 +64,42 @@ class Frame:
     def time(self) -> int:
         return self.spans.total
 
+    def time_within(self, times: TimeSet) -> int:
+        """The part of its calls' time that is in `times`."""
+        if not times:
+            return 0
+        (first, last), starts, ends = times.hull(), self.spans.starts, self.spans.ends
+        near = slice(bisect_right(ends, first), bisect_left(starts, last))
+        return sum(times.lengths_within(Spans(starts[near], ends[near])))
+
     def chain(self) -> list[Frame]:
         """Its callers from the outside in, and then itself."""
         frames = [self]
         while caller := frames[-1].caller:
             frames.append(caller)
         return frames[::-1]
+
+
+class ShortCalls:
+    """The calls of one function that are too short to be given a place in a tree.
+
+    There can be millions, and most are only counted. So they become `Spans` only on demand.
+    """
+
+    def __init__(self, starts: array[int], durations: array[int], shift: int = 0) -> None:
+        self.starts, self.durations, self._shift = starts, durations, shift
+
+    def shifted(self, shift: int) -> ShortCalls:
+        return ShortCalls(self.starts, self.durations, self._shift + shift)
+
+    @cached_property
+    def total(self) -> int:
+        return sum(self.durations)
+
+    @cached_property
+    def spans(self) -> Spans:
+        starts = shifted(self.starts, self._shift)
+        return Spans(starts, added(starts, array("q", self.durations)))
 
 
 class CallTree:
@@ -76,8 +109,7 @@ class CallTree:
         self.thread_name, self.is_driving = thread_name, is_driving
         self.host = ""  # as in `Op.host`
         self.frames: list[Frame] = []  # a frame comes after its caller
-        # The calls that were too short to be given a place in the tree.
-        self.short_calls: dict[Op, Spans] = {}
+        self.short_calls: dict[Op, ShortCalls] = {}
 
     @cached_property
     def callees(self) -> defaultdict[Frame | None, list[Frame]]:
@@ -99,28 +131,31 @@ class CallTree:
         """Each frame's part of `times`. A frame with under `least` is not split, unless a loop."""
         found: dict[Frame, int] = {}
         for frame in self.walk(lambda f: f in found and (found[f] >= least or f.is_loop)):
-            if time := sum(times.lengths_within(frame.spans)):
+            if time := frame.time_within(times):
                 found[frame] = time
         return found
 
     def calls_of(self, function: Frame) -> list[Spans]:
         """All calls of a function, however short. For a library's, only those from the loops."""
         if function.is_users:
-            return self._calls_by_name[function.op.name]
+            return [calls.spans for calls in self._by_name[function.op.name]]
         calls = [frame.spans for frame in self.outermost if frame.op.name == function.op.name]
         if short := self.short_calls.get(function.op):
-            calls.append(Spans(*zip(*(call for call in short if call[0] not in self.in_outermost))))
+            from_loops = (call for call in short.spans if call[0] not in self.in_outermost)
+            calls.append(Spans(*zip(*from_loops)))
         return calls
 
     @cached_property
-    def _calls_by_name(self) -> defaultdict[str, list[Spans]]:
-        found: defaultdict[str, list[Spans]] = defaultdict(list)
-        for op, spans in [*((f.op, f.spans) for f in self.frames), *self.short_calls.items()]:
-            found[op.name].append(spans)
+    def _by_name(self) -> defaultdict[str, list[Frame | ShortCalls]]:
+        found: defaultdict[str, list[Frame | ShortCalls]] = defaultdict(list)
+        for frame in self.frames:
+            found[frame.op.name].append(frame)
+        for op, calls in self.short_calls.items():
+            found[op.name].append(calls)
         return found
 
     @cached_property
-    def short_functions(self) -> dict[Op, Spans]:
+    def short_functions(self) -> dict[Op, ShortCalls]:
         """The short calls of what seem to be the user's functions, the costliest first.
 
         Their callers are unknown, so go by the longer calls in the same file. If there are none,
@@ -130,13 +165,14 @@ class CallTree:
         for frame in self.frames:
             kinds[frame.op.source_file].add(frame.kind)
         compiled = sum(len(f.spans.starts) for f in self.frames if f.kind is FrameKind.COMPILED)
-        return {
-            op: spans
-            for op, spans in sorted(self.short_calls.items(), key=lambda item: -item[1].total)
+        found = [
+            (op, calls)
+            for op, calls in self.short_calls.items()
             if op.source_file
             if FrameKind.FUNCTION in kinds[op.source_file]
-            or (not kinds[op.source_file] and len(spans.starts) > compiled)
-        }
+            or (not kinds[op.source_file] and len(calls.starts) > compiled)
+        ]
+        return dict(sorted(found, key=lambda item: -item[1].total))
 
     def compiled_calls(self, top: Frame) -> frozenset[str]:
         """The compiled functions that a frame calls without going through the user's code."""
@@ -182,7 +218,7 @@ class CallTree:
             copy.kind, copy.state, copy.is_loop = frame.kind, frame.state, frame.is_loop
             copy.spans = frame.spans.shifted(shift)
         tree.host, tree.frames = host, list(copies.values())
-        tree.short_calls = {op: spans.shifted(shift) for op, spans in self.short_calls.items()}
+        tree.short_calls = {op: calls.shifted(shift) for op, calls in self.short_calls.items()}
         return tree
 
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from array import array
 from bisect import bisect_right
-from collections.abc import Sequence
-from operator import add
 from typing import NamedTuple
 
 from .._notes import loss
+from .columns import added, shifted
 from .model import DAY_US, PS_PER_US, Trace
 
 LONGEST_US = 30 * DAY_US  # a longer duration is really a date, from an unset start time
@@ -57,10 +56,10 @@ class WallClock:
             span[1] = end
         span[2] += executions
 
-    def observe_all(self, starts: Sequence[int], durations: Sequence[int]) -> None:
+    def observe_all(self, starts: array[int], durations: array[int]) -> None:
         first = min(starts)
         if first // self._day == max(starts) // self._day:
-            self.observe(first, max(map(add, starts, durations)) - first, len(starts))
+            self.observe(first, max(added(starts, durations)) - first, len(starts))
         else:
             for start, duration in zip(starts, durations):
                 self.observe(start, duration)
@@ -105,5 +104,7 @@ def shift_times(times: array[int], rows: range, origin: int, unit: int = 1) -> N
     """Make these rows count from `origin`. It works in slices, to avoid copying the column."""
     for first in range(rows.start, rows.stop, _SLICE):
         part = slice(first, min(first + _SLICE, rows.stop))
-        shifted = [time - origin for time in times[part]]
-        times[part] = array("q", shifted if unit == 1 else [time * unit for time in shifted])
+        if unit == 1:
+            times[part] = shifted(times[part], -origin)
+        else:
+            times[part] = array("q", [(time - origin) * unit for time in times[part]])

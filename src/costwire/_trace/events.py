@@ -8,16 +8,17 @@ events that passes derive from the recorded ones.
 from __future__ import annotations
 
 from array import array
-from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum, auto
 from functools import partial
-from itertools import chain, compress, count, filterfalse, islice, repeat
-from operator import add, le, ne
+from itertools import chain, compress, count, filterfalse, repeat
+from operator import le
 from typing import Any, NamedTuple
 
 from .._notes import Note
+from .call_tree import ShortCalls
+from .columns import added, equal_stretches, flags_of, in_ascending_order
 from .intervals import NO_LABEL, Interval, Spans
 from .ops import Arguments, Op, Shapes
 
@@ -29,7 +30,7 @@ NO_OP = 2**32 - 1  # in the column of ops, for a supporting event
 NO_PARENT = -1
 NO_ID = -1  # in a column of stats, for an event that lacks the stat
 
-_BATCH, _SAMPLE_STRIDE, _MOST_SORTED = 5_000, 101, 300_000
+_SLICE, _MOST_SORTED = 2048, 300_000
 
 Stats = dict[str, Any]
 
@@ -85,6 +86,14 @@ class EventType:
         self.note = note  # counted once for each event
 
 
+class ShortFrames(NamedTuple):
+    """Some of a thread's short frames, as they were read. The others are in the table."""
+
+    line_start: int  # which the offsets count from
+    types: Mapping[int, EventType]  # by id
+    batches: list[list[array[int]]]  # each has columns of ids, offsets and durations
+
+
 class Thread:
     """A thread of a host, or a stream or a line of a device."""
 
@@ -102,7 +111,9 @@ class Thread:
 
     def __init__(self, index: int, name: str, device: str) -> None:
         self.index, self.name, self.device = index, name, device
-        self.short_calls: dict[EventType, Spans] = {}  # only until its tree of calls is built
+        # These hold frames that are too short for the table, until the tree of calls is built.
+        self.short_calls: dict[EventType, ShortCalls] = {}
+        self.short_frames = ShortFrames(0, {}, [])  # for `Requirements.all_frames`
 
 
 class Sums(NamedTuple):
@@ -160,17 +171,23 @@ class Events:
         return self.starts[event], self.starts[event] + self.durations[event]
 
     def spans(self, events: Sequence[int]) -> Spans:
-        starts = array("q", map(self.starts.__getitem__, events))
-        return Spans(starts, map(add, starts, map(self.durations.__getitem__, events)))
+        starts, durations = self.starts, self.durations
+        return Spans([starts[e] for e in events], [starts[e] + durations[e] for e in events])
 
     def add_to(self, targets: Sequence[Spans | None]) -> None:
         """Add each event to the `Spans` that `targets` has for its op, unless that is None."""
-        for spans, start, duration in zip(
-            map(targets.__getitem__, self.ops), self.starts, self.durations
-        ):
-            if spans is not None:
-                spans.starts.append(start)
-                spans.ends.append(start + duration)
+        for first in range(0, len(self), _SLICE):
+            rows = slice(first, first + _SLICE)
+            starts, durations, ops = self.starts[rows], self.durations[rows], self.ops[rows]
+            in_slice = {op: targets[op] for op in set(ops)}
+            if len(distinct := set(in_slice.values())) > 1:
+                for op, start, duration in zip(ops, starts, durations):
+                    if (spans := in_slice[op]) is not None:
+                        spans.starts.append(start)
+                        spans.ends.append(start + duration)
+            elif (spans := distinct.pop()) is not None:  # as is usual for a device's ops
+                spans.starts += starts
+                spans.ends += added(starts, durations)
 
     def counted(self) -> Iterator[int]:
         """The events of the chosen steps, and those outside any step."""
@@ -180,11 +197,10 @@ class Events:
         """The events whose op has a true value in `is_chosen`."""
         if not any(is_chosen):
             return iter(())
-        if not self.supporting:
-            return compress(count(), map(is_chosen.__getitem__, self.ops))
         first, last = self.supporting.start, self.supporting.stop
-        ops = chain(islice(self.ops, first), self.ops[last:])
-        return compress(chain(range(first), count(last)), map(is_chosen.__getitem__, ops))
+        ops, rows = self.ops, chain(range(first), count(last))
+        flags = flags_of(ops[:first] + ops[last:] if last else ops, is_chosen)
+        return compress(rows, flags) if 1 in flags else iter(())
 
     def sums(self, stretches: Sequence[int] | None = None) -> Sums:
         """Add up some stretches, or all events that count. Every op's figures come from here."""
@@ -194,10 +210,14 @@ class Events:
             for rows in map(slice, stretches[0::2], stretches[1::2]):
                 ops += self.ops[rows]
                 self_times += self.self_times[rows]
-        elif UNCOUNTED in self.steps:
-            flags = bytes(map(UNCOUNTED.__ne__, self.steps))
-            ops = array("I", compress(ops, flags))
-            self_times = array("q", compress(self_times, flags))
+        elif UNCOUNTED in (steps := self.steps):
+            first = steps.index(UNCOUNTED)
+            if steps[first:] == array("i", [UNCOUNTED]) * (len(steps) - first):  # as is usual
+                ops, self_times = ops[:first], self_times[:first]
+            else:
+                flags = [step != UNCOUNTED for step in steps]
+                ops = array("I", compress(ops, flags))
+                self_times = array("q", compress(self_times, flags))
         counts = Counter(ops)
         times = dict.fromkeys(counts, 0)
         for op, time in zip(ops, self_times):
@@ -226,31 +246,10 @@ class Events:
     def are_in_sequence(self, rows: range) -> bool:
         """Tell whether none of these events overlaps another, as on most lines of a device."""
         starts = self.starts[rows.start : rows.stop]
-        ends = array("q", map(add, starts, self.durations[rows.start : rows.stop]))
+        ends = added(starts, self.durations[rows.start : rows.stop])
         if len(rows) <= _MOST_SORTED:  # a few are often out of order
-            starts, ends = array("q", sorted(starts)), array("q", sorted(ends))
-        return all(map(le, ends, islice(starts, 1, None)))
-
-    def in_batches(self, events: Sequence[int]) -> Sequence[Sequence[int]]:
-        """Split events into batches of about 5,000. No event starts before an earlier batch's.
-
-        Sorting one batch at a time takes far less memory than sorting all events.
-        """
-        if len(events) <= _BATCH:
-            return [events]
-        starts = self.starts
-        next_starts = map(starts.__getitem__, islice(events, 1, None))
-        if all(map(le, map(starts.__getitem__, events), next_starts)):
-            # They are in order already. Events with equal starts stay in one batch.
-            places = range(_BATCH, len(events), _BATCH)
-            cuts = [0, *(i for i in places if starts[events[i - 1]] < starts[events[i]])]
-            return [events[first:last] for first, last in zip(cuts, [*cuts[1:], len(events)])]
-        sampled = sorted(starts[event] for event in events[::_SAMPLE_STRIDE])
-        bounds = sampled[:: _BATCH // _SAMPLE_STRIDE]
-        batches = [array("I") for _ in range(len(bounds) + 1)]
-        for event in events:
-            batches[bisect_right(bounds, starts[event])].append(event)
-        return batches
+            starts, ends = in_ascending_order(starts), in_ascending_order(ends)
+        return all(map(le, ends, starts[1:]))
 
 
 class Section:
@@ -284,8 +283,8 @@ class Section:
         return self.events.durations[self.slice]
 
     @property
-    def ends(self) -> Iterator[int]:
-        return map(add, self.starts, self.durations)
+    def ends(self) -> array[int]:
+        return added(self.starts, self.durations)
 
     @property
     def spans(self) -> Iterator[Interval]:
@@ -317,9 +316,3 @@ def stretches_by_step(steps: Sequence[int]) -> defaultdict[int, array[int]]:
     for rows in equal_stretches(steps):
         stretches[steps[rows.start]].extend((rows.start, rows.stop))
     return stretches
-
-
-def equal_stretches(column: Sequence[object]) -> Iterator[slice]:
-    """The rows of each stretch in which the value stays the same."""
-    changes = array("I", compress(count(1), map(ne, column, islice(column, 1, None))))
-    return map(slice, chain([0], changes), chain(changes, [len(column)] if column else []))

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate, chain, compress, islice, repeat
+from itertools import accumulate, chain, islice, repeat
 from math import inf
 from operator import gt, sub
+
+from .columns import in_ascending_order, kept_where, shifted
 
 Interval = tuple[int, int]
 
 NO_LABEL = -1
 
 _LIMITS = array("q", [-(2**63), 2**63 - 1])
+_NOT = bytes.maketrans(b"\0\1", b"\1\0")
 _NEAR = 7  # how many edges ahead to look before searching all of them
 
 
@@ -48,7 +51,7 @@ class Spans:
         return sum(self.ends) - sum(self.starts)
 
     def shifted(self, shift: int) -> Spans:
-        return Spans(map(shift.__add__, self.starts), map(shift.__add__, self.ends))
+        return Spans(shifted(self.starts, shift), shifted(self.ends, shift))
 
     def length_within(self, windows: Iterable[Interval]) -> int:
         """How much of the windows' time the spans cover. It is quicker than using a `TimeSet`."""
@@ -71,13 +74,16 @@ class TimeSet:
 
     @classmethod
     def of(cls, *parts: Spans) -> TimeSet:
-        starts = array("q", sorted(chain.from_iterable(part.starts for part in parts)))
-        ends = array("q", sorted(chain.from_iterable(part.ends for part in parts)))
+        starts, ends = array("q"), array("q")
+        for part in parts:
+            starts += part.starts
+            ends += part.ends
+        starts, ends = in_ascending_order(starts), in_ascending_order(ends)
         # There is a gap wherever n intervals have ended before interval n + 1 starts.
-        gaps = bytes(map(gt, islice(starts, 1, None), ends))
-        edges = array("q", [0]) * (2 * (gaps.count(1) + 1) if starts else 0)
-        edges[0::2] = array("q", compress(starts, b"\1" + gaps))
-        edges[1::2] = array("q", compress(ends, gaps + b"\1"))
+        if 0 in (gaps := bytes(map(gt, starts[1:], ends))):
+            starts, ends = kept_where(starts, b"\1" + gaps), kept_where(ends, gaps + b"\1")
+        edges = starts * 2
+        edges[0::2], edges[1::2] = starts, ends
         return cls(edges)
 
     @classmethod
@@ -98,15 +104,15 @@ class TimeSet:
     def __and__(self, other: TimeSet) -> TimeSet:
         few, many = (self, other) if len(self._edges) < len(other._edges) else (other, self)
         edges, shared, last = many._edges, array("q"), 0
-        size = len(edges)
+        size, keys = len(edges), many._to_search(len(few) // 2)
         for start, end in few:
             if start < end:
                 stop = last + _NEAR  # a short search is enough where the sets are of like size
-                if stop >= size or edges[stop] < end:
+                if stop >= size or keys[stop] < end:
                     stop = size
                 # An odd position is inside an interval of `many`.
-                first = bisect_right(edges, start, last, stop)
-                last = bisect_left(edges, end, first, stop)
+                first = bisect_right(keys, start, last, stop)
+                last = bisect_left(keys, end, first, stop)
                 if first & 1:
                     shared.append(start)
                 if first < last:
@@ -140,11 +146,21 @@ class TimeSet:
         """The time between the intervals."""
         return TimeSet(self._edges[1:-1])
 
+    def split_by_ends(self, other: TimeSet) -> tuple[TimeSet, TimeSet]:
+        """The intervals whose end is in `other`, and the rest."""
+        if not other:
+            return other, self
+        places = map(bisect_right, repeat(other._to_search(len(self))), self._edges[1::2])
+        flags = bytes([place & 1 for place in places])
+        return self._where(flags), self._where(flags.translate(_NOT))
+
     def no_longer_than(self, longest: int) -> TimeSet:
         """The intervals that are this short."""
-        is_kept = bytearray(len(self._edges))
-        is_kept[0::2] = is_kept[1::2] = bytes([end - start <= longest for start, end in self])
-        return TimeSet(array("q", compress(self._edges, is_kept)))
+        return self._where(bytes([end - start <= longest for start, end in self]))
+
+    def _where(self, flags: bytes) -> TimeSet:
+        """The intervals whose flag is 1."""
+        return TimeSet(kept_where(self._edges, flags, 2))
 
     def not_touching(self, times: Iterable[int]) -> TimeSet:
         """The intervals that neither contain nor border on any of `times`, which must be sorted."""
@@ -157,11 +173,14 @@ class TimeSet:
 
     @cached_property
     def length(self) -> int:
-        return sum(self._lengths())
+        return self.spans().total
 
     def length_within(self, start: int, end: int) -> int:
-        edges, sums = self._edges, self._sums
-        first, last = bisect_right(edges, start), bisect_right(edges, end)
+        return self._length_from(self._edges, bisect_right(self._edges, start), start, end)
+
+    def _length_from(self, edges: Sequence[int], first: int, start: int, end: int) -> int:
+        """`first` is the number of edges up to `start`."""
+        sums, last = self._sums, bisect_right(edges, end)
         total = sums[last >> 1] - sums[first >> 1]
         if first & 1:
             total -= start - edges[first - 1]
@@ -169,15 +188,19 @@ class TimeSet:
 
     def lengths_within(self, spans: Spans) -> list[int]:
         """`length_within` for each span, with a shortcut for those wholly inside or outside."""
-        edges = self._edges.tolist() if len(self) < len(spans.starts) else self._edges
+        edges = self._to_search(len(spans.starts))
         places = map(bisect_right, repeat(edges), spans.starts)
-        count, length_within = len(edges), self.length_within
+        count, length_within = len(edges), self._length_from
         return [
-            length_within(start, end)
+            length_within(edges, at, start, end)
             if at < count and edges[at] < end
             else (end - start if at & 1 else 0)
             for start, end, at in zip(spans.starts, spans.ends, places)
         ]
+
+    def _to_search(self, searches: int) -> Sequence[int]:
+        """A list is three times as quick to search as an array, but takes time to make."""
+        return self._edges.tolist() if len(self._edges) < 24 * searches else self._edges
 
     def overlap(self, spans: Spans) -> tuple[int, int]:
         """How much of the spans' time is in this set, and how many spans have some there."""
@@ -191,10 +214,7 @@ class TimeSet:
     @cached_property
     def _sums(self) -> array[int]:
         """The length of the first n intervals, for each n."""
-        return array("q", accumulate(self._lengths(), initial=0))
-
-    def _lengths(self) -> Iterator[int]:
-        return map(sub, self._edges[1::2], self._edges[0::2])
+        return array("q", accumulate(map(sub, self._edges[1::2], self._edges[0::2]), initial=0))
 
 
 ALL_TIME, NO_TIME = TimeSet(_LIMITS), TimeSet.of()
@@ -226,11 +246,18 @@ class Timetable:
         """Replace each `NO_LABEL` in `labels` with the label at the corresponding point, if any."""
         if NO_LABEL not in labels or not self._changes:
             return labels
+        found = self._labels_at(list(points))
+        if labels.count(NO_LABEL) == len(labels):
+            return found
+        return [new if label == NO_LABEL else label for label, new in zip(labels, found)]
+
+    def _labels_at(self, points: list[int]) -> list[int]:
         known, changes = self._labels, self._changes
-        return [
-            known[bisect_right(changes, point)] if label == NO_LABEL else label
-            for label, point in zip(labels, points)
-        ]
+        if len(points) < 4 * len(changes) or points != sorted(points):
+            return [known[bisect_right(changes, point)] for point in points]
+        # Many points share each label, so it is quicker to find where the labels change.
+        cuts = [0, *map(bisect_left, repeat(points), changes), len(points)]
+        return list(chain.from_iterable(map(repeat, known, map(sub, cuts[1:], cuts))))
 
     def _close_before(self, time: float) -> None:
         while self._open and (end := self._open[-1][0]) < time:

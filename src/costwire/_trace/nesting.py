@@ -9,8 +9,8 @@ nest in the same way whether or not the runtime's events are loaded, and so do c
 from __future__ import annotations
 
 from array import array
-from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import compress
 from operator import itemgetter
 
@@ -22,28 +22,53 @@ from .ops import Kind
 NESTING_ROLES = (Role.OP, Role.CALL, Role.EAGER_CALL, Role.RUNTIME, Role.MARK)
 # An event that outlasts more open events than this gets no children, which keeps the time linear.
 _MOST_OUTLASTED = 1000
+_PART = 4096  # events
+
+Key = tuple[int, ...]  # an event's start, its negated duration, and whatever breaks ties
+Part = tuple[int, Iterable[Key]]  # the earliest start of some events, and their keys
 
 
-def nest_events(
-    trace: Trace, groups: Iterable[Sequence[int]], keeps_order: bool = False
-) -> list[array[int]]:
+def nest_events(trace: Trace, groups: Iterable[Sequence[int]]) -> None:
     """Find each event's parent. Each group has events of one thread that may be inside each other.
-
-    With `keeps_order`, return each group's events in an order in which parents come first.
 
     Reads: times, and the ops' names. Writes: `parents`.
     """
     events = trace.events
     events.parents = events.parents or new_column("i", NO_PARENT, len(events))
     ranks: dict[int, int] = {}
-    orders = []
     for group in groups:
         ranks = ranks or _ranks_by_name(trace)
-        orders.append(order := array("I"))
-        for batch in _nest_group(events, group, ranks):
-            if keeps_order:
-                order.extend(map(itemgetter(-1), batch))
-    return orders
+        _nest_group(events, group, ranks)
+
+
+def parts_of(events: Events, rows: Sequence[int], ranks: Mapping[int, int]) -> Iterator[Part]:
+    """Divide events into parts for `in_order`. A key ends with the op's rank and the event."""
+    starts, durations, ops = events.starts, events.durations, events.ops
+
+    def keys(some: Sequence[int]) -> Iterator[Key]:
+        yield from [(starts[e], -durations[e], ranks[ops[e]], e) for e in some]
+
+    for first in range(0, len(rows), _PART):
+        some = rows[first : first + _PART]
+        yield min(map(starts.__getitem__, some)), keys(some)
+
+
+def in_order(parts: Iterable[Part]) -> Iterator[list[Key]]:
+    """Yield the keys of all parts, sorted, a few at a time. An event follows those around it.
+
+    Events are mostly recorded in order, so this takes far less memory than sorting all at once.
+    """
+    later = sorted(parts, key=itemgetter(0), reverse=True)
+    waiting: list[Key] = []
+    left_over = 0
+    while later:
+        waiting += later.pop()[1]
+        if not later or len(waiting) >= 2 * left_over:  # this keeps the time linear
+            waiting.sort()
+            cut = bisect_left(waiting, (later[-1][0],)) if later else len(waiting)
+            yield waiting[:cut]
+            del waiting[:cut]
+            left_over = len(waiting)
 
 
 def _ranks_by_name(trace: Trace) -> dict[int, int]:
@@ -56,16 +81,12 @@ def _ranks_by_name(trace: Trace) -> dict[int, int]:
     return {NO_OP: -1, **{index: rank_of[key] for index, key in enumerate(keys)}}
 
 
-def _nest_group(
-    events: Events, group: Sequence[int], ranks: dict[int, int]
-) -> Iterator[list[tuple[int, int, int, int]]]:
-    """Yield each batch once it is nested, as sorted keys that end with the event."""
-    starts, durations, ops, parents = events.starts, events.durations, events.ops, events.parents
+def _nest_group(events: Events, group: Sequence[int], ranks: Mapping[int, int]) -> None:
+    parents = events.parents
     # The events that are still open, outermost first. Negating their ends sorts them for `bisect`.
     open_events, negated_ends = [NO_PARENT], [-(2**63)]
-    for batch in events.in_batches(group):
-        in_order = sorted([(starts[e], -durations[e], ranks[ops[e]], e) for e in batch])
-        for start, negated_duration, _, event in in_order:
+    for keys in in_order(parts_of(events, group, ranks)):
+        for start, negated_duration, _, event in keys:
             negated_end = negated_duration - start
             while negated_ends[-1] > negated_end:  # the innermost open event ends too soon
                 if negated_ends[-1] < -start and _is_firmer(events, open_events[-1], event):
@@ -80,7 +101,6 @@ def _nest_group(
                 parents[event] = open_events[-1]
                 open_events.append(event)
                 negated_ends.append(negated_end)
-        yield in_order
 
 
 def _is_firmer(events: Events, earlier: int, later: int) -> bool:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .._collect.collect import AnalysisInputs, collect
 from .._notes import Note, warnings_first, with_counts
 from .._trace.call_tree import CallTree, Frame, FrameKind, ThreadState
-from .._trace.intervals import TimeSet
+from .._trace.intervals import Spans, TimeSet
 from .._trace.model import Trace, micros
 from .._trace.requirements import CALLS
 from ._causes.workers import find_workers
@@ -115,6 +115,8 @@ class _ThreadTotals:
 
     def add(self, tree: CallTree, window: TimeSet, idle: TimeSet) -> None:
         indexes: dict[Frame | None, int] = {None: -1}
+        # The devices' work during each frame. It shrinks on the way down, mostly to nothing.
+        busy: dict[Frame | None, TimeSet] = {None: window - idle}
         for frame in tree.walk(indexes.__contains__):
             spans, figures = frame.spans, _Figures()
             if window.covers(spans.starts[0], spans.ends[-1]):  # as is usual, and far quicker
@@ -122,7 +124,8 @@ class _ThreadTotals:
             else:
                 figures.total, figures.calls = window.overlap(spans)
             if figures.calls:
-                figures.idle = sum(idle.lengths_within(spans))
+                busy[frame], busy_time = _during(busy[frame.caller], spans)
+                figures.idle = figures.total - busy_time
                 figures.is_blocked = frame.state is ThreadState.BLOCKED
                 key = _FrameKey(indexes[frame.caller], frame.name, frame.op.source_line, frame.kind)
                 indexes[frame] = self._add(key, figures)
@@ -181,6 +184,16 @@ class _ThreadTotals:
             stack += longest_last(index, depth + 1)
 
 
+def _during(times: TimeSet, calls: Spans) -> tuple[TimeSet, int]:
+    """The part of `times` in the calls, and its length in each call, added up."""
+    if not times:
+        return times, 0
+    in_calls = TimeSet.of(calls)
+    shared = times & in_calls
+    are_apart = len(in_calls) == len(calls.starts)
+    return shared, shared.length if are_apart else shared.overlap(calls)[0]
+
+
 class _CallTotals:
     """A collector. Threads of several recordings are added up if they get the same name."""
 
@@ -234,6 +247,6 @@ def _thread_name(tree: CallTree, process: str) -> str:
     else:
         frames = tree.walk(lambda frame: frame.kind is FrameKind.WRAPPER or frame.is_anonymous)
         named = (f for f in frames if f.kind is not FrameKind.WRAPPER and not f.is_anonymous)
-        first = max(named, key=lambda f: sum(tree.working.lengths_within(f.spans)), default=None)
+        first = max(named, key=lambda f: f.time_within(tree.working), default=None)
         name += f" ({first.name})" if first else ""
     return f"{process}: {name}" if process else name

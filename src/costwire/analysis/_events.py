@@ -15,6 +15,7 @@ from .._notes import Note, with_counts
 from .._trace.events import OUTSIDE_STEPS, UNCOUNTED
 from .._trace.intervals import Timetable
 from .._trace.model import Trace, micros
+from .._trace.nesting import in_order, parts_of
 from .._trace.ops import Kind, Op
 from .._trace.requirements import START_TIMES
 from ._common.selection import Selection, default_kinds
@@ -136,21 +137,17 @@ class _EventList:
         self.threads = [thread.name for thread in trace.threads]
         self.step_numbers = {index: step.number for index, step in enumerate(trace.steps)}
         events = trace.events
+        order, no_ranks = array("I"), dict.fromkeys(range(len(trace.ops)), 0)
+        for keys in in_order(parts_of(events, chosen, no_ranks)):
+            order.extend([key[-1] for key in keys])
 
-        def outermost_first(event: int) -> tuple[int, int]:
-            return events.starts[event], -events.durations[event]
-
-        order = array("I")
-        for batch in events.in_batches(chosen):
-            order.extend(sorted(batch, key=outermost_first))
-
-        def in_order(column: array[int]) -> array[int]:
+        def ordered(column: array[int]) -> array[int]:
             return array(column.typecode, map(column.__getitem__, order))
 
-        self.starts, self.durations = in_order(events.starts), in_order(events.durations)
-        self.self_times = in_order(events.self_times) if events.can_nest else self.durations
-        self.op_indexes, self.thread_indexes = in_order(events.ops), in_order(events.threads)
-        self.steps = in_order(events.steps)
+        self.starts, self.durations = ordered(events.starts), ordered(events.durations)
+        self.self_times = ordered(events.self_times) if events.can_nest else self.durations
+        self.op_indexes, self.thread_indexes = ordered(events.ops), ordered(events.threads)
+        self.steps = ordered(events.steps)
         if UNCOUNTED in self.steps:
             self._assign_steps(trace)
 

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .._collect.collect import AnalysisInputs, collect
 from .._collect.precedence import Collected
 from .._notes import Note
-from .._trace.events import OUTSIDE_STEPS, equal_stretches
+from .._trace.columns import equal_stretches
+from .._trace.events import OUTSIDE_STEPS
 from .._trace.intervals import Spans, length, union
 from .._trace.model import Trace, micros
 from .._trace.ops import OP_KINDS, Kind, Op

@@ -90,8 +90,8 @@ def _claims_with_short_calls(
     longest = [item for item in tree.short_functions.items() if item[1].total >= least_part > 0]
     if longest:
         in_loops = times - tree.in_outermost
-        for op, spans in longest[:_MOST_SHORT_FUNCTIONS]:
-            if (its_times := in_loops & TimeSet.of(spans)).length >= least_part:
+        for op, calls in longest[:_MOST_SHORT_FUNCTIONS]:
+            if (its_times := in_loops & TimeSet.of(calls.spans)).length >= least_part:
                 around = tree.times_within(its_times).items()
                 callers = [frame for frame, time in around if 2 * time > its_times.length]
                 frame = Frame(op.subject, op, callers[-1] if callers else None)
@@ -219,9 +219,7 @@ def heaviest_frames(
     Only the names with the most time are kept.
     """
     frames = (frame for tree in trees for frame in tree.frames if is_wanted(frame))
-    in_order = sorted(
-        frames, key=lambda frame: (sum(times.lengths_within(frame.spans)), frame.time)
-    )
+    in_order = sorted(frames, key=lambda frame: (frame.time_within(times), frame.time))
     return {frame.name: frame for frame in in_order[-_MOST_NAMED:]}
 
 

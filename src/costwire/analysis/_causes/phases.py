@@ -102,12 +102,13 @@ def _functions_in(tree: CallTree, dispatching: TimeSet, least: float) -> Iterato
         if frame.kind is FrameKind.LIBRARY and not is_runtime and not is_tiny:
             yield _Function(frame.name, tree.calls_of(frame), is_users=False)
     names = {frame.op.name for frame in users}
-    for op, spans in tree.short_calls.items():
+    for op, calls in tree.short_calls.items():
         if op.name in names:
-            yield _Function(op.subject, [spans])
-    for op, spans in tree.short_functions.items():
-        if op.name not in names and spans.total >= least and not tree.in_outermost.count_of(spans):
-            yield _Function(op.subject, [spans])
+            yield _Function(op.subject, [calls.spans])
+    for op, calls in tree.short_functions.items():
+        is_large = op.name not in names and calls.total >= least
+        if is_large and not tree.in_outermost.count_of(calls.spans):
+            yield _Function(op.subject, [calls.spans])
 
 
 def _calls_back(tree: CallTree, frame: Frame, main_file: str | None) -> bool:
@@ -124,7 +125,7 @@ def _is_eager(tree: CallTree, frame: Frame, dispatching: TimeSet) -> bool:
         return False
     if len(tree.compiled_calls(frame)) < FEWEST_EAGER_FUNCTIONS:
         return False
-    return 2 * sum(dispatching.lengths_within(frame.spans)) >= frame.time
+    return 2 * frame.time_within(dispatching) >= frame.time
 
 
 def _of_calls(

@@ -209,9 +209,11 @@ class Worker(NamedTuple):
                 yield claim._replace(times=taken)
                 times -= claim.times
         if not lacks_work:  # an untraced device may be working while it seems idle
-            for wait in self._waits(times):
-                yield wait
-                times -= wait.times
+            waits = host.times(Activity.DEVICE_WAIT, Activity.READ_BACK)
+            if waiting := times & waits:
+                *explained, rest = self._waits(waiting)
+                yield from explained
+                times = (times - waits) | rest.times
             # A short pause between calls or ops is the cost of making them one by one.
             if pauses := times.no_longer_than(_LONGEST_GAP_BETWEEN_CALLS):
                 between_ops = pauses & host.between_ops(self.activities)
@@ -257,23 +259,23 @@ class Worker(NamedTuple):
         dispatching = host.times(Activity.LAUNCH) if lacks_work else host.dispatching
         yield CauseIntervals(Cause.DISPATCH, (), dispatching)
 
-    def _waits(self, idle: TimeSet) -> Iterator[CauseIntervals]:
-        """While the program waits for an idle device, the cause is what that device waits for."""
+    def _waits(self, waiting: TimeSet) -> Iterator[CauseIntervals]:
+        """While the program waits for an idle device, the cause is what that device waits for.
+
+        The last part has the time that this leaves unexplained.
+        """
         host = self.host
-        if not (waiting := idle & host.times(Activity.DEVICE_WAIT, Activity.READ_BACK)):
-            return
         if len(host.devices) > 1:
             for_others = waiting & host.any_device_works
             yield CauseIntervals(Cause.COLLECTIVE, (), for_others)
             waiting -= for_others
         for activity, cause in _WAITED_FOR.items():
-            following = self.activities.times(activity)
-            times = TimeSet.of_intervals(gap for gap in waiting if gap[1] in following)
+            times, waiting = waiting.split_by_ends(self.activities.times(activity))
             yield CauseIntervals(cause, (), times)
-            waiting -= times
         # The rest is the runtime's delay in reporting that the work is done. A read-back is left
         # out, as it spends that time converting the result.
         yield CauseIntervals(Cause.DISPATCH, (), waiting - host.times(Activity.READ_BACK))
+        yield CauseIntervals(Cause.HOST, (), waiting & host.times(Activity.READ_BACK))
 
 
 def find_workers(trace: Trace, in_steps: TimeSet) -> list[Worker]:

@@ -58,9 +58,20 @@ class Classifier:
         self._plane.ignore("level 0", *WORK_DETAILS)
         if not self._requirements.memory_records and not self._plane.has_stat("hlo_op"):
             self._plane.ignore("tf_op")
-        return self.reader(self.on_host)
+        return self.reader(self.on_host, self._is_minor if self._requirements.causes else None)
 
-    def reader(self, classify: Classify) -> EventReader[EventType]:
+    def _is_minor(self, found: EventType) -> bool:
+        """Tell whether the short events of a type can do without a row in the table."""
+        requirements = self._requirements
+        if found.roles != (Role.RUNTIME,) or requirements.trimming or requirements.runtime_events:
+            return False
+        return (
+            bool(found.op and found.op.activity is Activity.FRAME) and not found.keeps_short_calls
+        )
+
+    def reader(
+        self, classify: Classify, is_minor: Callable[[EventType], bool] | None = None
+    ) -> EventReader[EventType]:
         """`classify` is one of the methods whose names start with `on_`."""
 
         def type_of(event: XEvent) -> EventType | None:
@@ -72,7 +83,9 @@ class Classifier:
                 return EventType(name, stats, note=NO_START)
             return found
 
-        return self._plane.reader(type_of)
+        return self._plane.reader(
+            type_of, is_minor, bool(is_minor) and self._requirements.all_frames
+        )
 
     def on_host(self, name: str, stats: Stats) -> EventType | None:
         requirements = self._requirements

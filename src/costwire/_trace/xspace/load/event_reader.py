@@ -8,17 +8,19 @@ proves that the event is valid and has that layout, and gives the event's *type*
 caller made of its metadata id and labels when it first saw them.
 
 The times and numbers of the events that matter are cut out as bytes, and are decoded a whole
-column at a time. An event that is encoded in an unusual way goes through the general decoder.
+column at a time. An event that is encoded in an unusual way goes through the general decoder,
+and long runs of events without stats go through `plain_events`, which is quicker still.
 """
 
 from __future__ import annotations
 
 import re
+from array import array
 from collections import defaultdict
-from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
-from functools import cache, lru_cache
+from collections.abc import Callable, Collection, Container, Iterator, Mapping
+from itertools import compress
 from operator import itemgetter
-from struct import Struct, unpack
+from struct import Struct
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from .... import encode
@@ -28,11 +30,15 @@ from ...._plan import plan_for
 from ...._wire import scan_field
 from ....protos import XEvent, XLine, XStat
 from ....wire import read_varint
+from .batches import FIRST_STAT, Batch, Row
 from .lines import EVENT_TAG, LINE_DEPTH, Line
+from .plain_events import PlainEvents, columns_of
 
 M = TypeVar("M")
 
-_BATCH_BYTES = 1 << 17
+_PART_BYTES = 1 << 16  # a batch is read in parts of this size, until it has enough events
+_EVENTS_IN_A_BATCH = 4096
+_SHORTEST_RUN = 300  # bytes of plain events. Looking for a shorter run costs more than it saves
 _LONGEST_CACHED = 1024  # bytes of an event
 _CACHE_BYTES = 1 << 25  # past this the caches start again, so that memory stays bounded
 _MOST_ALIKE = 8  # layouts that are kept for one key or one length
@@ -54,6 +60,7 @@ _STAT = re.compile(
     % (_LENGTH, _VARINT, _VARINT, _VARINT, _LENGTH, _LENGTH),
     re.DOTALL,
 )
+_ONLY_AN_ID = re.compile(rb"\x08%b" % _VARINT)
 _OCCURRENCES = re.compile(rb"\x28%b" % _VARINT)
 _KNOWN_FIELDS = (
     *(f"events.{name}" for name in ("metadata_id", "offset_ps", "duration_ps", "num_occurrences")),
@@ -63,31 +70,6 @@ _KNOWN_FIELDS = (
         for kind in ("double", "uint64", "int64", "str", "bytes", "ref")
     ),
 )
-
-
-class Batch(Generic[M]):
-    """Consecutive events of a line. Each column has one item for each event."""
-
-    def __init__(
-        self,
-        types: list[M],
-        names: Sequence[str],
-        varints: list[bytes],
-        byte_range: tuple[int, int],
-    ) -> None:
-        """`varints` has each event's offset, duration and a value for each of `names`."""
-        width = 2 + len(names)
-        self.types, self.byte_range = types, byte_range
-        self.offsets = decode_varints(varints[0::width])
-        self.durations = decode_varints(varints[1::width])
-        self._varints, self._width = varints, width
-        self._columns = {name: index for index, name in enumerate(names, 2)}
-
-    def varints(self, name: str) -> list[bytes]:
-        """A stat's column, still encoded, as a caller seldom needs to decode all its rows."""
-        if name not in self._columns:
-            return [b""] * len(self.types)
-        return self._varints[self._columns[name] :: self._width]
 
 
 class _Layout(NamedTuple):
@@ -100,11 +82,11 @@ class _Layout(NamedTuple):
 # A matcher is a plain tuple, as that is the quickest to unpack. It has:
 # - a mask that keeps an event's structure and labels,
 # - the known types, by an event's bits under that mask,
-# - a function that cuts the varints out of the event at an offset,
-# - a function that puts those varints in the order of the columns,
+# - a function that cuts the row of varints out of the event at an offset,
 # - and the layout.
-_Matcher = tuple[int, dict[int, Any], Callable[[bytes, int], Any], Callable[[Any], Any], _Layout]
-_NO_MATCHER: Any = (0, {}, None, None, None)
+_Cut = Callable[[bytes, int], Row]
+_Matcher = tuple[int, dict[int, Any], _Cut, _Layout]
+_NO_MATCHER: Any = (0, {}, None, None)
 
 
 class EventReader(Generic[M]):
@@ -114,9 +96,11 @@ class EventReader(Generic[M]):
     - `numbers` has the names, by id, of the integer stats that differ between executions.
     - `flags` has the ids of the stats that matter only by being there.
     - `classify` gets an `XEvent` without times, and returns None to skip all such events.
+    - `is_minor` tells whether the short events of a type may be left out of the batches. None is at
+      the start of a line. `left_out` counts them, and with `keeps_minor`, `minor_events` has them.
 
     The `XEvent` has the labels, and the flags and numbers with a value of 0. The real numbers are
-    in `Batch.varints`, as signed 64-bit integers. One that is not stored as a single integer
+    in `Batch.numbers`, as signed 64-bit integers. One that is not stored as a single integer
     stays in the `XEvent`, and has 0 in its column. So a value is always the sum of the two.
     """
 
@@ -126,15 +110,23 @@ class EventReader(Generic[M]):
         numbers: Mapping[int, str],
         flags: Collection[int],
         classify: Callable[[XEvent], M | None],
+        is_minor: Callable[[M], bool] | None = None,
+        keeps_minor: bool = False,
     ) -> None:
+        self.left_out = 0
+        self.minor_events: list[list[array[int]]] = []  # columns of ids, offsets and durations
+        self.minor_types: dict[int, M] = {}  # by metadata id
+        self._is_minor, self._plain = is_minor, PlainEvents(keeps_minor)
         self._labels, self._numbers, self._classify = labels, numbers, classify
         self._zeroed = {
             id: encode(XEvent(stats=(XStat(metadata_id=id, int64_value=0),)))
             for id in (*numbers, *flags)
         }
-        self._names = list(dict.fromkeys(numbers.values()))
+        self._columns: dict[str, int] = {}  # each number's place in a row, in the order met
         self._matchers: dict[int, list[_Matcher]] = {}  # by an event's bits under `_KEY_MASK`
         self._by_length: dict[int, list[_Matcher]] = {}
+        # Most events have the layout of the last one with their size, so that is tried first.
+        self._latest: dict[int, _Matcher] = defaultdict(lambda: _NO_MATCHER)
         self._types: dict[bytes, M] = {}  # by the encoded `XEvent` that `classify` got
         self._stats: Shared = {}  # the decoder's cache, as many types have a stat in common
         self._cached_bytes = 0
@@ -142,26 +134,59 @@ class EventReader(Generic[M]):
         self._line_plan = plan_for(XLine, _KNOWN_FIELDS)
         self._room = current_limits().max_depth - LINE_DEPTH
 
-    def read(self, data: bytes, line: Line, batch_bytes: int = _BATCH_BYTES) -> Iterator[Batch[M]]:
-        """Yield the events that have a type. A `DecodeError` has no reliable position."""
+    def read(self, data: bytes, line: Line, only_start: bool = False) -> Iterator[Batch[M]]:
+        """Yield the events that have a type. A `DecodeError` has no reliable position.
+
+        With `only_start`, batches are small, for a caller that stops after a few events.
+        """
         pos = line.first_event
+        part_bytes, enough = (4096, 1) if only_start else (_PART_BYTES, _EVENTS_IN_A_BATCH)
         while pos < line.end:
             types: list[M] = []
-            varints: list[bytes] = []
-            stop = min(pos + batch_bytes, line.end)
-            if stop + _LONGEST_CACHED > line.end:  # here a known event could be cut off
-                line.read_rest(data, pos)
-            start, pos = pos, self._read_batch(data, line, pos, stop, types, varints)
+            rows: list[Row] = []
+            start = pos
+            while pos < line.end and len(types) < enough:
+                stop = min(pos + part_bytes, line.end)
+                if stop + _LONGEST_CACHED > line.end:  # here a known event could be cut off
+                    line.read_rest(data, pos)
+                if pos > line.first_event and self._plain.is_ready_after(stop - pos):
+                    pos = self._read_with_runs(data, line, pos, stop, types, rows)
+                else:
+                    pos = self._read_each(data, line, pos, stop, types, rows)
             if types:
-                yield Batch(types, self._names, varints, (start, pos))
+                yield Batch(types, rows, self._columns, (start, pos))
 
-    def _read_batch(
-        self, data: bytes, line: Line, pos: int, stop: int, types: list[M], varints: list[bytes]
+    def _read_with_runs(
+        self, data: bytes, line: Line, pos: int, stop: int, types: list[M], rows: list[Row]
     ) -> int:
-        """This loop runs for every event."""
-        matchers_for, as_integer = self._matchers.get, int.from_bytes
-        # Most events have the layout of the last one with their size, so that is tried first.
-        latest: dict[int, _Matcher] = defaultdict(lambda: _NO_MATCHER)
+        """Take turns between the two ways to read. Where runs are short, look for them seldom."""
+        distance = 1
+        while pos < stop:
+            found, skipped, end = self._plain.read(data, pos, stop)
+            self.left_out += skipped if self._is_minor else 0
+            its_types: list[Any] = list(map(self._types.get, map(itemgetter(0), found)))
+            if None in its_types:
+                its_types = [self._type_of(row[0]) for row in found]
+            if _IGNORED in its_types:
+                is_kept = [each is not _IGNORED for each in its_types]
+                its_types, found = (
+                    list(compress(its_types, is_kept)),
+                    list(compress(found, is_kept)),
+                )
+            types += its_types
+            rows += found
+            distance = 1 if end - pos >= _SHORTEST_RUN else 4 * distance + 100
+            pos = self._read_each(data, line, end, min(end + distance, stop), types, rows)
+        if kept := b"".join(self._plain.skipped):
+            self.minor_events.append(columns_of(kept))
+        self._plain.skipped.clear()
+        return pos
+
+    def _read_each(
+        self, data: bytes, line: Line, pos: int, stop: int, types: list[M], rows: list[Row]
+    ) -> int:
+        """This loop runs for every event that is in no run."""
+        matchers_for, as_integer, latest = self._matchers.get, int.from_bytes, self._latest
         while pos < stop:
             # If the field is not a short event, `after` is wrong, but then no layout matches.
             size = data[pos + 1]
@@ -169,25 +194,25 @@ class EventReader(Generic[M]):
                 size += (data[pos + 2] - 1 << 7) + 1
             after = pos + (size + 2)
             bits = as_integer(data[pos:after], "little")
-            mask, known, cut, in_column_order, _ = latest[size]
+            mask, known, cut, _ = latest[size]
             event_type = known.get(bits & mask)
             if event_type is None:
                 for matcher in matchers_for(bits & _KEY_MASK, ()):
-                    mask, known, cut, in_column_order, _ = latest[size] = matcher
+                    mask, known, cut, _ = latest[size] = matcher
                     event_type = known.get(bits & mask)
                     if event_type is not None:
                         break
                 else:
-                    pos = self._read_new_field(data, line, pos, types, varints)
+                    pos = self._read_new_field(data, line, pos, types, rows)
                     continue
             if event_type is not _IGNORED:
                 types.append(event_type)
-                varints += in_column_order(cut(data, pos))
+                rows.append(cut(data, pos))
             pos = after
         return pos
 
     def _read_new_field(
-        self, data: bytes, line: Line, pos: int, types: list[M], varints: list[bytes]
+        self, data: bytes, line: Line, pos: int, types: list[M], rows: list[Row]
     ) -> int:
         """Read a field that is in no cache, and return the offset of the next one."""
         after = pos + data[pos + 1] + 2 if pos + 1 < line.end else line.end + 1
@@ -199,6 +224,7 @@ class EventReader(Generic[M]):
         if self._cached_bytes > _CACHE_BYTES:
             self._matchers.clear()
             self._by_length.clear()
+            self._latest.clear()
             # The caller keeps the other types, so making them again would only take more memory.
             self._types = {key: kept for key, kept in self._types.items() if kept is not _IGNORED}
             self._cached_bytes = -len(self._types) * 100  # so they are not filtered again too soon
@@ -210,12 +236,13 @@ class EventReader(Generic[M]):
             bits = int.from_bytes(event, "little")
             matcher = self._matcher_for(event, bits)
             assert matcher is not None  # the encoder writes fields in the usual way
-        mask, known, cut, in_column_order, layout = matcher
-        event_type = known[bits & mask] = self._type_of(event, layout)
+        mask, known, cut, layout = matcher
+        description = b"".join(map(event.__getitem__, layout.labels)) + layout.zeroed_stats
+        event_type = known[bits & mask] = self._type_of(description)
         self._cached_bytes += len(event) + 100
         if event_type is not _IGNORED:
             types.append(event_type)
-            varints += in_column_order(cut(event, 0))
+            rows.append(cut(event, 0))
         return after
 
     def _matcher_for(self, event: bytes, bits: int) -> _Matcher | None:
@@ -232,8 +259,7 @@ class EventReader(Generic[M]):
             self._cached_bytes += 4 * len(event) + 1000
         return matcher
 
-    def _type_of(self, event: bytes, layout: _Layout) -> M:
-        description = b"".join(map(event.__getitem__, layout.labels)) + layout.zeroed_stats
+    def _type_of(self, description: bytes) -> M:
         event_type = self._types.get(description)
         if event_type is None:
             size = len(description)
@@ -241,6 +267,11 @@ class EventReader(Generic[M]):
             found = self._classify(decoded)
             event_type = self._types[description] = _IGNORED if found is None else found
             self._cached_bytes += size + 100 if found is None else 0
+            is_minor = bool(found and self._is_minor(found)) if self._is_minor else found is None
+            if is_minor and _ONLY_AN_ID.fullmatch(description):
+                self._plain.skip(description[1:])
+                if found:
+                    self.minor_types[decoded.metadata_id] = found
         return event_type
 
     def _parse_layout(self, event: bytes) -> _Matcher | None:
@@ -271,15 +302,20 @@ class EventReader(Generic[M]):
                 return None
             labels.append(slice(pos, len(event)))
 
-        columns = [start.span(2), start.span(3), *[_NO_VARINT] * len(self._names)]
+        if start.end() == len(event):
+            id_size, offset_size, duration_size = (len(field) for field in start.groups(b""))
+            self._plain.add_shape((id_size, offset_size, duration_size))
+        spans = {1: start.span(2), 2: start.span(3)}  # by the place in the row
         for name, ((id, stat, _), *repeats) in numbers.items():
             if stat["integer"] and not repeats:
-                columns[2 + self._names.index(name)] = stat.span("integer")
+                place = self._columns.setdefault(name, FIRST_STAT + len(self._columns))
+                spans[place] = stat.span("integer")
                 zeroed += self._zeroed[id]
             else:
                 labels += (field for _, _, field in numbers[name])
         structure_mask = int.from_bytes(structure, "little")
         bits = int.from_bytes(event, "little") & structure_mask
+        columns = [spans.get(place, _NO_VARINT) for place in range(max(spans) + 1)]
         return _matcher(_Layout(structure_mask, bits, labels, zeroed), columns)
 
 
@@ -320,50 +356,23 @@ def _matcher(layout: _Layout, columns: list[tuple[int, int]]) -> _Matcher:
     mask = layout.structure_mask
     for field in layout.labels:
         mask |= (1 << 8 * field.stop) - (1 << 8 * field.start)
-    present = sorted(span for span in columns if span != _NO_VARINT)
-    formats, pos = ["0s"], 0  # the empty first item stands in for each missing varint
-    for first, last in present:
-        formats.append(f"{first - pos}x{last - first}s")
-        pos = last
-    order = itemgetter(*[0 if span == _NO_VARINT else present.index(span) + 1 for span in columns])
-    return mask, {}, Struct("".join(formats)).unpack_from, order, layout
+    return mask, {}, _cutter(columns), layout
+
+
+def _cutter(columns: list[tuple[int, int]]) -> _Cut:
+    present = [span for span in columns if span != _NO_VARINT]
+    if present != sorted(present):  # a `Struct` cannot go back
+        in_order = [_NO_VARINT, *sorted(present)]
+        cut, rearranged = _cutter(in_order), itemgetter(*map(in_order.index, columns))
+        return lambda data, pos: rearranged(cut(data, pos))
+    formats, pos = [], 0
+    for first, last in columns:
+        formats.append(f"{max(first - pos, 0)}x{last - first}s")
+        pos = max(pos, last)
+    return Struct("".join(formats)).unpack_from
 
 
 def _int64(varint: bytes) -> int:
     """Decode a varint as an int64. Most have one byte."""
     value = varint[0] if len(varint) == 1 else read_varint(varint)[0]
     return value - (1 << 64) if value >> 63 else value
-
-
-def decode_varints(varints: Sequence[bytes]) -> Sequence[int]:
-    """Decode varints as signed 64-bit integers, all at once. Empty bytes give 0.
-
-    Each varint gets a slot of 8 or 16 bytes in one big integer. Each round then closes the gaps
-    between neighbouring groups of bits, in all slots together: 7 + 7 bits, 14 + 14, and so on.
-    """
-    count = len(varints)
-    for width in (8, 16):
-        slots = _slots(width, count).pack(*varints)
-        if slots[width - 1 :: width].isascii():  # each varint ends within its slot
-            break
-    packed = int.from_bytes(slots, "little")
-    for gap, low, high in _group_masks(width, 1 << count.bit_length()):
-        packed = packed & low | (packed & high) >> gap
-    words = unpack(f"<{count * width // 8}q", packed.to_bytes(count * width, "little"))
-    return words[:: width // 8]
-
-
-@lru_cache(maxsize=2)  # for the columns of one batch
-def _slots(width: int, count: int) -> Struct:
-    return Struct(f"{width}s" * count)
-
-
-@cache
-def _group_masks(width: int, slots: int) -> list[tuple[int, int, int]]:
-    """For each round: the bits of the gap, and masks for the low and high group of each pair."""
-    rounds = []
-    for size in (1, 2, 4, 8)[: width.bit_length() - 1]:
-        pair = ((1 << 7 * size) - 1).to_bytes(2 * size, "little")
-        low = int.from_bytes(pair * (width * slots // len(pair)), "little")
-        rounds.append((size, low, low << 8 * size))
-    return rounds

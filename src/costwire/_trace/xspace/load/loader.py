@@ -13,7 +13,7 @@ from ...._limits import current_limits
 from ...._notes import Note, detail, listed
 from ....protos import XPlane
 from ....readers._record import PROVENANCE_NAME, Entry, Meter
-from ...events import EventType, Role, Thread
+from ...events import EventType, Role, ShortFrames, Thread
 from ...fields import items
 from ...model import Content, Process, ProfileFacts, Trace
 from ...requirements import Requirements
@@ -73,9 +73,9 @@ def find_lines(entry: Entry) -> list[list[Line]]:
 def _load_until_settled(entry: Entry, lines: list[list[Line]], requirements: Requirements) -> Trace:
     """Two rare cases show only once the events are read, and need a second reading."""
     with located_errors(entry):
-        stamps = _timestamps(lines)
+        headers = _names_and_timestamps(lines)
         trace = _load_planes(entry, lines, requirements)
-        if _timestamps(lines) != stamps:  # a line's timestamp is stored after its events
+        if _names_and_timestamps(lines) != headers:  # one is stored after its line's events
             trace = _load_planes(entry, lines, requirements)
         # Without ops, the runtime's events are all that there is to show.
         if not trace.sections_with(Role.OP) and not requirements.runtime_events:
@@ -112,8 +112,8 @@ def _raise_first_error(entry: Entry) -> None:
         raise min(errors, key=lambda error: (error.offset, -error.path.count("."))) from None
 
 
-def _timestamps(all_lines: list[list[Line]]) -> list[int]:
-    return [line.header.timestamp_ns for line in chain(*all_lines)]
+def _names_and_timestamps(all_lines: list[list[Line]]) -> list[tuple[str, int]]:
+    return [(line.header.name, line.header.timestamp_ns) for line in chain(*all_lines)]
 
 
 def _load_planes(entry: Entry, all_lines: list[list[Line]], requirements: Requirements) -> Trace:
@@ -125,7 +125,8 @@ def _load_planes(entry: Entry, all_lines: list[list[Line]], requirements: Requir
     has_xla = any(s.name == "hlo_op" for plane in outlines for s in plane.stat_metadata.values())
     wanted = stat_names(requirements, with_links=has_several_planes or has_xla)
     planes = (Plane(outline, wanted) for outline in outlines)
-    trace.facts.start_ns = profile_start_ns(_timestamps(all_lines), planes)
+    stamps = (line.header.timestamp_ns for line in chain(*all_lines))
+    trace.facts.start_ns = profile_start_ns(stamps, planes)
     _read_provenance(trace.facts, entry, outlines)
     del outlines
 
@@ -136,6 +137,8 @@ def _load_planes(entry: Entry, all_lines: list[list[Line]], requirements: Requir
         classifier = Classifier(plane, requirements, follows_links=has_several_planes)
         if plane.name.startswith(profiles.DEVICE_PLANES):
             loader.add_device(plane, lines, classifier)
+            for line in lines:  # also of those that were not read
+                line.read_rest(entry.content, line.first_event)
         else:
             loader.add_host(plane, lines, classifier)
     loader.finish()
@@ -173,12 +176,10 @@ class _Loader:
             trace.libraries |= libraries_in(names)
         reader = classifier.host_reader()
         for line in lines:
-            self._add_line(plane, line, reader, None).is_host = True
+            self._add_line(plane, line, reader, None, is_host=True)
 
     def add_device(self, plane: Plane, all_lines: Sequence[Line], classifier: Classifier) -> None:
         """Count each piece of work once: from the kernels, or else from the best derived line."""
-        for line in all_lines:  # their names decide which are read
-            line.read_rest(self._data, line.first_event)
         trace, facts, lines = self._trace, self._trace.facts, DeviceLines(all_lines)
         device_skew = device_clock_skew(self._data, plane, all_lines)
         trace.chips[plane.name] = chip_of(plane.stats)
@@ -235,13 +236,23 @@ class _Loader:
             trace.notes[LEFT_OUT_RUNTIME] = self._short_events
 
     def _add_line(
-        self, plane: Plane, line: Line, reader: EventReader[EventType], skew: int | None
+        self,
+        plane: Plane,
+        line: Line,
+        reader: EventReader[EventType],
+        skew: int | None,
+        is_host: bool = False,
     ) -> Thread:
         trace = self._trace
         thread = trace.add_thread("", plane.device)
         thread.plane, thread.position, thread.skew = plane.name, line.position, skew
+        thread.is_host = is_host
         line_start = line_start_ps(line.header, trace.facts.start_ns)
-        found, extents = ThreadSections(trace, thread, line_start), []
+        found, extents = (
+            ThreadSections(trace, thread, line_start),
+            [],
+        )
+        reader.left_out, reader.minor_events = 0, []
         for batch in reader.read(self._data, line):
             self._meter.records += len(batch.types)
             thread.size += len(batch.types)
@@ -250,6 +261,9 @@ class _Loader:
                 last = max(batch.offsets) + max(batch.durations)
                 times = line_start + min(batch.offsets), line_start + last
                 extents.append((batch.byte_range, times))
+        thread.short_frames = ShortFrames(line_start, reader.minor_types, reader.minor_events)
+        thread.size += reader.left_out
+        self._meter.records += reader.left_out
         trace.sections += found.sections.values()
         self._short_events += found.short_events
         name = line.header.display_name or line.header.name  # it can follow the events

@@ -114,12 +114,18 @@ class Plane:
         """Stop reading these stats. Each of their values would make a new type of event."""
         self._read = {key: name for key, name in self._read.items() if name not in names}
 
-    def reader(self, classify: Callable[[XEvent], M | None]) -> EventReader[M]:
+    def reader(
+        self,
+        classify: Callable[[XEvent], M | None],
+        is_minor: Callable[[M], bool] | None = None,
+        keeps_minor: bool = False,
+    ) -> EventReader[M]:
         varying = self._wanted.counters | self._wanted.measures
         numbers = {key: name for key, name in self._read.items() if name in varying}
         only_flags = self._wanted.flags - self._wanted.texts
         flags = {key for key, name in self._read.items() if name in only_flags}
-        return EventReader(self._read.keys() - numbers.keys() - flags, numbers, flags, classify)
+        labels = self._read.keys() - numbers.keys() - flags
+        return EventReader(labels, numbers, flags, classify, is_minor, keeps_minor)
 
     def describe(self, event: XEvent) -> tuple[str | None, Stats]:
         """Return the event's name, or None if that is missing, and all stats that apply to it."""

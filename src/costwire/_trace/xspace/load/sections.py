@@ -6,12 +6,14 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count, islice, repeat
-from operator import add, itemgetter
+from operator import add, attrgetter, lt
 from statistics import median_high
-from typing import Any, TypeVar
+from typing import Any
 
 from ....protos import XLine
+from ...call_tree import ShortCalls
 from ...clock import DATES_US, IMPOSSIBLE_DURATION, LONGEST_PS
+from ...columns import fit_seven_bytes, picked, shifted
 from ...events import (
     NO_ID,
     Events,
@@ -20,20 +22,18 @@ from ...events import (
     Section,
     Thread,
 )
-from ...intervals import Spans
 from ...model import DAY_US, PS_PER_NS, Trace
+from .batches import Batch
 from .classifier import NO_START
-from .event_reader import Batch, decode_varints
 from .lines import Line
 from .plane import KEPT_STEP, Plane
 
-T = TypeVar("T")
 Roles = tuple[Role, ...]
 
 HOST_START = "host start"  # a column of stats, for ops whose start is by their device's clock
 
 _DAY_NS = DAY_US * 1000
-_EVENTS_FOR_SKEW, _BYTES_FOR_SKEW = 100, 4096
+_EVENTS_FOR_SKEW = 100
 
 _STEP_STATS = ("group_id", "correlation_id", KEPT_STEP)
 _AMOUNTS = ("bytes_allocated", "bytes_reserved", "bytes_available", "peak_bytes_in_use")
@@ -64,10 +64,10 @@ class ThreadSections:
 
     def add(self, batch: Batch[EventType]) -> None:
         distinct = set(batch.types)
-        host_starts, starts, durations = self._times(batch, _stat_names(distinct))
-        first_start = min(starts)
-        self._thread.first_start = min(self._thread.first_start, first_start)
-        types = _without_impossible_times(batch.types, starts, durations, first_start)
+        host_starts, starts, durations = self._times(batch, distinct)
+        if self._thread.is_host:
+            self._thread.first_start = min(self._thread.first_start, min(starts))
+        types = _without_impossible_times(batch.types, starts, durations)
         if types is not batch.types:
             distinct = set(types)
         if any(event_type.note for event_type in distinct):
@@ -79,35 +79,39 @@ class ThreadSections:
             if roles not in self.sections:
                 self.sections[roles] = Section(Events(), self._thread, roles)
             section = self.sections[roles]
-            _add_stats(section, batch, rows)
+            its_types = picked(types, rows)
+            _add_stats(section, batch, rows, its_types)
             if Role.OP in roles and (HOST_START in section.stats or host_starts is not starts):
                 column = section.stats.setdefault(HOST_START, section.starts)
-                column.extend(_picked(host_starts, rows))
-            section.events.types += _picked(types, rows)
-            section.events.starts += array("q", _picked(starts, rows))
-            section.events.durations += array("q", _picked(durations, rows))
+                column += _as_int64(picked(host_starts, rows))
+            section.events.types += its_types
+            section.events.starts += array("q", picked(starts, rows))
+            section.events.durations += array("q", picked(durations, rows))
             section.rows = range(len(section.events))
         for event_type, rows in short_calls.items():
             if rows:
-                spans = self._thread.short_calls.setdefault(event_type, Spans())
-                spans.starts.extend(its_starts := _picked(starts, rows))
-                spans.ends.extend(map(add, its_starts, _picked(durations, rows)))
+                calls = self._thread.short_calls.get(event_type)
+                if calls is None:
+                    calls = self._thread.short_calls[event_type] = ShortCalls(
+                        array("q"), array("I")
+                    )
+                calls.starts += array("q", picked(starts, rows))
+                calls.durations += array("I", picked(durations, rows))
 
     def _times(
-        self, batch: Batch[EventType], stat_names: set[str]
+        self, batch: Batch[EventType], distinct: set[EventType]
     ) -> tuple[Sequence[int], Sequence[int], Sequence[int]]:
         """The starts by the host's clock, and the starts and durations by the most exact clock."""
         line_start, skew = self._line_start, self._thread.skew
-        host_starts, durations = batch.offsets, batch.durations
-        if line_start:
-            host_starts = [line_start + offset for offset in host_starts]
-        starts = host_starts
+        starts = host_starts = _shifted(batch.offsets, line_start)
+        durations: Sequence[int] = batch.durations
+        stat_names = _stat_names(distinct)
         if skew is not None and "device_offset_ps" in stat_names:
-            shift = line_start + skew
-            fallbacks = (start - shift for start in host_starts)
-            starts = [shift + at for at in _stat(batch, "device_offset_ps", fallbacks)]
+            fallbacks = (offset - skew for offset in batch.offsets)
+            offsets = _stat(batch, distinct, "device_offset_ps", fallbacks)
+            starts = _shifted(offsets, line_start + skew)
         if "device_duration_ps" in stat_names:
-            durations = _stat(batch, "device_duration_ps", durations)
+            durations = _stat(batch, distinct, "device_duration_ps", durations)
         return host_starts, starts, durations
 
     def _rows_by_roles(
@@ -133,22 +137,20 @@ class ThreadSections:
         if_short = {event_type: without_runtime[event_type.roles] for event_type in distinct}
         if_short |= short_calls
         for row, event_type, duration in zip(count(), types, durations):
-            if duration >= event_type.shortest:
-                if_long[event_type].append(row)
-            else:
-                if_short[event_type].append(row)
-                self.short_events += 1
+            (if_long if duration >= event_type.shortest else if_short)[event_type].append(row)
+        if self._trace.facts.counts_runtime:
+            self.short_events += sum(map(lt, durations, map(attrgetter("shortest"), types)))
         return {roles: found for roles, found in rows.items() if roles and found}
 
 
 def _without_impossible_times(
-    types: list[EventType], starts: Sequence[int], durations: Sequence[int], first_start: int
+    types: list[EventType], starts: Sequence[int], durations: Sequence[int]
 ) -> list[EventType]:
     """Give each event with an impossible time a type that has a note and no role."""
-    if first_start < -LONGEST_PS or max(starts) > LONGEST_PS:
+    if not _are_usual(starts) and (min(starts) < -LONGEST_PS or max(starts) > LONGEST_PS):
         left_out = EventType("", {}, note=NO_START)
         types = [t if abs(start) <= LONGEST_PS else left_out for t, start in zip(types, starts)]
-    if min(durations) < 0 or max(durations) > LONGEST_PS:
+    if not _are_usual(durations) and (min(durations) < 0 or max(durations) > LONGEST_PS):
         left_out = EventType("", {}, note=IMPOSSIBLE_DURATION)
         rows = zip(types, starts, durations)
         types = [
@@ -158,38 +160,46 @@ def _without_impossible_times(
     return types
 
 
-def _picked(column: Sequence[T], rows: Sequence[int]) -> Sequence[T]:
-    if len(rows) == len(column):
-        return column
-    return itemgetter(*rows)(column) if len(rows) > 1 else [column[rows[0]]]
+def _are_usual(times: Sequence[int]) -> bool:
+    return isinstance(times, array) and fit_seven_bytes(times)
+
+
+def _shifted(times: Sequence[int], shift: int) -> Sequence[int]:
+    if not shift:
+        return times
+    if isinstance(times, array) and fit_seven_bytes(times) and abs(shift) <= LONGEST_PS:
+        return shifted(times, shift)
+    return [time + shift for time in times]  # these may not fit a column, and are left out later
 
 
 def _stat_names(types: Iterable[EventType]) -> set[str]:
     return set[str]().union(*[event_type.stats for event_type in types])
 
 
-def _add_stats(section: Section, batch: Batch[EventType], rows: Sequence[int]) -> None:
+def _add_stats(
+    section: Section, batch: Batch[EventType], rows: Sequence[int], types: Sequence[EventType]
+) -> None:
+    """`types` has those of the rows."""
     needed = {name for role in section.roles for name in _STATS.get(role, ())}
-    if not needed:
-        return
-    types = _picked(batch.types, rows)
-    distinct = set(types)
+    distinct = set(types) if needed else ()
     for name in needed & (_stat_names(distinct) | section.stats.keys()):
         default = 0 if name in _ZERO_IF_ABSENT else NO_ID
         if name not in section.stats:
             section.stats[name] = array("q", [default]) * len(section)
         # A value is the sum of what the event's type holds and what its column holds.
         in_types = {event_type: event_type.stats.get(name, default) for event_type in distinct}
-        values: Sequence[int] = decode_varints(_picked(batch.varints(name), rows))
+        values = batch.numbers(name, rows)
         if any(in_types.values()):
-            values = list(map(add, map(in_types.__getitem__, types), values))
-        section.stats[name] += _as_int64(values)
+            values = _as_int64(list(map(add, map(in_types.__getitem__, types), values)))
+        section.stats[name] += values
 
 
-def _stat(batch: Batch[EventType], name: str, fallbacks: Iterable[Any]) -> Sequence[Any]:
+def _stat(
+    batch: Batch[EventType], distinct: Iterable[EventType], name: str, fallbacks: Iterable[Any]
+) -> Sequence[Any]:
     """A numeric stat's value for each event. One without the stat gets its item of `fallbacks`."""
-    numbers = decode_varints(batch.varints(name))
-    if {event_type.stats.get(name) for event_type in set(batch.types)} == {0}:
+    numbers = batch.numbers(name)
+    if {event_type.stats.get(name) for event_type in distinct} == {0}:
         return numbers
     rows = zip(batch.types, numbers, fallbacks)
     return [t.stats[name] + number if name in t.stats else other for t, number, other in rows]
@@ -233,8 +243,8 @@ def device_clock_skew(data: bytes, plane: Plane, lines: Iterable[Line]) -> int |
     reader = plane.reader(lambda event: EventType("", plane.describe(event)[1]))
 
     def skews(line: Line) -> Iterator[int | None]:
-        for batch in reader.read(data, line, _BYTES_FOR_SKEW):
-            on_device = _stat(batch, "device_offset_ps", repeat(None))
+        for batch in reader.read(data, line, only_start=True):
+            on_device = _stat(batch, set(batch.types), "device_offset_ps", repeat(None))
             for host_offset, device_offset in zip(batch.offsets, on_device):
                 yield None if device_offset is None else host_offset - device_offset
 

@@ -9,6 +9,7 @@ from itertools import compress
 from typing import NamedTuple
 
 from ...._notes import warning
+from ...columns import flags_of
 from ...events import Role, Section, Thread
 from ...intervals import ALL_TIME, NO_TIME, Interval, TimeSet, Timetable
 from ...model import Trace
@@ -69,8 +70,7 @@ def _with_ops(sections: Sequence[Section], is_chosen: Sequence[object]) -> Itera
     if not any(is_chosen):
         return
     for section in sections:
-        ops = section.events.ops[section.slice]
-        yield from compress(section.rows, map(is_chosen.__getitem__, ops))
+        yield from compress(section.rows, flags_of(section.events.ops[section.slice], is_chosen))
 
 
 def _times_of_input_work(

@@ -11,10 +11,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import copy
-from itertools import groupby, islice, takewhile
+from itertools import compress, groupby, islice, takewhile
 from typing import NamedTuple
 
 from .... import DecodeError, iter_decode
+from ...columns import equal_stretches
 from ...events import EventType, Program, Role
 from ...model import Trace
 from ...vocabulary.profiles import COMMAND_BUFFER, MEMSET
@@ -42,12 +43,12 @@ def name_kernels_in_command_buffers(trace: Trace) -> None:
     for section in trace.sections_with(Role.OP):
         if not (ids := section.stats.get("correlation_id")):
             continue
-        if buffered := {
-            t for t in set(section.types) if COMMAND_BUFFER in t.stats.get("hlo_op", "")
-        }:
-            for event, id in zip(section.rows, ids):
-                if types[event] in buffered:
-                    launches[section.thread.device, id].append(event)
+        its_types = section.types
+        if buffered := {t for t in set(its_types) if COMMAND_BUFFER in t.stats.get("hlo_op", "")}:
+            is_buffered = list(map(buffered.__contains__, its_types))
+            for rows in equal_stretches(ids):
+                if kernels := list(compress(section.rows[rows], is_buffered[rows])):
+                    launches[section.thread.device, ids[rows.start]] += kernels
     matchers: dict[Program | None, _ScheduleMatcher] = {}
     for kernels in launches.values():
         kernels.sort(key=starts.__getitem__)

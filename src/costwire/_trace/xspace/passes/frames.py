@@ -4,21 +4,23 @@ from __future__ import annotations
 
 from array import array
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import compress
-from typing import NamedTuple, Optional
+from collections.abc import Iterator, Sequence
+from itertools import chain, compress, repeat
+from operator import add, neg
+from typing import Any, NamedTuple
 
 from ...call_tree import CallTree, Frame, FrameKind, ThreadState
-from ...events import NO_PARENT, Role, Thread
+from ...events import Role, ShortFrames, Thread
 from ...intervals import Interval
-from ...model import Trace
-from ...nesting import nest_events
-from ...ops import Op
+from ...model import DAY_PS, Trace
+from ...nesting import Key, Part, in_order, parts_of
+from ...ops import Kind, Op
 from ...vocabulary import python
 from ...vocabulary.activities import GARBAGE_COLLECTION, Activity
 from ...vocabulary.profiles import without_last_number
 from .input_waits import add_waits_for_input
 
+_NEVER = 2**63
 _MOST_FILES = 32  # that a frame remembers as the user's. A limit keeps the time linear
 # The runtime has several layers of these around and inside every call.
 _INSIDE_CALLS = (Activity.DISPATCH, Activity.KERNEL_RUN, Activity.LAUNCH)
@@ -39,17 +41,16 @@ class _Context(NamedTuple):
 def build_call_trees(trace: Trace) -> None:
     """Build a tree for each thread of the program, and add the waits for input that they show.
 
-    Reads: activities, marks, `Trace.driving_threads`. Writes: `Trace.call_trees`, derived events,
-    and `parents` for the trees' events.
+    Reads: activities, marks, `Trace.driving_threads`. Writes: `Trace.call_trees`, derived events.
     """
     _add_marks(trace)
     _add_collections(trace)
     by_thread = _events_by_thread(trace)
-    in_order = zip(by_thread, nest_events(trace, by_thread.values(), keeps_order=True))
-    trees = {thread: _tree_of(trace, thread, events) for thread, events in in_order}
+    ranks = _Ranks(trace)
+    trees = {thread: _tree_of(trace, thread, rows, ranks) for thread, rows in by_thread.items()}
     trace.call_trees = list(trees.values())
     for thread in trace.threads:
-        thread.short_calls = {}
+        thread.short_calls, thread.short_frames = {}, ShortFrames(0, {}, [])
     add_waits_for_input(trace, trees)
 
 
@@ -84,6 +85,11 @@ def _events_by_thread(trace: Trace) -> dict[Thread, array[int]]:
         found[section.thread].extend(compress(section.rows, map(is_frame.__getitem__, ops)))
     for thread in trace.threads:
         thread.runs_python |= any(t.name.startswith(python.PREFIX) for t in thread.short_calls)
+        _, types, batches = thread.short_frames
+        ids = (id for batch in batches for id in set(batch[0]))
+        thread.runs_python = thread.runs_python or any(
+            types[id].name.startswith(python.PREFIX) for id in ids
+        )
     calling = set()
     for event in range(events.supporting.stop, len(events)):
         if trace.op_of(event).activity in _DERIVED_FRAMES:
@@ -94,33 +100,69 @@ def _events_by_thread(trace: Trace) -> dict[Thread, array[int]]:
     return {
         thread: found[thread]
         for thread in trace.threads
-        if found[thread] and (thread.runs_python or thread in calling or thread.name in names)
+        if found[thread] or thread.short_frames.batches
+        if thread.runs_python or thread in calling or thread.name in names
     }
 
 
-def _tree_of(trace: Trace, thread: Thread, rows: Sequence[int]) -> CallTree:
-    """`rows` must be in order of their starts, with each parent before its children."""
-    events, tree = trace.events, CallTree(thread.name, thread.index in trace.driving_threads)
-    starts, durations, ops, parents = events.starts, events.durations, events.ops, events.parents
-    callees: dict[Frame | None, dict[int, Frame]] = {None: {}}  # by op
-    open_events, open_frames = [NO_PARENT], list[Optional[Frame]]([None])
-    for event in rows:
-        while open_events[-1] != parents[event] and len(open_events) > 1:
-            del open_events[-1], open_frames[-1]
-        caller = open_frames[-1]
-        if not (frame := callees[caller].get(ops[event])):
-            op = trace.op_of(event)
-            frame = callees[caller][ops[event]] = Frame(python.short_name(op), op, caller)
-            callees[frame] = {}
-            tree.frames.append(frame)
-        frame.spans.starts.append(starts[event])
-        frame.spans.ends.append(starts[event] + durations[event])
-        open_events.append(event)
-        open_frames.append(frame)
-    while thread.short_calls:  # one at a time, as they can be large
-        event_type, spans = thread.short_calls.popitem()
+class _Ranks:
+    """Numbers the ops that can be frames. Of two calls with equal times, the first is outside."""
+
+    def __init__(self, trace: Trace) -> None:
+        tables = {id(t.short_frames.types): t.short_frames.types for t in trace.threads}
+        short = [each.op for types in tables.values() for each in types.values() if each.op]
+        frames = (op for op in dict.fromkeys(trace.ops + short) if op.kind is Kind.RUNTIME)
+        self.ops = sorted(frames, key=lambda op: op.name)
+        self.of: dict[Op | None, int] = {op: rank for rank, op in enumerate(self.ops)}
+        self.by_index = {index: self.of[op] for index, op in enumerate(trace.ops) if op in self.of}
+
+
+def _parts_of_short_frames(trace: Trace, thread: Thread, ranks: _Ranks) -> Iterator[Part]:
+    """As in the table, a frame is left out if it takes no time, or is over a day from the ops."""
+    line_start, types, batches = thread.short_frames
+    shift = line_start - trace.facts.origin
+    by_id = {id: ranks.of[each.op] for id, each in types.items()} if batches else {}
+
+    def keys(ids: array[int], offsets: array[int], durations: array[int]) -> Iterator[Key]:
+        starts = map(add, offsets, repeat(shift))
+        rows = zip(starts, map(neg, durations), map(by_id.__getitem__, ids), repeat(0))
+        return compress(rows, durations)
+
+    while batches:  # so that each is freed once it is in the tree
+        ids, offsets, durations = batches.pop()
+        if -DAY_PS <= (first := min(offsets) + shift) <= trace.span + DAY_PS:
+            yield first, keys(ids, offsets, durations)
+
+
+def _tree_of(trace: Trace, thread: Thread, rows: Sequence[int], ranks: _Ranks) -> CallTree:
+    """A call is inside the innermost earlier one that does not end before it."""
+    tree = CallTree(thread.name, thread.index in trace.driving_threads)
+    parts = chain(
+        parts_of(trace.events, rows, ranks.by_index), _parts_of_short_frames(trace, thread, ranks)
+    )
+    # This loop can run millions of times, so it keeps the innermost open call in local variables.
+    callees: dict[int, Any] = {}  # by rank: the frame's callees, its starts, its ends and itself
+    callers: dict[int, Frame | None] = {id(callees): None}
+    open_end, outer_calls = _NEVER, list[Any]()
+    for keys in in_order(parts):
+        for start, negated_duration, rank, _ in keys:
+            end = start - negated_duration
+            while open_end < end:
+                open_end, callees = outer_calls.pop()
+            outer_calls.append((open_end, callees))
+            if rank not in callees:
+                op = ranks.ops[rank]
+                frame = Frame(python.short_name(op), op, callers[id(callees)])
+                callees[rank] = {}, frame.spans.starts, frame.spans.ends
+                callers[id(callees[rank][0])] = frame
+                tree.frames.append(frame)
+            open_end = end
+            callees, starts, ends = callees[rank]
+            starts.append(start)
+            ends.append(end)
+    for event_type, calls in reversed(thread.short_calls.items()):
         assert event_type.op is not None
-        tree.short_calls[event_type.op] = spans.shifted(-trace.facts.origin)
+        tree.short_calls[event_type.op] = calls.shifted(-trace.facts.origin)
     _label(tree, trace)
     return tree
 

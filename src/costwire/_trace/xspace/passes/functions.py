@@ -14,7 +14,7 @@ from ...vocabulary.profiles import function_key, program_key
 from ...vocabulary.scopes import BACKWARD_SIGN
 from .marks import StepMark, StepSorter
 from .program_runs import ProgramRuns
-from .table import op_events
+from .table import first_starts_by_type, op_events
 
 _LEAST_WORK = 0.05  # a main function does at least this share of all functions' work
 _DWARFED = 10  # a function is not the loop if another does this many times its work
@@ -54,7 +54,7 @@ def sorter_by_call(trace: Trace, runs: ProgramRuns, calls: Sequence[int]) -> Ste
 def first_starts_of(trace: Trace) -> dict[Program | None, int]:
     """When each program first ran."""
     starts: dict[Program | None, int] = {}
-    for _, event_type, start in zip(op_events(trace), trace.events.types, trace.events.starts):
+    for event_type, start in first_starts_by_type(trace).items():
         starts[event_type.program] = min(start, starts.get(event_type.program, start))
     return starts
 

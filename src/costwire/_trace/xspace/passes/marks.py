@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ...._notes import detail
+from ...columns import equal_stretches
 from ...events import NO_ID, NO_PARENT, Events, Role, Section
 from ...intervals import NO_LABEL, Interval, Spans, TimeSet, Timetable
 from ...model import Trace
@@ -219,10 +220,8 @@ class StepSorter:
         if (ids := section.stats.get("correlation_id")) and thread.device not in marks.by_device:
             steps = self._by_launch.fill_in(steps, ids)
             if Role.OP in section.roles:  # only a kernel or a copy can end after its step's mark
-                work_ends = self.work_ends
-                for id, step, end in zip(ids, steps, section.ends):
-                    if id != NO_ID and step != NO_LABEL and end > work_ends[step]:
-                        work_ends[step] = end
+                for step, ends in _by_step(steps, ids, section.ends):
+                    self.work_ends[step] = max(self.work_ends[step], max(ends))
         if thread.index in marks.by_thread:
             steps = marks.by_thread[thread.index].fill_in(steps, starts)
         return marks.by_device.get(thread.device, marks.anywhere).fill_in(steps, starts)
@@ -238,8 +237,19 @@ class StepSorter:
             for timetable in (marks.by_thread.get(thread), linked.get(thread), marks.anywhere):
                 if timetable:
                     steps = timetable.fill_in(steps, section.starts)
-            for step, id in zip(steps, section.stat("correlation_id")):
-                if step != NO_LABEL and id != NO_ID:
-                    first, last = ranges.get(step, (id, id))
-                    ranges[step] = min(first, id), max(last, id)
+            ids = list(section.stat("correlation_id"))
+            for step, its_ids in _by_step(steps, ids, ids):
+                edges = *ranges.get(step, ()), *its_ids
+                ranges[step] = min(edges), max(edges)
         return Timetable((first, last, step) for step, (first, last) in ranges.items())
+
+
+def _by_step(
+    steps: Sequence[int], ids: Sequence[int], values: Sequence[int]
+) -> Iterator[tuple[int, Sequence[int]]]:
+    """Yield the step and the values of each stretch of events that have both a step and an id."""
+    if NO_ID in ids:
+        steps = [NO_LABEL if id == NO_ID else step for id, step in zip(ids, steps)]
+    for rows in equal_stretches(steps):
+        if steps[rows.start] != NO_LABEL:
+            yield steps[rows.start], values[rows]

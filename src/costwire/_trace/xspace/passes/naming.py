@@ -6,7 +6,6 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
-from operator import attrgetter
 
 from .... import DecodeError
 from ...._notes import loss
@@ -20,9 +19,8 @@ from ...vocabulary.profiles import TYPE_IN_NAME
 from ...work.tensorflow import work_of
 from .instructions import count_transfers_once, numbered_namesakes
 from .memory import output_tensors
-from .table import op_events
+from .table import first_starts_by_type
 
-_NEVER = 2**63
 _BAD_HLO = loss("The HLO of {} is corrupt, so its ops may lack a type and a scope.", "program")
 
 
@@ -39,7 +37,7 @@ def name_ops(trace: Trace, requirements: Requirements) -> None:
     for event_type, op in numbered_namesakes(_on_their_devices(types)):
         key = op, event_type.program, event_type.arguments
         event_type.op_index = indexes.setdefault(key, len(indexes))
-    events.ops[:rows] = array("I", map(attrgetter("op_index"), islice(events.types, rows)))
+    events.ops[:rows] = array("I", [each.op_index for each in islice(events.types, rows)])
     trace.ops = [op for op, _, _ in indexes]
     trace.programs.of_ops = [program for _, program, _ in indexes]
 
@@ -68,10 +66,7 @@ def _on_their_devices(types: Collection[EventType]) -> Iterator[tuple[EventType,
 
 def _first_shapes(trace: Trace) -> dict[int, Shapes]:
     """The shapes of each op's first execution, by the op's index. The earliest op comes first."""
-    first_starts: dict[EventType, int] = {}
-    for _, event_type, start in zip(op_events(trace), trace.events.types, trace.events.starts):
-        if start < first_starts.get(event_type, _NEVER):
-            first_starts[event_type] = start
+    first_starts = first_starts_by_type(trace)
     shapes: dict[int, Shapes] = {}
     for event_type in sorted(first_starts, key=lambda event_type: first_starts[event_type]):
         if event_type.shapes:

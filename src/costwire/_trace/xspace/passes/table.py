@@ -11,6 +11,7 @@ from ...events import (
     NO_OP,
     OUTSIDE_STEPS,
     UNCOUNTED,
+    EventType,
     Role,
     Section,
     new_column,
@@ -84,6 +85,15 @@ def nest(trace: Trace) -> None:
 def op_events(trace: Trace) -> range:
     """The events of all ops, which are the table's first rows."""
     return range(sum(map(len, trace.sections_with(Role.OP))))
+
+
+def first_starts_by_type(trace: Trace) -> dict[EventType, int]:
+    """When each type of op first ran."""
+    found: dict[EventType, int] = {}
+    for event_type, start in zip(trace.events.types, trace.events.starts[: len(op_events(trace))]):
+        if event_type not in found or start < found[event_type]:
+            found[event_type] = start
+    return found
 
 
 def counted_sections(trace: Trace) -> list[Section]:

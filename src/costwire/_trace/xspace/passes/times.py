@@ -5,11 +5,11 @@ from __future__ import annotations
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
-from itertools import chain, compress, islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, compress, islice, repeat
 from math import inf
-from operator import gt
-from typing import NamedTuple
+from operator import gt, lt, sub
+from typing import Any, NamedTuple
 
 from ...clock import WallClock, shift_times
 from ...events import NO_ID, Role, Section, Thread
@@ -42,12 +42,15 @@ def end_kernels_in_turn(trace: Trace) -> None:
         if not section.thread.is_stream:
             continue
         starts = section.starts
-        if any(map(gt, section.ends, islice(starts, 1, None))):
+        if not any(map(gt, section.ends, islice(starts, 1, None))):
+            continue
+        following: Iterable[Any] = starts[1:]
+        if not all(map(lt, starts, following)):
             distinct = sorted(set(starts))
-            next_start = dict(zip(distinct, distinct[1:]))
-            for event, start in zip(section.rows, starts):
-                if next_start.get(start, inf) - start < durations[event] - _CLOCK_JITTER:
-                    durations[event] = next_start[start] - start
+            following = map(dict(zip(distinct, distinct[1:])).get, starts, repeat(inf))
+        for event, room in zip(section.rows, map(sub, following, starts)):
+            if room < durations[event] - _CLOCK_JITTER:
+                durations[event] = room
 
 
 def align_clocks(trace: Trace) -> None:
