@@ -99,8 +99,8 @@ def add_peaks(parser: argparse.ArgumentParser) -> None:
 
 
 def add_jobs(parser: argparse.ArgumentParser, use: str = "") -> None:
-    purpose = f"processes that read files at once{use} (default: 1)"
-    parser.add_argument("-j", "--jobs", type=_positive, default=1, metavar="N", help=purpose)
+    purpose = f"processes that read files at once{use} (default: 1, or 2 to compare large files)"
+    parser.add_argument("-j", "--jobs", type=_positive, metavar="N", help=purpose)
 
 
 def add_redact(parser: argparse.ArgumentParser) -> None:
@@ -129,7 +129,11 @@ def analyse(
     sides = sides or (arguments.files,)
     files = [*chain(*sides), *filter(None, named_files.values())]
     inputs.check_standard_input(arguments, files)
-    with progress() as meter, jobs.executor(arguments, files) as executor:
+    has_helper = (
+        arguments.jobs is None and not redactor(arguments) and jobs.are_worth_a_helper(sides)
+    )
+    processes = jobs.helper(arguments) if has_helper else jobs.executor(arguments, files)
+    with processes as executor, progress() as meter:
         return _call(function, arguments, sides, named_files, meter, executor)
 
 
@@ -148,7 +152,9 @@ def _call(
     for name, file in named_files.items():  # --type and --from do not apply to these
         if file is not None:
             options[name] = InputsWithOptions(inputs.path_or_stdin(file), None, None, *how[2:])
-    requests = [InputsWithOptions(list(map(inputs.path_or_stdin, side)), *how) for side in sides]
+    is_one_task = arguments.jobs is None  # then an executor is the helper, which reads a whole side
+    paths = [list(map(inputs.path_or_stdin, side)) for side in sides]
+    requests = [InputsWithOptions(side, *how, is_one_task) for side in paths]
     return _naming_files(partial(function, *requests, executor=executor, **options), sides)
 
 

@@ -1,12 +1,13 @@
-"""`--jobs`: the processes that read files at once."""
+"""The processes that read files at once: those of `--jobs`, or a comparison's helper."""
 
 from __future__ import annotations
 
 import argparse
 import gc
 import os
+import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING
 
@@ -17,15 +18,52 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 _MOST_JOBS = 61  # the limit on Windows
+_LEAST_FOR_A_HELPER = 2 << 20  # bytes of each side. Less is read before a process has started
+_USUAL_COMPRESSION = 8
 
 
 def executor(
     arguments: argparse.Namespace, files: list[str]
 ) -> AbstractContextManager[Executor | None]:
-    count = min(arguments.jobs, _MOST_JOBS if os.name == "nt" else 4 * (os.cpu_count() or 1))
+    count = min(arguments.jobs or 1, _MOST_JOBS if os.name == "nt" else 4 * (os.cpu_count() or 1))
     if count > len(files) and not any(map(os.path.isdir, files)):
         count = len(files)
     return nullcontext() if count == 1 else _pool(count, arguments.max_depth or 0)
+
+
+def are_worth_a_helper(sides: Sequence[list[str]]) -> bool:
+    """Tell whether there are two large sides, and a core for each."""
+    if len(sides) != 2 or "-" in sides[1]:
+        return False
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return cores > 1 and all(_size_of(side) >= _LEAST_FOR_A_HELPER for side in sides)
+
+
+def _size_of(side: list[str]) -> int:
+    """Roughly how many bytes there are to read. It is 0 if any input could be read only once."""
+    if not all(os.path.isfile(path) or os.path.isdir(path) for path in side):
+        return 0
+    walks = (walk for path in side for walk in os.walk(path))
+    below = (os.path.join(folder, name) for folder, _, names in walks for name in names)
+    return sum(
+        os.path.getsize(file) * (_USUAL_COMPRESSION if file.endswith((".gz", ".xz")) else 1)
+        for file in filter(os.path.isfile, [*side, *below])
+    )
+
+
+@contextmanager
+def helper(arguments: argparse.Namespace) -> Iterator[Executor | None]:
+    """One more process, or None where none can start."""
+    workers, pool = None, None
+    try:
+        with suppress(Error, ImportError):
+            workers = _Workers()
+            pool = workers.start(1, arguments.max_depth or 0)
+        yield pool
+    finally:
+        if workers:
+            workers.kill()  # its answer has been taken, or is not needed
+            workers.shut_down()
 
 
 @contextmanager
@@ -56,9 +94,11 @@ class _Workers:
         from multiprocessing import get_context
 
         settings = gc.get_threshold()[0], max_depth
+        # A fork starts far sooner, but is safe only on Linux, and only without other threads.
+        can_fork = sys.platform == "linux" and threading.active_count() == 1
         try:
-            # A fork would copy the locks of the thread that shows progress.
-            self._pool = ProcessPoolExecutor(count, get_context("spawn"), _prepare, settings)
+            context = get_context("fork" if can_fork else "spawn")
+            self._pool = ProcessPoolExecutor(count, context, _prepare, settings)
             _start(self._pool, count)
         except (OSError, ImportError, RuntimeError) as error:
             self.kill()

@@ -148,7 +148,7 @@ def _input_of(arguments: argparse.Namespace) -> list[str]:
         "step-function": arguments.step_function,
         "tag": arguments.tag,
         "type": cls,
-        "jobs": arguments.jobs if arguments.jobs > 1 else None,
+        "jobs": arguments.jobs if arguments.jobs != 1 else None,
         "from": arguments.input_format,
     }
     for name, limit in inputs.chosen_limits(arguments).items():

@@ -12,10 +12,10 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Union
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar, Union
 
 from .. import Error, Message
 from .._limits import changed_limits, current_limits
@@ -29,6 +29,8 @@ from .sources import has_own_steps, source_of, type_filter
 
 if TYPE_CHECKING:  # slow to import
     from concurrent.futures import Executor, Future
+
+T = TypeVar("T")
 
 
 class SideError(Error):
@@ -72,6 +74,9 @@ class InputsWithOptions(NamedTuple):
     salvage: bool = False
     meter: Meter | None = None
     redactor: EntryRedaction | None = None  # it remembers names, so it cannot go to an executor
+    is_one_task: bool = (
+        False  # a side of a comparison that goes to an executor whole, or not at all
+    )
 
 
 AnalysisInputs = Union[Inputs, InputsWithOptions]
@@ -166,7 +171,8 @@ def collect(
     Without `can_merge`, one set of collectors gets the traces of all files in order. That suits a
     collector which writes each trace out at once.
     """
-    options = inputs if isinstance(inputs, InputsWithOptions) else InputsWithOptions(inputs)
+    options = _with_options(inputs)
+    executor = None if options.is_one_task else executor
     job = _Job(options, requirements, makers, step, tag)
     reader, router = job.start()
     waiting = {_ROUNDS[0]: reader.input_files(options.inputs)}
@@ -189,6 +195,38 @@ def collect(
     for round, files in waiting.items():
         router.leave_out(round.content, (file.name for file in files))
     return _finish(reader, router, requirements)
+
+
+def collect_elsewhere(
+    inputs: AnalysisInputs,
+    requirements: Requirements,
+    makers: Makers,
+    step: int | None,
+    tag: str | None,
+    executor: Executor,
+) -> Future[Collected] | None:
+    """Start all of `collect` as one task. Return None if the inputs are better read one by one."""
+    options = _with_options(inputs)._replace(meter=None)
+    if not options.is_one_task:
+        file = _only_file(options.inputs)
+        if file is None or options.redactor:
+            return None
+        options = options._replace(inputs=file.input)
+    return _submit(executor, partial(collect, options, requirements, makers, step, tag))
+
+
+def is_one_file(inputs: AnalysisInputs) -> bool:
+    return _only_file(_with_options(inputs).inputs) is not None
+
+
+def _only_file(inputs: Inputs) -> InputFile | None:
+    """It does not look into an iterator, which can be read only once."""
+    given: Any = inputs[0] if isinstance(inputs, (list, tuple)) and len(inputs) == 1 else inputs
+    return _portable(InputFile(given))
+
+
+def _with_options(inputs: AnalysisInputs) -> InputsWithOptions:
+    return inputs if isinstance(inputs, InputsWithOptions) else InputsWithOptions(inputs)
 
 
 def _finish(reader: Reader, router: TraceRouter, requirements: Requirements) -> Collected:
@@ -244,8 +282,12 @@ def _submitted(
     if (portable := _portable(file)) is None:
         return None
     job = job._replace(options=job.options._replace(inputs=(), meter=None))
+    return _submit(executor, partial(job.read_separately, round, portable))
+
+
+def _submit(executor: Executor, task: Callable[[], T]) -> Future[T]:
     unique = os.urandom(8)  # Dask would give equal calls one result, which merging then changes
-    return executor.submit(partial(_run, job, round, portable, current_limits()._asdict(), unique))
+    return executor.submit(partial(_run, task, current_limits()._asdict(), unique))
 
 
 def _portable(file: InputFile) -> InputFile | None:
@@ -260,8 +302,6 @@ def _portable(file: InputFile) -> InputFile | None:
     return file if isinstance(file.input, (bytes, bytearray)) else None
 
 
-def _run(
-    job: _Job, round: _Round, file: InputFile, limits: dict[str, Any], _: bytes
-) -> _FileResult:
+def _run(task: Callable[[], T], limits: dict[str, Any], _: bytes) -> T:
     with changed_limits(**limits):
-        return job.read_separately(round, file)
+        return task()

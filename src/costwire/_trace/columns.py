@@ -23,7 +23,7 @@ _SHORTEST_STRETCH = 10  # items, on average. Slices are slower for shorter ones
 
 
 def added(first: array[int], second: array[int]) -> array[int]:
-    """The sum of each pair of 64-bit items. It must fit 64 bits too.
+    """The sum of each pair of 64-bit items. One that is too large wraps around.
 
     A slice becomes one big integer, in which a single addition adds all its items. Their top bits
     are left out of that and put back afterwards, so that no carry reaches the next item.

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from .._notes import Note
 from .call_tree import ShortCalls
-from .columns import added, equal_stretches, flags_of, in_ascending_order
+from .columns import added, equal_stretches, flags_of, in_ascending_order, kept_where
 from .intervals import NO_LABEL, Interval, Spans
 from .ops import Arguments, Op, Shapes
 
@@ -213,11 +213,10 @@ class Events:
         elif UNCOUNTED in (steps := self.steps):
             first = steps.index(UNCOUNTED)
             if steps[first:] == array("i", [UNCOUNTED]) * (len(steps) - first):  # as is usual
-                ops, self_times = ops[:first], self_times[:first]
+                ops = ops[:first]
             else:
-                flags = [step != UNCOUNTED for step in steps]
-                ops = array("I", compress(ops, flags))
-                self_times = array("q", compress(self_times, flags))
+                flags = bytes([step != UNCOUNTED for step in steps])
+                ops, self_times = kept_where(ops, flags), kept_where(self_times, flags)
         counts = Counter(ops)
         times = dict.fromkeys(counts, 0)
         for op, time in zip(ops, self_times):

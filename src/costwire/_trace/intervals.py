@@ -173,7 +173,7 @@ class TimeSet:
 
     @cached_property
     def length(self) -> int:
-        return self.spans().total
+        return self._sums[-1] if "_sums" in vars(self) else self.spans().total
 
     def length_within(self, start: int, end: int) -> int:
         return self._length_from(self._edges, bisect_right(self._edges, start), start, end)

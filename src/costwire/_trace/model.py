@@ -35,8 +35,8 @@ _LOST_EVENTS = warning(
 
 def micros(picoseconds: float) -> float:
     """Convert to microseconds. A whole number is an int, so that it prints without ".0"."""
-    whole, rest = divmod(round(picoseconds), PS_PER_US)
-    return round(picoseconds) / PS_PER_US if rest else whole
+    whole = round(picoseconds)
+    return whole / PS_PER_US if whole % PS_PER_US else whole // PS_PER_US
 
 
 class Content(str, Enum):

@@ -8,11 +8,11 @@ from statistics import median
 from typing import TYPE_CHECKING
 
 from .. import Error
-from .._collect.collect import AnalysisInputs, collect, on_side
-from .._collect.precedence import Collected, Makers
+from .._collect.collect import AnalysisInputs
+from .._collect.precedence import Collected
 from .._notes import Note, counted, warnings_first
 from .._trace.model import micros
-from .._trace.requirements import COMPARISON, Requirements
+from .._trace.requirements import COMPARISON
 from ._causes.slow_steps import TIMES_THE_MEDIAN
 from ._causes.totals import CauseTotals
 from ._causes.workers import Cause
@@ -21,7 +21,7 @@ from ._comparison.changes import CauseChange, Change, Diff, OpChange, PartChange
 from ._comparison.gate import Thresholds, judge, percentage
 from ._comparison.op_rows import op_changes, slowed_alike, telling_grouping
 from ._comparison.peaks import allocator_peaks, planned_peaks
-from ._comparison.runs import SideRuns
+from ._comparison.reading import collect_sides
 from ._comparison.sides import Side, Sides, both_sides
 from ._comparison.times import (
     WallTime,
@@ -86,24 +86,6 @@ def diff(
     requirements = selection.added_to(COMPARISON).with_steps_of(step_function)
     old, new = collect_sides(before, after, requirements, [MemoryTotals], step, tag, executor)
     return compare(old, new, selection, thresholds)
-
-
-def collect_sides(
-    before: AnalysisInputs,
-    after: AnalysisInputs,
-    requirements: Requirements,
-    makers: Makers,
-    step: int | None,
-    tag: str | None,
-    executor: Executor | None,
-) -> tuple[Collected, Collected]:
-    """Read both sides. If steps are inferred, AFTER prefers the function that BEFORE chose."""
-    with on_side(is_before=True):
-        old = collect(before, requirements, (*makers, SideRuns), step, tag, executor)
-    runs, _ = old[SideRuns].finish()
-    requirements = requirements._replace(preferred_function=runs[0].calls.main if runs else "")
-    with on_side(is_before=False):
-        return old, collect(after, requirements, (*makers, SideRuns), step, tag, executor)
 
 
 def compare(

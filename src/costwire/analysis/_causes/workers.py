@@ -213,7 +213,7 @@ class Worker(NamedTuple):
             if waiting := times & waits:
                 *explained, rest = self._waits(waiting)
                 yield from explained
-                times = (times - waits) | rest.times
+                times -= waits - rest.times
             # A short pause between calls or ops is the cost of making them one by one.
             if pauses := times.no_longer_than(_LONGEST_GAP_BETWEEN_CALLS):
                 between_ops = pauses & host.between_ops(self.activities)
@@ -300,6 +300,8 @@ def find_workers(trace: Trace, in_steps: TimeSet) -> list[Worker]:
     if not devices:
         device_of = {op.host: op.device for op in trace.ops if op.device in trace.devices}
         return [Worker(n, device_of.get(n, ""), hosts[n], hosts[n]) for n in sorted(hosts)]
+    if len(devices) == 1:
+        return list(devices.values())
     busy = (Activity.COMPUTE, Activity.COLLECTIVE, Activity.CONTAINER)
     work = {
         name: sum((worker.activities.times(activity) & in_steps).length for activity in busy)

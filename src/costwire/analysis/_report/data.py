@@ -21,9 +21,10 @@ from .._causes.workers import Cause
 from .._common.selection import Selection
 from .._common.totals import TimeTotals
 from .._comparison.gate import Thresholds
+from .._comparison.reading import collect_sides
 from .._comparison.sides import NewNames, names_for_both
 from .._costs import costs_result
-from .._diff import collect_sides, compare
+from .._diff import compare
 from .._memory import memory_result, notes_on_columns, notes_on_peaks
 from .._memory_totals import MemoryTotals
 from .._roofline.collectives import CollectiveTimes

@@ -6,14 +6,14 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count, islice, repeat
-from operator import add, attrgetter, lt
+from operator import attrgetter, lt
 from statistics import median_high
 from typing import Any
 
 from ....protos import XLine
 from ...call_tree import ShortCalls
 from ...clock import DATES_US, IMPOSSIBLE_DURATION, LONGEST_PS
-from ...columns import fit_seven_bytes, picked, shifted
+from ...columns import added, fit_seven_bytes, picked, shifted
 from ...events import (
     NO_ID,
     Events,
@@ -61,42 +61,59 @@ class ThreadSections:
         self._trace, self._thread, self._line_start = trace, thread, line_start
         self.sections: dict[Roles, Section] = {}
         self.short_events = 0  # of the runtime, which were left out for being too short
+        # What follows from a type is worked out once, as a batch can have thousands of types.
+        self._types: set[EventType] = set()
+        self._stat_names: set[str] = set()
+        self._has_notes = self._has_short_types = False
+        # While a batch is sorted, its rows go into these lists: by their roles, or for short calls
+        # by their type. Each type has one list for its long events, and one for its short ones.
+        self._rows: defaultdict[Roles | EventType, list[int]] = defaultdict(list)
+        self._if_long: dict[EventType, list[int]] = {}
+        self._if_short: dict[EventType, list[int]] = {}
+        self._stats: defaultdict[Roles, _StatColumns] = defaultdict(_StatColumns)
 
     def add(self, batch: Batch[EventType]) -> None:
-        distinct = set(batch.types)
+        self._meet(distinct := set(batch.types))
         host_starts, starts, durations = self._times(batch, distinct)
         if self._thread.is_host:
             self._thread.first_start = min(self._thread.first_start, min(starts))
         types = _without_impossible_times(batch.types, starts, durations)
         if types is not batch.types:
-            distinct = set(types)
-        if any(event_type.note for event_type in distinct):
+            self._meet(distinct := set(types))
+        if self._has_notes:
             self._trace.notes.update(event_type.note for event_type in types if event_type.note)
-        short_calls: dict[EventType, list[int]] = {
-            t: [] for t in distinct if t.keeps_short_calls and t.roles == (Role.RUNTIME,)
-        }
-        for roles, rows in self._rows_by_roles(types, distinct, durations, short_calls).items():
-            if roles not in self.sections:
-                self.sections[roles] = Section(Events(), self._thread, roles)
-            section = self.sections[roles]
-            its_types = picked(types, rows)
-            _add_stats(section, batch, rows, its_types)
-            if Role.OP in roles and (HOST_START in section.stats or host_starts is not starts):
-                column = section.stats.setdefault(HOST_START, section.starts)
-                column += _as_int64(picked(host_starts, rows))
+        for key, rows in self._sorted_rows(types, distinct, durations):
+            its_starts, its_durations = picked(starts, rows), picked(durations, rows)
+            if isinstance(key, EventType):
+                if key not in (short_calls := self._thread.short_calls):
+                    short_calls[key] = ShortCalls(array("q"), array("I"))
+                short_calls[key].starts += array("q", its_starts)
+                short_calls[key].durations += array("I", its_durations)
+                continue
+            if key not in self.sections:
+                self.sections[key] = Section(Events(), self._thread, key)
+            section, its_types = self.sections[key], picked(types, rows)
+            self._stats[key].extend(section, batch, rows, its_types)
+            if Role.OP in key and (HOST_START in section.stats or host_starts is not starts):
+                if HOST_START not in section.stats:
+                    section.stats[HOST_START] = section.starts
+                section.stats[HOST_START] += _as_int64(picked(host_starts, rows))
             section.events.types += its_types
-            section.events.starts += array("q", picked(starts, rows))
-            section.events.durations += array("q", picked(durations, rows))
+            section.events.starts += array("q", its_starts)
+            section.events.durations += array("q", its_durations)
             section.rows = range(len(section.events))
-        for event_type, rows in short_calls.items():
-            if rows:
-                calls = self._thread.short_calls.get(event_type)
-                if calls is None:
-                    calls = self._thread.short_calls[event_type] = ShortCalls(
-                        array("q"), array("I")
-                    )
-                calls.starts += array("q", picked(starts, rows))
-                calls.durations += array("I", picked(durations, rows))
+
+    def _meet(self, types: set[EventType]) -> None:
+        for each in types - self._types:
+            self._types.add(each)
+            self._stat_names.update(each.stats)
+            self._has_notes |= bool(each.note)
+            self._has_short_types |= bool(each.shortest)
+            others = tuple(role for role in each.roles if role is not Role.RUNTIME)
+            self._if_long[each] = self._rows[each.roles]
+            self._if_short[each] = self._rows[
+                each if each.keeps_short_calls and not others else others
+            ]
 
     def _times(
         self, batch: Batch[EventType], distinct: set[EventType]
@@ -105,7 +122,7 @@ class ThreadSections:
         line_start, skew = self._line_start, self._thread.skew
         starts = host_starts = _shifted(batch.offsets, line_start)
         durations: Sequence[int] = batch.durations
-        stat_names = _stat_names(distinct)
+        stat_names = self._stat_names
         if skew is not None and "device_offset_ps" in stat_names:
             fallbacks = (offset - skew for offset in batch.offsets)
             offsets = _stat(batch, distinct, "device_offset_ps", fallbacks)
@@ -114,33 +131,22 @@ class ThreadSections:
             durations = _stat(batch, distinct, "device_duration_ps", durations)
         return host_starts, starts, durations
 
-    def _rows_by_roles(
-        self,
-        types: Sequence[EventType],
-        distinct: set[EventType],
-        durations: Sequence[int],
-        short_calls: dict[EventType, list[int]],
-    ) -> dict[Roles, Sequence[int]]:
-        """Group a batch's rows by the events' roles, and leave out the events without any.
-
-        The short events of the types in `short_calls` go into its lists.
-        """
-        combinations = {event_type.roles for event_type in distinct}
-        if len(combinations) == 1 and not any(event_type.shortest for event_type in distinct):
-            return {roles: range(len(types)) for roles in combinations if roles}
-        rows: defaultdict[Roles, list[int]] = defaultdict(list)
-        if_long = {event_type: rows[event_type.roles] for event_type in distinct}
-        without_runtime = {
-            roles: rows[tuple(role for role in roles if role is not Role.RUNTIME)]
-            for roles in combinations
-        }
-        if_short = {event_type: without_runtime[event_type.roles] for event_type in distinct}
-        if_short |= short_calls
+    def _sorted_rows(
+        self, types: Sequence[EventType], distinct: set[EventType], durations: Sequence[int]
+    ) -> Iterator[tuple[Roles | EventType, Sequence[int]]]:
+        """Group a batch's rows as `_rows` does, and leave out the events without any role."""
+        if not self._has_short_types and len(roles := {each.roles for each in distinct}) == 1:
+            yield from ((key, range(len(types))) for key in roles if key)
+            return
+        if_long, if_short = self._if_long, self._if_short
         for row, event_type, duration in zip(count(), types, durations):
             (if_long if duration >= event_type.shortest else if_short)[event_type].append(row)
         if self._trace.facts.counts_runtime:
             self.short_events += sum(map(lt, durations, map(attrgetter("shortest"), types)))
-        return {roles: found for roles, found in rows.items() if roles and found}
+        for key, rows in self._rows.items():
+            if key and rows:
+                yield key, rows
+            rows.clear()
 
 
 def _without_impossible_times(
@@ -172,26 +178,44 @@ def _shifted(times: Sequence[int], shift: int) -> Sequence[int]:
     return [time + shift for time in times]  # these may not fit a column, and are left out later
 
 
-def _stat_names(types: Iterable[EventType]) -> set[str]:
-    return set[str]().union(*[event_type.stats for event_type in types])
+class _StatColumns:
+    """Fills in the stats of one section.
 
+    A value is the sum of what the event's type holds and what the batch's column holds.
+    """
 
-def _add_stats(
-    section: Section, batch: Batch[EventType], rows: Sequence[int], types: Sequence[EventType]
-) -> None:
-    """`types` has those of the rows."""
-    needed = {name for role in section.roles for name in _STATS.get(role, ())}
-    distinct = set(types) if needed else ()
-    for name in needed & (_stat_names(distinct) | section.stats.keys()):
+    def __init__(self) -> None:
+        self._types: set[EventType] = set()
+        self._in_types: dict[str, dict[EventType, int]] = {}  # only the values that are not 0
+
+    def extend(
+        self,
+        section: Section,
+        batch: Batch[EventType],
+        rows: Sequence[int],
+        types: Sequence[EventType],
+    ) -> None:
+        """`types` has those of the rows."""
+        needed = {name for role in section.roles for name in _STATS.get(role, ())}
+        if needed and (new := set(types) - self._types):
+            self._types |= new
+            for name in needed:
+                self._add_types(section, name, new)
+        for name, in_types in self._in_types.items():
+            values = batch.numbers(name, rows)
+            if in_types:
+                values = added(values, array("q", list(map(in_types.get, types, repeat(0)))))
+            section.stats[name] += values
+
+    def _add_types(self, section: Section, name: str, new: set[EventType]) -> None:
         default = 0 if name in _ZERO_IF_ABSENT else NO_ID
-        if name not in section.stats:
+        if name not in self._in_types:
+            if not any(name in each.stats for each in new):
+                return
             section.stats[name] = array("q", [default]) * len(section)
-        # A value is the sum of what the event's type holds and what its column holds.
-        in_types = {event_type: event_type.stats.get(name, default) for event_type in distinct}
-        values = batch.numbers(name, rows)
-        if any(in_types.values()):
-            values = _as_int64(list(map(add, map(in_types.__getitem__, types), values)))
-        section.stats[name] += values
+            self._in_types[name], new = {}, self._types
+        values = ((each, _signed(each.stats.get(name, default))) for each in new)
+        self._in_types[name].update(pair for pair in values if pair[1])
 
 
 def _stat(
@@ -205,12 +229,16 @@ def _stat(
     return [t.stats[name] + number if name in t.stats else other for t, number, other in rows]
 
 
-def _as_int64(values: Sequence[int]) -> array[int]:
+def _signed(value: int) -> int:
     """An id can be stored as a signed or an unsigned number. This makes the two equal."""
+    return (value + 2**63) % 2**64 - 2**63
+
+
+def _as_int64(values: Sequence[int]) -> array[int]:
     try:
         return array("q", values)
     except OverflowError:
-        return array("q", [(value + 2**63) % 2**64 - 2**63 for value in values])
+        return array("q", map(_signed, values))
 
 
 def profile_start_ns(line_stamps: Iterable[int], planes: Iterable[Plane]) -> int:

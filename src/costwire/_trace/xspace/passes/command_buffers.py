@@ -7,6 +7,7 @@ order of the program's schedule, so a launch is matched against that. Only a sol
 
 from __future__ import annotations
 
+from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -39,19 +40,19 @@ class _Scheduled(NamedTuple):
 def name_kernels_in_command_buffers(trace: Trace) -> None:
     """Reads: `starts`, the stat `correlation_id`, the HLO. Writes: the kernels' `types`."""
     types, starts = trace.events.types, trace.events.starts
-    launches: defaultdict[tuple[str, int], list[int]] = defaultdict(list)  # by device and id
+    launches: defaultdict[tuple[str, int], array[int]] = defaultdict(lambda: array("I"))
     for section in trace.sections_with(Role.OP):
         if not (ids := section.stats.get("correlation_id")):
             continue
         its_types = section.types
         if buffered := {t for t in set(its_types) if COMMAND_BUFFER in t.stats.get("hlo_op", "")}:
-            is_buffered = list(map(buffered.__contains__, its_types))
             for rows in equal_stretches(ids):
-                if kernels := list(compress(section.rows[rows], is_buffered[rows])):
-                    launches[section.thread.device, ids[rows.start]] += kernels
+                is_buffered = map(buffered.__contains__, its_types[rows])
+                if kernels := list(compress(section.rows[rows], is_buffered)):
+                    launches[section.thread.device, ids[rows.start]].fromlist(kernels)
     matchers: dict[Program | None, _ScheduleMatcher] = {}
-    for kernels in launches.values():
-        kernels.sort(key=starts.__getitem__)
+    for unsorted in launches.values():
+        kernels = sorted(unsorted, key=starts.__getitem__)
         launch = tuple([types[event] for event in kernels])
         if (program := launch[0].program) not in matchers:
             hlo = trace.programs.hlo_of(program) if program else None

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
+from array import array
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from math import inf
-from operator import attrgetter
-from typing import TYPE_CHECKING, NamedTuple
+from operator import add
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .... import DecodeError, Error
 from ...._notes import Note, loss
+from ...columns import picked
 from ...events import NO_ID, EventType, Program, Role, Stats
 from ...fields import dtype_name
-from ...intervals import Timetable
-from ...memory import Allocator, Block, Footprint, Ledger, MemoryPlan, StepLevel
+from ...intervals import NO_LABEL, Timetable
+from ...memory import Allocator, Block, Footprint, MemoryPlan, StepLevel
 from ...model import Step, Trace
 from ...ops import Tensor
 from ...requirements import Data, Requirements
@@ -33,25 +35,36 @@ _REGIONS = {"output": "output", "temp": "temp", "persist": "persistent"}
 _Key = tuple[str, "int | None"]  # an allocator's name, and the ordinal of its device
 
 
-class _MemoryLabel(NamedTuple):
+class _MemoryLabel:
     """What the events of one type have in common."""
 
-    key: _Key
-    is_allocation: bool
-    op: str | None
-    tensor: Tensor
-    region: str | None
+    def __init__(self, name: str, stats: Stats) -> None:
+        ordinal = stats.get("device_ordinal", stats.get("index_on_host"))
+        self.key: _Key = stats.get("allocator_name", ""), ordinal
+        self.is_allocation = name == ALLOCATION
+        self.op: str | None = stats.get("tf_op")
+        dimensions = parse_tensor(stats.get("shape", "")).dimensions
+        self.tensor = Tensor(dtype_name(stats.get("data_type", 0)), dimensions)
+        self.region = _REGIONS.get(stats.get("region_type", ""))
 
 
-class _LevelChange(NamedTuple):
-    time: int
-    allocated: int  # the bytes in use after the change
-    size: int
-    reserved: int
-    available: int
-    lifetime_peak: int
-    address: int
-    label: _MemoryLabel
+class _Changes(NamedTuple):
+    """One allocator's allocations and frees, as columns in order of time."""
+
+    times: Sequence[int]
+    allocated: Sequence[int]  # the bytes in use after the change
+    sizes: Sequence[int]
+    reserved: Sequence[int]
+    available: Sequence[int]
+    lifetime_peaks: Sequence[int]
+    addresses: Sequence[int]
+    labels: Sequence[_MemoryLabel]
+
+    def live_after(self, count: int) -> list[int]:
+        """The allocations among the first `count` changes that none of those undoes."""
+        latest = dict(zip(self.addresses, range(count)))
+        latest.pop(NO_ID, None)
+        return sorted(row for row in latest.values() if self.labels[row].is_allocation)
 
 
 def replay_memory(trace: Trace, requirements: Requirements, only_step: int | None) -> None:
@@ -65,17 +78,21 @@ def replay_memory(trace: Trace, requirements: Requirements, only_step: int | Non
         only_step = provenance.steps[0].number
     steps = _in_order(trace.steps if by_allocator else ())
     timetable = Timetable((*w, index) for index, step in enumerate(steps) for w in step.windows)
-
-    def step_at(time: int) -> int | None:
-        return None if (index := timetable.at(time)) is None else steps[index].number
-
+    numbers = {index: step.number for index, step in enumerate(steps)}
     namesakes = Counter(name for name, _ in by_allocator)
     levels: list[tuple[int, StepLevel]] = []
     for (name, ordinal), changes in by_allocator.items():
         if ordinal is not None and (not name or namesakes[name] > 1):
             name = f"{name}:{ordinal}" if name else str(ordinal)  # a TPU's allocators have no names
-        wants_blocks = requirements.tensors or requirements.causes
-        allocator = _replay(trace, Ledger(name), changes, step_at, only_step, wants_blocks)
+        indexes = timetable.fill_in([NO_LABEL] * len(changes.times), changes.times)
+        in_steps = list(map(numbers.get, indexes))
+        rows = [row for row, step in enumerate(in_steps) if only_step in (None, step)]
+        allocator = _allocator(name, changes, in_steps, rows, requirements)
+        for label, size in dict.fromkeys(
+            zip(picked(changes.labels, rows), picked(changes.sizes, rows))
+        ):
+            if label.is_allocation and label.op and label.region:
+                trace.memory.add_footprint(label.op, name, Footprint(**{label.region: size}))
         if allocator.peak is not None:
             trace.memory.allocators.append(allocator)
         levels += _step_levels(name, changes, steps)
@@ -100,11 +117,9 @@ def memory_times_for(trace: Trace, number: int) -> set[int]:
     last = max(edges[places[-1] + 1] - 1, steps[places[-1]].windows[-1][1])
     times: set[int] = set()
     for changes in _by_allocator(trace).values():
-        before = [change for change in changes if change.time < first]
-        latest = {change.address: change for change in before if change.address != NO_ID}
-        times.update(change.time for change in latest.values() if change.label.is_allocation)
-        times.update(change.time for change in before[-1:])  # the level at the start
-        times.update(change.time for change in changes if first <= change.time <= last)
+        low, high = bisect_left(changes.times, first), bisect_right(changes.times, last)
+        times.update(changes.times[row] for row in changes.live_after(low))
+        times.update(changes.times[max(low - 1, 0) : high])  # with the level at the start
     return times
 
 
@@ -112,65 +127,78 @@ def _labels(trace: Trace) -> dict[EventType, _MemoryLabel]:
     """A label for each type of event that records a level."""
     types = dict.fromkeys(chain(*(section.types for section in trace.sections_with(Role.MEMORY))))
     return {
-        event_type: _label(event_type.name, event_type.stats)
+        event_type: _MemoryLabel(event_type.name, event_type.stats)
         for event_type in types
         if "bytes_allocated" in event_type.stats or "bytes_reserved" in event_type.stats
     }
 
 
-def _by_allocator(trace: Trace) -> dict[_Key, list[_LevelChange]]:
-    by_allocator: defaultdict[_Key, list[_LevelChange]] = defaultdict(list)
-    labels = _labels(trace)
+def _by_allocator(trace: Trace) -> dict[_Key, _Changes]:
+    by_type = _labels(trace)
+    labels: list[Any] = []
+    columns = [array("q") for _ in _Changes._fields[:-1]]
     for section in trace.sections_with(Role.MEMORY):
         sizes = zip(section.stat("allocation_bytes", 0), section.stat("requested_bytes", 0))
-        rows = zip(
+        values = (
             section.starts,
             section.stat("bytes_allocated", 0),
-            (allocated or requested for allocated, requested in sizes),
+            [allocated or requested for allocated, requested in sizes],
             section.stat("bytes_reserved", 0),
             section.stat("bytes_available", 0),
             section.stat("peak_bytes_in_use", 0),
             section.stat("addr"),
-            map(labels.get, section.types),
         )
-        for change in map(_LevelChange._make, rows):
-            if change.label:
-                by_allocator[change.label.key].append(change)
-    for changes in by_allocator.values():
-        changes.sort(key=attrgetter("time", "allocated"))
-    return by_allocator
+        labels += map(by_type.get, section.types)
+        for column, more in zip(columns, values):
+            column.extend(more)
+    rows: defaultdict[_Key, list[int]] = defaultdict(list)
+    for row, label in enumerate(labels):
+        if label:
+            rows[label.key].append(row)
+
+    def changes(in_order: list[int]) -> _Changes:
+        for column in columns[1], columns[0]:  # by time, and then by the bytes in use
+            in_order.sort(key=column.__getitem__)
+        numbers: list[Any] = [array("q", [column[row] for row in in_order]) for column in columns]
+        return _Changes._make([*numbers, [labels[row] for row in in_order]])
+
+    return {key: changes(its_rows) for key, its_rows in rows.items()}
 
 
-def _replay(
-    trace: Trace,
-    ledger: Ledger,
-    changes: list[_LevelChange],
-    step_at: Callable[[int], int | None],
-    only_step: int | None,
-    wants_blocks: bool,
+def _allocator(
+    name: str,
+    changes: _Changes,
+    steps: Sequence[int | None],
+    rows: Sequence[int],
+    requirements: Requirements,
 ) -> Allocator:
-    allocator, in_use, capacity, lifetime_peak = ledger.allocator, 0, 0, 0
-    for time, allocated, size, reserved, available, peak, address, label in changes:
-        step = step_at(time)
-        if wants_blocks and address != NO_ID:
-            ledger.free(address)
-            if label.is_allocation:
-                ledger.allocate(address, Block(label.op, size, label.tensor, step))
-        if only_step is None or only_step == step:
-            level = allocated + reserved
-            allocator.reserved.append(reserved)
-            if ledger.reach(level, time, step):
-                allocator.reserved_at_peak = reserved
-            in_use, lifetime_peak = max(in_use, allocated), max(lifetime_peak, peak)
-            if available > 0:
-                capacity = max(capacity, level + available)
-            if label.is_allocation and label.op and label.region:
-                used = Footprint(**{label.region: size})
-                trace.memory.add_footprint(label.op, allocator.name, used)
-    allocator.peak_in_use = in_use
-    allocator.capacity, allocator.lifetime_peak = capacity or None, lifetime_peak or None
-    allocator.never_freed = [block for _, block in ledger.live.values()]
-    return ledger.close()
+    """Only the changes at `rows` count for its levels. `steps` has the step of every change."""
+    allocator = Allocator(name)
+    if not rows:
+        return allocator
+    allocated, reserved = picked(changes.allocated, rows), picked(changes.reserved, rows)
+    levels = list(map(add, allocated, reserved))
+    allocator.times, allocator.levels = array("d", picked(changes.times, rows)), array("d", levels)
+    allocator.reserved = array("d", reserved)
+    allocator.peak = peak = max(levels)
+    at_peak = rows[levels.index(peak)]
+    allocator.peak_at, allocator.peak_step = changes.times[at_peak], steps[at_peak]
+    allocator.reserved_at_peak = changes.reserved[at_peak]
+    allocator.peak_in_use = max(0, *allocated)
+    allocator.lifetime_peak = max(0, *picked(changes.lifetime_peaks, rows)) or None
+    pairs = zip(levels, picked(changes.available, rows))
+    allocator.capacity = max([0, *(level + free for level, free in pairs if free > 0)]) or None
+
+    def blocks_after(count: int) -> list[Block]:
+        live = ((row, changes.labels[row]) for row in changes.live_after(count))
+        return [
+            Block(label.op, changes.sizes[row], label.tensor, steps[row]) for row, label in live
+        ]
+
+    if requirements.tensors or requirements.causes:
+        allocator.live_at_peak = blocks_after(at_peak + 1)
+        allocator.never_freed = blocks_after(len(steps))
+    return allocator
 
 
 def _in_order(steps: Iterable[Step]) -> list[Step]:
@@ -190,28 +218,22 @@ def _growth_edges(steps: Sequence[Step]) -> list[float]:
 
 
 def _step_levels(
-    allocator: str, changes: list[_LevelChange], steps: Sequence[Step]
+    allocator: str, changes: _Changes, steps: Sequence[Step]
 ) -> Iterator[tuple[int, StepLevel]]:
     """Yield (position, levels) for each step in which the allocator was used."""
-    times, first = [change.time for change in changes], changes[0]
-    initial = (
-        first.allocated - first.size if first.label.is_allocation else first.allocated + first.size
-    )
-    cuts = [bisect_left(times, edge) for edge in _growth_edges(steps)]
+    allocated, reserved = changes.allocated, changes.reserved
+    sign = -1 if changes.labels[0].is_allocation else 1
+    initial = allocated[0] + sign * changes.sizes[0]
+    cuts = [bisect_left(changes.times, edge) for edge in _growth_edges(steps)]
     for position, (step, low, high) in enumerate(zip(steps, cuts, cuts[1:])):
         if low < high:
-            start, last = changes[low - 1].allocated if low else initial, changes[high - 1]
-            peak = max(start, *[change.allocated + change.reserved for change in changes[low:high]])
+            start, last = allocated[low - 1] if low else initial, high - 1
+            peak = max(start, *map(add, allocated[low:high], reserved[low:high]))
             number = step.number or 0
-            yield position, StepLevel(number, allocator, peak, start, last.allocated, last.reserved)
-
-
-def _label(name: str, stats: Stats) -> _MemoryLabel:
-    key = stats.get("allocator_name", ""), stats.get("device_ordinal", stats.get("index_on_host"))
-    dimensions = parse_tensor(stats.get("shape", "")).dimensions
-    tensor = Tensor(dtype_name(stats.get("data_type", 0)), dimensions)
-    region = _REGIONS.get(stats.get("region_type", ""))
-    return _MemoryLabel(key, name == ALLOCATION, stats.get("tf_op"), tensor, region)
+            yield (
+                position,
+                StepLevel(number, allocator, peak, start, allocated[last], reserved[last]),
+            )
 
 
 def add_plans(trace: Trace, requirements: Requirements) -> None:

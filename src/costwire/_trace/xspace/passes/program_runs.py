@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, compress, count, groupby, repeat
 from math import inf
 
+from ...columns import equal_stretches
 from ...events import NO_ID, Role, Section
 from ...intervals import NO_LABEL, Timetable, union
 from ...model import Trace
@@ -184,18 +185,13 @@ class ProgramRuns:
         self.starts.extend(repeat(_NEVER, new))
         self.ends.extend(repeat(-_NEVER, new))
 
-    def _stretch_over(self, ops: Section, runs: Iterable[int]) -> None:
+    def _stretch_over(self, ops: Section, runs: Sequence[int]) -> None:
         """Widen each run's start and end so that they cover its ops."""
-        starts, ends = self.starts, self.ends
-        current, first, last = NO_ID, -_NEVER, _NEVER  # copies, as reading an array is slow
-        for run, start, duration in zip(runs, ops.starts, ops.durations):
-            if run != current:
-                current = run
-                first, last = (-_NEVER, _NEVER) if run == NO_ID else (starts[run], ends[run])
-            if start < first:
-                first = starts[run] = start
-            if start + duration > last:
-                last = ends[run] = start + duration
+        starts, ends = ops.starts, ops.ends
+        for rows in equal_stretches(runs):
+            if (run := runs[rows.start]) != NO_ID:
+                self.starts[run] = min(self.starts[run], *starts[rows])
+                self.ends[run] = max(self.ends[run], *ends[rows])
 
     def has_ops(self, run: int) -> bool:
         return self.starts[run] != _NEVER

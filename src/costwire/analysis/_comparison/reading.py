@@ -1,0 +1,56 @@
+"""Reading the two sides of a comparison, at the same time if there is an executor."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from ..._collect.collect import AnalysisInputs, collect, collect_elsewhere, is_one_file, on_side
+from ..._collect.precedence import Collected, Makers
+from ..._trace.model import MARK_KIND
+from ..._trace.requirements import Requirements
+from .runs import SideRuns
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+
+def collect_sides(
+    before: AnalysisInputs,
+    after: AnalysisInputs,
+    requirements: Requirements,
+    makers: Makers,
+    step: int | None,
+    tag: str | None,
+    executor: Executor | None,
+) -> tuple[Collected, Collected]:
+    """Read both sides. If steps are inferred, AFTER prefers the function that BEFORE chose.
+
+    An executor starts on AFTER before that is known. If the preference matters, or if anything
+    goes wrong there, AFTER is read again.
+    """
+    makers = (*makers, SideRuns)
+    early = executor and collect_elsewhere(after, requirements, makers, step, tag, executor)
+    try:
+        with on_side(is_before=True):
+            here = None if early and is_one_file(before) else executor
+            old = collect(before, requirements, makers, step, tag, here)
+        runs, _ = old[SideRuns].finish()
+        preferred = runs[0].calls.main if runs else ""
+        if early:
+            with suppress(Exception):  # reading it again reports the error
+                if _is_as_preferred(new := early.result(), preferred):
+                    return old, new
+    finally:
+        if early:
+            early.cancel()
+    requirements = requirements._replace(preferred_function=preferred)
+    with on_side(is_before=False):
+        return old, collect(after, requirements, makers, step, tag, executor)
+
+
+def _is_as_preferred(side: Collected, preferred: str) -> bool:
+    if not preferred or preferred.startswith(MARK_KIND):
+        return True
+    runs, count = side[SideRuns].finish()
+    return len(runs) == count and all(run.calls.main == preferred for run in runs)
