@@ -11,7 +11,7 @@ from array import array
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, compress, count, groupby, repeat
+from itertools import chain, count, groupby, repeat
 from math import inf
 
 from ...columns import equal_stretches
@@ -43,13 +43,12 @@ class Links:
         steps: dict[int, int] = {}
         waiting, marks = list(consumers), self._marks_by_thread
         for _ in range(_MOST_HOPS):
-            producers = self._find_producers({link for _, link, _ in waiting})
+            producers = self._find_producers(link for _, link, _ in waiting)
             unmarked: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
             for key, link, time in waiting:
-                if link not in producers:
+                if not (candidates := producers[link]):
                     continue
                 # If an id is used again, the latest producer before the consumer counts.
-                candidates = producers[link]
                 start, thread = candidates[max(bisect_right(candidates, (time, inf)) - 1, 0)]
                 step = marks[thread].at(start) if thread in marks else None
                 if step is None:
@@ -58,6 +57,7 @@ class Links:
                 if step is not None:
                     steps[key] = step
             waiting = []
+            del producers  # it is large
             for thread in unmarked.keys() & self._consumers.keys():
                 waiting += self._consumers_around(thread, unmarked[thread])
         return steps
@@ -90,17 +90,16 @@ class Links:
             if (index := timetable.at(time)) is not None:
                 yield key, (types[index], ids[index]), starts[index]
 
-    def _find_producers(self, links: set[Link]) -> dict[Link, list[tuple[int, int]]]:
+    def _find_producers(self, links: Iterable[Link]) -> dict[Link, list[tuple[int, int]]]:
         """The sorted (start, thread) of each link's producers. An index of all would be large."""
-        found: defaultdict[Link, list[tuple[int, int]]] = defaultdict(list)
-        if not links:
+        found: dict[Link, list[tuple[int, int]]] = {link: [] for link in links}
+        if not found:
             return found
         for role in (Role.PRODUCER, Role.RUN_ID):
             for section in self._trace.sections_with(role):
-                is_wanted = map(links.__contains__, _produced_links(section, role))
-                rows = zip(_produced_links(section, role), section.starts)
-                for link, start in compress(rows, is_wanted):
-                    found[link].append((start, section.thread.index))
+                for link, start in zip(_produced_links(section, role), section.starts):
+                    if link in found:
+                        found[link].append((start, section.thread.index))
         for candidates in found.values():
             candidates.sort()
         return found
