@@ -8,6 +8,7 @@ It needs a POSIX system. docs/benchmarks.md describes the method.
 from __future__ import annotations
 
 import argparse
+import compileall
 import os
 import shutil
 import subprocess
@@ -158,6 +159,8 @@ def main() -> None:
         # A copy, so that editing the checkout meanwhile does not change what is measured.
         sources = [shutil.copytree(ROOT / "src", folder / "today")]
         sources += (source_at(commit, folder) for commit in arguments.baseline)
+        for source in sources:  # as installing does
+            compileall.compile_dir(source, quiet=1)
         file = folder / "profile/host.xplane.pb"
         file.parent.mkdir()
         for name, content, commands in inputs(arguments, folder):

@@ -8,7 +8,8 @@ import costwire as cw
 from costwire import analysis, testing
 from costwire._collect.collect import InputsWithOptions
 from costwire._trace.events import EventType
-from costwire._trace.xspace.load import event_reader
+from costwire._trace.xspace.load import event_reader, plain_events
+from costwire._trace.xspace.load.batches import decode_varints
 from costwire._trace.xspace.load.lines import Line
 from costwire._trace.xspace.load.plane import Plane, StatNames
 from costwire.protos import XEvent, XEventMetadata, XLine, XPlane, XSpace, XStat, XStatMetadata
@@ -121,9 +122,14 @@ def by_fast_path(data, batch_bytes=50):
         return None if event.metadata_id == SKIPPED_ID else found
 
     line, rows = Line(data, 0, len(data)), []
-    for found in PLANE.reader(classify).read(data, line, batch_bytes):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(event_reader, "_PART_BYTES", batch_bytes)
+        patch.setattr(event_reader, "_EVENTS_IN_A_BATCH", 3)
+        patch.setattr(plain_events, "_BYTES_BETWEEN_BUILDS", 0)
+        batches = list(PLANE.reader(classify).read(data, line))
+    for found in batches:
         for row, own in enumerate(found.types):
-            columns = {name: event_reader.decode_varints(found.varints(name)) for name in own.stats}
+            columns = {name: found.numbers(name) for name in own.stats}
             numbers = {k: own.stats[k] + v[row] for k, v in columns.items() if v[row]}
             stats = comparable({**own.stats, **numbers})
             rows.append((own.name, found.offsets[row], found.durations[row], stats))
@@ -158,6 +164,15 @@ def test_every_bit_of_an_event_that_follows_its_original():
     assert verdicts == {True, False}
 
 
+@pytest.mark.parametrize("id", [1, SKIPPED_ID, 300])
+def test_every_bit_of_an_event_in_a_run_of_plain_ones(id):
+    event = record(4, cw.encode(XEvent(metadata_id=id, offset_ps=10**9, duration_ps=4 * 10**7)))
+    for bit in range(8 * len(event)):
+        flipped = (int.from_bytes(event, "little") ^ 1 << bit).to_bytes(len(event), "little")
+        data = event * 12 + flipped + event * 3
+        assert outcome(by_fast_path, data) == outcome(by_general_decoder, data), bit
+
+
 def test_full_caches_start_again(monkeypatch):
     monkeypatch.setattr(event_reader, "_CACHE_BYTES", 3000)
     stats = [XStat(metadata_id=1, str_value="x" * (n % 9)) for n in range(100)]
@@ -169,7 +184,7 @@ def test_full_caches_start_again(monkeypatch):
 
 @given(st.lists(st.integers(0, 2**64 - 1) | sizes, min_size=1))
 def test_varint_columns(numbers):
-    decoded = event_reader.decode_varints([*map(varint, numbers), b""])
+    decoded = decode_varints([*map(varint, numbers), b""])
     assert [number % 2**64 for number in decoded] == [*numbers, 0]
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import costwire as cw
 from costwire import analysis
-from costwire._trace import events
+from costwire._trace import nesting
 from costwire.analysis import ops
 from costwire.protos import _hlo as hlo
 from support.profiles import host, plane, profile, span
@@ -64,8 +64,7 @@ def test_a_device_is_busy_while_any_thread_works(one, other):
     both = profile(host(*one, other=other, last=[span("z:Op", 50, 1)]))
     assert ops(both).devices[0].busy_us == expected + 1
     with pytest.MonkeyPatch.context() as patch:  # a large trace is sorted in batches
-        patch.setattr(events, "_BATCH", 2)
-        patch.setattr(events, "_SAMPLE_STRIDE", 1)
+        patch.setattr(nesting, "_PART", 2)
         assert ops(both).devices[0].busy_us == expected + 1
 
 

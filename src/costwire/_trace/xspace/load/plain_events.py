@@ -22,6 +22,7 @@ Shape = tuple[int, int, int]  # the bytes of an event's id, offset and duration
 SKIPPED_BELOW_PS = 23 << 21
 
 _LONGEST_FIELD = 7  # bytes, so that it fits a slot of `columns_of`. That is nine minutes
+_MOST_ID_GROUPS = 128  # of 128 ids each. The expression tries one group after the other
 _WINDOW = 1 << 14  # bytes. Whatever follows a run in its window is copied
 _BYTES_BETWEEN_BUILDS = 1 << 16  # more for each build, as compiling an expression is slow
 
@@ -41,7 +42,7 @@ class PlainEvents:
         self._keeps_skipped = keeps_skipped
         self._shapes: dict[Shape, None] = {}
         # The first bytes of the ids to skip, by the bytes that follow. A set of bytes is one test.
-        self._ids: defaultdict[bytes, bytearray] = defaultdict(bytearray)
+        self._ids: defaultdict[bytes, set[int]] = defaultdict(set)
         self._pattern: re.Pattern[bytes] | None = None
         self._has_news, self._builds, self._bytes_since_build = False, 0, 0
 
@@ -51,8 +52,9 @@ class PlainEvents:
 
     def skip(self, encoded_id: bytes) -> None:
         """Skip the events with this metadata id that take less than `SKIPPED_BELOW_PS`."""
-        self._ids[encoded_id[1:]].append(encoded_id[0])
-        self._has_news = True
+        if encoded_id[1:] in self._ids or len(self._ids) < _MOST_ID_GROUPS:
+            self._ids[encoded_id[1:]].add(encoded_id[0])
+            self._has_news = True
 
     def is_ready_after(self, bytes_read: int) -> bool:
         """Take in what was added, if that is worth it. Tell whether `read` can be called."""
@@ -84,14 +86,17 @@ class PlainEvents:
         rest = rb"(?:\x22(?=%b).(\x08%b)\x10(%b)\x18(%b)|(.*))" % (any_shape, *[varint] * 3)
         last_byte = rb"[\0-\x%02x]" % ((SKIPPED_BELOW_PS >> 21) - 1)
         short = [_fields(s, last_byte if s[2] == 4 else _LAST) for s in shapes if s[2] <= 4]
-        ids = [
-            b"[%b]%b" % (re.escape(bytes(first)), re.escape(others))
-            for others, first in self._ids.items()
-        ]
         skip = b""
-        if short and ids:
-            skip = rb"(?:\x22(?=..(?:%b))(?:%b))*" % (b"|".join(ids), b"|".join(short))
+        if short and self._ids:
+            ids = b"|".join(_one_of(first, others) for others, first in self._ids.items())
+            skip = rb"(?:\x22(?=...(?:%b))(?:%b))*" % (ids, b"|".join(short))
         return (b"(%b)" % skip if self._keeps_skipped else skip) + rest
+
+
+def _one_of(first_bytes: set[int], others: bytes) -> bytes:
+    """The expression for some ids, from their second byte on. That byte rules out the most."""
+    first = re.escape(bytes(sorted(first_bytes)))
+    return b"%b(?<=[%b].{%d})" % (re.escape(others), first, len(others))
 
 
 def _fields(shape: Shape, last_byte: bytes) -> bytes:
