@@ -151,7 +151,7 @@ def test_a_convolution_counts_the_positions_that_meet_its_input(sizes, padding):
 def library_call(target, inputs, outputs, payloads=(), **fields):
     call = hlo.HloInstructionProto(opcode="custom-call", custom_call_target=target, **fields)
     results = tensors(outputs[0]) + tensors(*outputs[1:], dtype="u8")
-    module = ModuleWork(payloads, ())
+    module = ModuleWork(payloads, (), compares=False)
     module.add(hlo.HloComputationProto(instructions=[call]), {0: Shapes(tensors(*inputs), results)})
     return module.describe(call)[0]
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from hashlib import sha256
 from itertools import repeat
 
 from ... import DecodeError, Error, encode, iter_decode, replace
@@ -18,7 +17,7 @@ from ..requirements import Requirements
 from .formulas import call_counts
 from .instructions import payloads_of
 from .program import CompiledProgram
-from .work import CONTAINERS, WITHOUT_WORK
+from .work import CONTAINERS, WITHOUT_WORK, digest_of
 
 _FIELDS = ("name", "opcode", "called_computation_ids", "backend_config", "backend_config_payload")
 _CALLERS = (*CONTAINERS, "async-start")
@@ -80,10 +79,8 @@ def _trace(entry: Entry, requirements: Requirements) -> Trace:
 
 def _digest(data: bytes) -> str:
     """A hash of a program's instructions and constants, without their names and source lines."""
-    digest = sha256()
-    for each in iter_decode(HloProto, data, "hlo_module.computations.instructions"):
-        digest.update(encode(replace(each, name="", metadata=None)))
-    return digest.hexdigest()
+    instructions = iter_decode(HloProto, data, "hlo_module.computations.instructions")
+    return digest_of(encode(replace(each, name="", metadata=None)) for each in instructions)
 
 
 def _runs(data: bytes, notes: Counter[Note]) -> tuple[Counter[str], list[str]]:

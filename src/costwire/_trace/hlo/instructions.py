@@ -70,7 +70,7 @@ def find_instructions(
     module_work, exchanges = None, Exchanges(data)
     if requirements.work:
         fields += WORK_FIELDS + GROUP_FIELDS
-        module_work = ModuleWork(payloads_of(data), recorded)
+        module_work = ModuleWork(payloads_of(data), recorded, requirements.comparison)
     only = ["id", "root_id", *(f"instructions.{name}" for name in fields)]
     lines = SourceLines(next(iter_decode(HloProto, data, "hlo_module.stack_frame_index"), None))
     wanted: dict[int | str, list[int | str]] = {}  # the keys, by the id or the kernel that they fit

@@ -11,7 +11,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from hashlib import sha256
 
 from ...protos._hlo import HloComputationProto, HloInstructionProto
 from ..ops import Shapes, Signature, Tensor, Work
@@ -38,8 +37,11 @@ _MOST_NAMES = 20  # of what one signature lacks
 class ModuleWork:
     """Counts the work of a program. Add the computations in the program's order."""
 
-    def __init__(self, payloads: Sequence[bytes], recorded: Collection[str]) -> None:
-        """`recorded` names the instructions that have events."""
+    def __init__(
+        self, payloads: Sequence[bytes], recorded: Collection[str], compares: bool
+    ) -> None:
+        """`recorded` names the instructions with events. Signatures get a text if it `compares`."""
+        self._compares = compares
         self._payloads, self._recorded_names = payloads, recorded
         self._recorded: set[int] = set()  # the computations in which any instruction has events
         self._operations: dict[int, Operation] = {}  # of the computation that was added last
@@ -63,7 +65,7 @@ class ModuleWork:
         with suppress(*NOT_COUNTABLE):
             self._fused_bytes[id] = _fused_bytes(by_id, by_id[computation.root_id])
         if parts := sorted(filter(None, map(self._signature_of, working))):
-            self._signatures[id] = _joined([part.text for part in parts], parts)
+            self._signatures[id] = self._joined([part.text for part in parts], parts)
         if products := list(filter(None, map(self._product_in, working))):
             self._products[id] = max(products, key=lambda op: op.flops or 0)
         if any(op.proto.name in self._recorded_names or self._holds_events(op) for op in working):
@@ -139,18 +141,30 @@ class ModuleWork:
             unsized=tuple(map(_unsized_name, unsized)),
         )
         facts = op.kind, op.inputs, op.outputs, proto.window, op.config, texts, counted
-        return _joined(facts, [missing, *parts])
+        return self._joined(facts, [missing, *parts])
+
+    def _joined(self, facts: object, parts: Sequence[Signature]) -> Signature:
+        """A signature that lacks what any of `parts` does. `facts` decide the missing work."""
+        return Signature(
+            digest_of([ascii(facts).encode()]) if self._compares else "",
+            has_attributes=True,
+            depends_on_data=any(part.depends_on_data for part in parts),
+            uncounted=_some({name for part in parts for name in part.uncounted}),
+            unsized=_some({name for part in parts for name in part.unsized}),
+        )
 
 
-def _joined(facts: object, parts: Sequence[Signature]) -> Signature:
-    """A signature that lacks what any of `parts` lacks. `facts` has all that decides its work."""
-    return Signature(
-        sha256(ascii(facts).encode()).hexdigest(),
-        has_attributes=True,
-        depends_on_data=any(part.depends_on_data for part in parts),
-        uncounted=tuple(sorted({name for part in parts for name in part.uncounted})[:_MOST_NAMES]),
-        unsized=tuple(sorted({name for part in parts for name in part.unsized})[:_MOST_NAMES]),
-    )
+def digest_of(pieces: Iterable[bytes]) -> str:
+    from hashlib import sha256  # it loads OpenSSL, which takes a fifth of a small run's memory
+
+    digest = sha256()
+    for piece in pieces:
+        digest.update(piece)
+    return digest.hexdigest()
+
+
+def _some(names: set[str]) -> tuple[str, ...]:
+    return tuple(sorted(names)[:_MOST_NAMES])
 
 
 @lru_cache(maxsize=4096)
