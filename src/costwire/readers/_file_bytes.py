@@ -47,9 +47,8 @@ class FileBytes:
             start, self.size = _Peeked(self._unzipped, is_enough), 0
         self.head = start.head
         self.stream = io.BufferedReader(start, HEAD_SIZE)
-        if self.size and not is_enough and isinstance(file, io.BufferedReader) and file.seekable():
-            file.seek(0)  # reading the file itself saves copying it twice
-            self.stream = file
+        is_on_disk = self.size and isinstance(file, io.BufferedReader) and file.seekable()
+        self._plain_file: Any = file if is_on_disk else None
 
     @property
     def cut_off(self) -> str | None:
@@ -59,8 +58,12 @@ class FileBytes:
 
     def read_one_message(self) -> bytes:
         check_fits_one_message(self.size)
-        data = self.stream.read(self.size)
-        data += read_up_to(self.stream, current_limits().max_message_size + 1 - len(data))
+        source = self.stream
+        if self._plain_file:  # reading the file itself saves copying it twice
+            source = self._plain_file
+            source.seek(0)
+        data = source.read(self.size)
+        data += read_up_to(source, current_limits().max_message_size + 1 - len(data))
         check_fits_one_message(len(data))
         return data
 
