@@ -15,7 +15,7 @@ from support.reference import LAYERS
 PACKAGE = Path(cw.__file__).parent
 CORE = -1
 # The parts of `_trace` that know no file format.
-MODEL = ("model", "ops", "events", "memory", "intervals", "call_tree")
+MODEL = ("model", "ops", "events", "memory", "intervals", "columns", "nesting", "call_tree")
 FOR_ANALYSES = [("work", "model"), *(("vocabulary", m) for m in ("activities", "ops", "scopes"))]
 
 

@@ -6,7 +6,7 @@ import argparse
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from itertools import chain
 from math import inf
@@ -129,12 +129,16 @@ def analyse(
     sides = sides or (arguments.files,)
     files = [*chain(*sides), *filter(None, named_files.values())]
     inputs.check_standard_input(arguments, files)
-    has_helper = (
-        arguments.jobs is None and not redactor(arguments) and jobs.are_worth_a_helper(sides)
-    )
-    processes = jobs.helper(arguments) if has_helper else jobs.executor(arguments, files)
-    with processes as executor, progress() as meter:
+    with _processes(arguments, sides, files) as executor, progress() as meter:
         return _call(function, arguments, sides, named_files, meter, executor)
+
+
+def _processes(
+    arguments: argparse.Namespace, sides: Sequence[list[str]], files: list[str]
+) -> AbstractContextManager[Executor | None]:
+    if arguments.jobs is None and not redactor(arguments) and jobs.are_worth_a_helper(sides):
+        return jobs.helper(arguments)
+    return jobs.executor(arguments, files)
 
 
 def _call(

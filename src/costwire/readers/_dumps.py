@@ -71,7 +71,12 @@ def _device_bytes(folder: str, program: re.Match[str]) -> int | None:
     name = f"module_{program['number']}.{program['name']}.gpu_target_config.pbtxt"
     for ending in ("", program["zipped"] or ""):
         if os.path.isfile(path := os.path.join(folder, name + ending)):
-            with suppress(Error, OSError), open_file(path) as data:
-                found = _DEVICE_BYTES.search(data.head)
-                return int(found[1]) if found else None
+            found = _DEVICE_BYTES.search(_start_of(path))
+            return int(found[1]) if found else None
     return None
+
+
+def _start_of(path: str) -> bytes:
+    with suppress(Error, OSError), open_file(path) as data:
+        return data.head
+    return b""

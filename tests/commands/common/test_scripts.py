@@ -112,7 +112,7 @@ def processes_in(session):
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_no_worker_outlives_the_command(name):
     with started(["ops", "-", EXAMPLE, "--jobs", "2"], start_new_session=True) as process:
-        wait_until(lambda: len(processes_in(process.pid)) > 3)  # with the one that tracks locks
+        wait_until(lambda: len(processes_in(process.pid)) >= 3)  # the command and two workers
         process.send_signal(getattr(signal, name))
         assert process.wait(60) == -getattr(signal, name)
         wait_until(lambda: not processes_in(process.pid))

@@ -81,12 +81,15 @@ class Operation:
             self.outputs = self.outputs[:-1]
         self.kind = proto.custom_call_target or proto.opcode
         self.config, self.call_counts = _config_of(proto, payloads), call_counts(proto, payloads)
-        self.flops: int | None = None  # stays None without a formula, or with unusable shapes
+        self.flops = self._count_flops()
+
+    def _count_flops(self) -> int | None:
+        """None without a formula, or with unusable shapes."""
         if formula := FLOPS.get(self.kind):
             with suppress(*NOT_COUNTABLE):
-                self.flops = _plausible(formula(self))
-        elif COLLECTIVE.match(proto.opcode):
-            self.flops = 0
+                return _plausible(formula(self))
+            return None
+        return 0 if COLLECTIVE.match(self.proto.opcode) else None
 
     def size(self, operand: int | None = None) -> int:
         """The number of elements in an operand, or by default in the result."""

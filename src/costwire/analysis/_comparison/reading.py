@@ -12,7 +12,7 @@ from ..._trace.requirements import Requirements
 from .runs import SideRuns
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor
+    from concurrent.futures import Executor, Future
 
 
 def collect_sides(
@@ -31,22 +31,29 @@ def collect_sides(
     """
     makers = (*makers, SideRuns)
     early = executor and collect_elsewhere(after, requirements, makers, step, tag, executor)
-    try:
-        with on_side(is_before=True):
-            here = None if early and is_one_file(before) else executor
-            old = collect(before, requirements, makers, step, tag, here)
-        runs, _ = old[SideRuns].finish()
-        preferred = runs[0].calls.main if runs else ""
-        if early:
-            with suppress(Exception):  # reading it again reports the error
-                if _is_as_preferred(new := early.result(), preferred):
-                    return old, new
-    finally:
-        if early:
-            early.cancel()
-    requirements = requirements._replace(preferred_function=preferred)
-    with on_side(is_before=False):
-        return old, collect(after, requirements, makers, step, tag, executor)
+
+    def read(is_before: bool, needs: Requirements, pool: Executor | None) -> Collected:
+        try:
+            with on_side(is_before):
+                return collect(before if is_before else after, needs, makers, step, tag, pool)
+        except BaseException:
+            if early:
+                early.cancel()
+            raise
+
+    old = read(True, requirements, None if early and is_one_file(before) else executor)
+    runs, _ = old[SideRuns].finish()
+    preferred = runs[0].calls.main if runs else ""
+    if early and (new := _result_as_preferred(early, preferred)):
+        return old, new
+    return old, read(False, requirements._replace(preferred_function=preferred), executor)
+
+
+def _result_as_preferred(task: Future[Collected], preferred: str) -> Collected | None:
+    with suppress(Exception):  # reading it again reports the error
+        if _is_as_preferred(side := task.result(), preferred):
+            return side
+    return None
 
 
 def _is_as_preferred(side: Collected, preferred: str) -> bool:
