@@ -39,10 +39,10 @@ def test_kept_items_and_stretches(stretches, width):
     assert [set(part) for part in parts] == [{(flags[0] + n) % 2} for n in range(len(parts))]
 
 
-@pytest.mark.parametrize("size", [1, 256, 257, 70_000])
+@pytest.mark.parametrize("size", [1, 256, 257, 1000, 8192, 8193, 70_000])
 def test_flags(size):
     is_chosen = [index % 3 == 0 and "yes" for index in range(size)]
-    indexes = array("I", [0, size - 1, size // 2, size // 3])
+    indexes = array("I", [size - 1, size // 2, *range(size)])
     assert list(columns.flags_of(indexes, is_chosen)) == [index % 3 == 0 for index in indexes]
 
 

@@ -18,7 +18,8 @@ T = TypeVar("T")
 
 _SLICE = 4096  # items
 _TOP_BITS = int.from_bytes(array("q", [-(2**63)]) * _SLICE, sys.byteorder)
-_LOWEST_BYTE, _HIGHEST_BYTE = (0, -1) if sys.byteorder == "little" else (-1, 0)
+_LOWEST_BYTE, _SECOND_BYTE, _HIGHEST_BYTE = (0, 1, -1) if sys.byteorder == "little" else (-1, -2, 0)
+_MOST_PAGES = 32  # of 256 items in a table. With more, looking up each item is quicker
 _SHORTEST_STRETCH = 10  # items, on average. Slices are slower for shorter ones
 
 
@@ -78,9 +79,19 @@ def kept_where(column: array[int], flags: bytes, width: int = 1) -> array[int]:
 def flags_of(indexes: array[int], is_chosen: Sequence[object]) -> bytes:
     """A byte for each item of a column of indexes into `is_chosen`: 1 if it is, and otherwise 0."""
     table, size = bytes(map(bool, is_chosen)), indexes.itemsize
-    if len(table) > 256:
+    if len(table) > 256 * _MOST_PAGES:
         return bytes([table[index] for index in indexes])
-    return indexes.tobytes()[_LOWEST_BYTE % size :: size].translate(table.ljust(256, b"\0"))
+    # `translate` looks up one byte. So an index is taken as a page of the table and a place in it.
+    data, flags = indexes.tobytes(), 0
+    places, pages = data[_LOWEST_BYTE % size :: size], data[_SECOND_BYTE % size :: size]
+    if len(table) <= 256:
+        return places.translate(table.ljust(256, b"\0"))
+    for page, first in enumerate(range(0, len(table), 256)):
+        if 1 in (part := table[first : first + 256]):
+            is_set = places.translate(part.ljust(256, b"\0"))
+            is_on_page = pages.translate((bytes(page) + b"\1").ljust(256, b"\0"))
+            flags |= int.from_bytes(is_set, "little") & int.from_bytes(is_on_page, "little")
+    return flags.to_bytes(len(indexes), "little")
 
 
 def equal_stretches(column: Sequence[object]) -> Iterator[slice]:

@@ -188,7 +188,9 @@ class TimeSet:
 
     def lengths_within(self, spans: Spans) -> list[int]:
         """`length_within` for each span, with a shortcut for those wholly inside or outside."""
-        edges = self._to_search(len(spans.starts))
+        return self._lengths_within(self._to_search(len(spans.starts)), spans)
+
+    def _lengths_within(self, edges: Sequence[int], spans: Spans) -> list[int]:
         places = map(bisect_right, repeat(edges), spans.starts)
         count, length_within = len(edges), self._length_from
         return [
@@ -204,8 +206,14 @@ class TimeSet:
 
     def overlap(self, spans: Spans) -> tuple[int, int]:
         """How much of the spans' time is in this set, and how many spans have some there."""
-        lengths = self.lengths_within(spans)
-        return sum(lengths), len(lengths) - lengths.count(0)
+        return next(self.overlaps([spans]))
+
+    def overlaps(self, groups: Sequence[Spans]) -> Iterator[tuple[int, int]]:
+        """`overlap` for each of the groups."""
+        edges = self._to_search(sum([len(spans.starts) for spans in groups]))
+        for spans in groups:
+            lengths = self._lengths_within(edges, spans)
+            yield sum(lengths), len(lengths) - lengths.count(0)
 
     def count_of(self, spans: Spans) -> int:
         """How many of the spans have some time in this set."""

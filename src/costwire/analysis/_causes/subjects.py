@@ -64,9 +64,9 @@ class Blamer:
                 yield from self._of_functions(times, least)
                 continue
             named = (worker.host if activity is Activity.COMPUTE else worker).by_subject(activity)
-            found = [
-                Blame(Subject(cause, activity, n), *times.overlap(spans)) for n, spans in named
-            ]
+            subjects = (Subject(cause, activity, name) for name, _ in named)
+            overlaps = times.overlaps([spans for _, spans in named])
+            found = [Blame(subject, *overlap) for subject, overlap in zip(subjects, overlaps)]
             if activity is Activity.CALLBACK:
                 yield self._of_callbacks(found, times)
             elif activity is Activity.READ_BACK:

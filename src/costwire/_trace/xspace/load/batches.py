@@ -73,7 +73,7 @@ def decode_slots(slots: bytes, width: int) -> array[int]:
     return words
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=6)
 def _slots(width: int, count: int) -> Struct:
     return Struct(f"{width}s" * count)
 

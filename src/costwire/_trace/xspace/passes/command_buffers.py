@@ -12,11 +12,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import copy
-from itertools import compress, groupby, islice, takewhile
+from itertools import groupby, islice, takewhile
 from typing import NamedTuple
 
 from .... import DecodeError, iter_decode
-from ...columns import equal_stretches
+from ...columns import equal_stretches, kept_where
 from ...events import EventType, Program, Role
 from ...model import Trace
 from ...vocabulary.profiles import COMMAND_BUFFER, MEMSET
@@ -46,10 +46,10 @@ def name_kernels_in_command_buffers(trace: Trace) -> None:
             continue
         its_types = section.types
         if buffered := {t for t in set(its_types) if COMMAND_BUFFER in t.stats.get("hlo_op", "")}:
-            for rows in equal_stretches(ids):
-                is_buffered = map(buffered.__contains__, its_types[rows])
-                if kernels := list(compress(section.rows[rows], is_buffered)):
-                    launches[section.thread.device, ids[rows.start]].fromlist(kernels)
+            flags = bytes(map(buffered.__contains__, its_types))
+            rows, ids = kept_where(array("I", section.rows), flags), kept_where(ids, flags)
+            for part in equal_stretches(ids):
+                launches[section.thread.device, ids[part.start]] += rows[part]
     matchers: dict[Program | None, _ScheduleMatcher] = {}
     for unsorted in launches.values():
         kernels = sorted(unsorted, key=starts.__getitem__)

@@ -10,7 +10,7 @@ from __future__ import annotations
 from array import array
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, count, groupby, repeat
 from math import inf
 
@@ -23,6 +23,7 @@ from ..load.sections import HOST_START
 
 Link = tuple[int, int]  # (type, id)
 _Consumer = tuple[int, Link, int]  # a key by which the caller knows it, its link and its start
+_Runs = list[tuple[int, Iterable[int]]]  # of each device, with its ordinal
 
 _MOST_HOPS = 16  # real chains have up to four, and a cycle must end
 _NEVER = 2**62
@@ -205,26 +206,31 @@ class ProgramRuns:
         """The step of each run that has one."""
         steps = dict(self._steps_in_queue_order(all_marks))
         links = Links(self._trace, marks_by_thread, all_marks)
-        by_ordinal: list[tuple[int, Iterable[int]]] = [
+        by_ordinal: _Runs = [
             (int(found[1]) if (found := DEVICE_ORDINAL.search(device)) else NO_ID, runs)
             for device, runs in self.modules.items()
         ]
         if not self._trace.sections_with(Role.DISPATCH):
             by_ordinal.append((0, self._on_host.values()))
-        for choice in range(3):
-            consumers = (
-                (run, link, self.starts[run])
-                for ordinal, runs in by_ordinal
-                for run in runs
-                if run not in steps and (link := self._links_of(run, ordinal)[choice])[1] != NO_ID
-            )
-            steps.update(links.steps_of(consumers))
+        # The surest first: the run's recorded link, its id on its device, and its id on any.
+        steps.update(links.steps_of(self._by_recorded_link(by_ordinal, steps)))
+        steps.update(links.steps_of(self._by_run_id(by_ordinal, steps)))
+        anywhere = [(NO_ID, runs) for _, runs in by_ordinal]
+        steps.update(links.steps_of(self._by_run_id(anywhere, steps)))
         return steps
 
-    def _links_of(self, run: int, ordinal: int) -> tuple[Link, Link, Link]:
-        """The surest first: the run's recorded link, its id on its device, and its id on any."""
-        recorded, id = (self._link_types[run], self._link_ids[run]), self._run_ids[run]
-        return recorded, (_run_id_type(ordinal), id), (_run_id_type(NO_ID), id)
+    def _by_recorded_link(self, by_ordinal: _Runs, known: Container[int]) -> Iterator[_Consumer]:
+        types, ids = self._link_types, self._link_ids
+        for run in chain(*(runs for _, runs in by_ordinal)):
+            if run not in known and ids[run] != NO_ID:
+                yield run, (types[run], ids[run]), self.starts[run]
+
+    def _by_run_id(self, by_ordinal: _Runs, known: Container[int]) -> Iterator[_Consumer]:
+        for ordinal, runs in by_ordinal:
+            link_type, ids = _run_id_type(ordinal), self._run_ids
+            for run in runs:
+                if run not in known and ids[run] != NO_ID:
+                    yield run, (link_type, ids[run]), self.starts[run]
 
     def _steps_in_queue_order(self, marks: Timetable) -> Iterator[tuple[int, int]]:
         """Yield (run, step). JAX on a CPU links no run to its dispatch, but keeps their order."""
