@@ -11,7 +11,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from itertools import accumulate
-from math import ceil, floor
 
 from ..._notes import Note
 from ..._trace.events import OUTSIDE_STEPS, UNCOUNTED
@@ -108,12 +107,13 @@ class ExecutionCounts:
             least, most = whole_occasions(occasions, share)
             each = extra / (occasions or 1)
             # If the steps are a guess, one with unusual counts may be whole as it was recorded.
-            doubt = 0 if knows_steps else float(self._assumed[op] * share)
+            doubt = 0 if knows_steps else self._assumed[op] * share.numerator / share.denominator
             yield op, always + least * each - max(doubt, 0), always + most * each - min(doubt, 0)
 
 
 def whole_occasions(count: int, share: Fraction) -> tuple[int, int]:
-    return floor(count * share), ceil(count * share)
+    whole, rest = divmod(count * share.numerator, share.denominator)
+    return whole, whole + bool(rest)
 
 
 def _is_model_work(op: Op) -> bool:

@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
 from fractions import Fraction
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from math import inf
 from statistics import fmean, median_low
@@ -262,7 +262,12 @@ class _SideWork:
     def _counts(self, run: RunTotals, steps: int) -> _Counts:
         scale, outside = self._side.scale(run), run.executions.outside
         in_steps = run.executions.in_steps()
-        return {op: (in_steps[op] * scale + outside[op]) / steps for op in {*in_steps, *outside}}
+
+        @cache  # fractions are slow, and many ops have the same counts
+        def mean(inside: int, others: int) -> Fraction:
+            return (inside * scale + others) / steps
+
+        return {op: mean(in_steps[op], outside[op]) for op in {*in_steps, *outside}}
 
     def _size(self, run: RunTotals, counts: _Counts) -> list[float]:
         totals = self._bound(counts, float(sum(self._scaled_compiles(run).values()))).totals

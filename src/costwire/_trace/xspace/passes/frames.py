@@ -21,6 +21,7 @@ from ...vocabulary.profiles import without_last_number
 from .input_waits import add_waits_for_input
 
 _NEVER = 2**63
+_CALLS_IN_LISTS = 20_000
 _MOST_FILES = 32  # that a frame remembers as the user's. A limit keeps the time linear
 # The runtime has several layers of these around and inside every call.
 _INSIDE_CALLS = (Activity.DISPATCH, Activity.KERNEL_RUN, Activity.LAUNCH)
@@ -141,9 +142,10 @@ def _tree_of(trace: Trace, thread: Thread, rows: Sequence[int], ranks: _Ranks) -
         parts_of(trace.events, rows, ranks.by_index), _parts_of_short_frames(trace, thread, ranks)
     )
     # This loop can run millions of times, so it keeps the innermost open call in local variables.
-    callees: dict[int, Any] = {}  # by rank: the frame's callees, its starts, its ends and itself
+    callees: dict[int, Any] = {}  # by rank: the frame's callees, and its newest starts and ends
+    newest: list[tuple[dict[int, Any], list[int], list[int]]] = []  # the same, for each frame
     callers: dict[int, Frame | None] = {id(callees): None}
-    open_end, outer_calls = _NEVER, list[Any]()
+    open_end, outer_calls, unstored = _NEVER, list[Any](), 0
     for keys in in_order(parts):
         for start, negated_duration, rank, _ in keys:
             end = start - negated_duration
@@ -153,18 +155,34 @@ def _tree_of(trace: Trace, thread: Thread, rows: Sequence[int], ranks: _Ranks) -
             if rank not in callees:
                 op = ranks.ops[rank]
                 frame = Frame(python.short_name(op), op, callers[id(callees)])
-                callees[rank] = {}, frame.spans.starts, frame.spans.ends
+                callees[rank] = {}, [], []
+                newest.append(callees[rank])
                 callers[id(callees[rank][0])] = frame
                 tree.frames.append(frame)
             open_end = end
             callees, starts, ends = callees[rank]
             starts.append(start)
             ends.append(end)
+        unstored += len(keys)
+        if unstored > _CALLS_IN_LISTS + 4 * len(newest):  # this keeps the time linear
+            _store_times(tree.frames, newest)
+            unstored = 0
+    _store_times(tree.frames, newest)
     for event_type, calls in reversed(thread.short_calls.items()):
         assert event_type.op is not None
         tree.short_calls[event_type.op] = calls.shifted(-trace.facts.origin)
     _label(tree, trace)
     return tree
+
+
+def _store_times(frames: list[Frame], newest: list[tuple[Any, list[int], list[int]]]) -> None:
+    """Times gather in lists first, as adding them to an array one by one is far slower."""
+    for frame, (_, starts, ends) in zip(frames, newest):
+        if starts:
+            frame.spans.starts.fromlist(starts)
+            frame.spans.ends.fromlist(ends)
+            starts.clear()
+            ends.clear()
 
 
 def _label(tree: CallTree, trace: Trace) -> None:
