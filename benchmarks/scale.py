@@ -24,7 +24,7 @@ PROFILES = [
 ]
 FACTORS = (1, 10, 100)
 COMMANDS = [
-    *("summary", "why", "ops", "memory", "path", "costs", "diff", "report", "dump"),
+    *("summary", "why", "ops", "memory", "path", "costs", "diff --jobs=1", "report", "dump"),
     *(f"convert --to {to}" for to in ("binary", "json", "trace", "pprof")),
 ]
 PROFILE_BYTES, ALLOWANCE_MB = 110 * 10**6, 100

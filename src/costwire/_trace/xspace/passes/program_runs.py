@@ -11,7 +11,7 @@ from array import array
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, count, groupby, repeat
+from itertools import chain, count, groupby, islice, repeat
 from math import inf
 
 from ...columns import equal_stretches
@@ -26,6 +26,8 @@ _Consumer = tuple[int, Link, int]  # a key by which the caller knows it, its lin
 _Runs = list[tuple[int, Iterable[int]]]  # of each device, with its ordinal
 
 _MOST_HOPS = 16  # real chains have up to four, and a cycle must end
+_FEWEST_IN_A_PART = 16_384  # consumers
+_PRODUCERS_FOR_EACH = 16  # the most that are read for one consumer of a part
 _NEVER = 2**62
 
 
@@ -41,8 +43,16 @@ class Links:
 
     def steps_of(self, consumers: Iterable[_Consumer]) -> dict[int, int]:
         """Return the steps that are found, by the consumers' keys."""
-        steps: dict[int, int] = {}
-        waiting, marks = list(consumers), self._marks_by_thread
+        # A part at a time saves memory. Each part reads all producers, so it cannot be small.
+        producers = sum(map(len, self._trace.sections_with(Role.PRODUCER, Role.RUN_ID)))
+        rest, steps = iter(consumers), dict[int, int]()
+        size = max(_FEWEST_IN_A_PART, producers // _PRODUCERS_FOR_EACH)
+        while part := list(islice(rest, size)):
+            self._follow(part, steps)
+        return steps
+
+    def _follow(self, waiting: list[_Consumer], steps: dict[int, int]) -> None:
+        marks = self._marks_by_thread
         for _ in range(_MOST_HOPS):
             producers = self._find_producers(link for _, link, _ in waiting)
             unmarked: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
@@ -61,7 +71,6 @@ class Links:
             del producers  # it is large
             for thread in unmarked.keys() & self._consumers.keys():
                 waiting += self._consumers_around(thread, unmarked[thread])
-        return steps
 
     def steps_by_time(self, threads: Iterable[int]) -> dict[int, Timetable]:
         """For each of these threads that has consumers, which step it works for at each time."""

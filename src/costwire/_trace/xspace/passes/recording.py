@@ -7,7 +7,7 @@ from operator import add
 
 from ...._notes import Note, warning
 from ...events import NO_ID, OUTSIDE_STEPS, Role
-from ...intervals import Interval
+from ...intervals import Interval, Spans
 from ...model import DAY_PS, PS_PER_NS, PS_PER_US, Trace
 from ...ops import HOST_KINDS, OP_KINDS, Kind, Shapes
 from ...vocabulary.activities import COMPILING, INPUT_PIPELINE, Activity
@@ -174,7 +174,7 @@ def set_recording(trace: Trace) -> None:
         # Python's first calls can be too short to have been kept.
         firsts = (t.first_start - trace.facts.origin for t in trace.threads if t.runs_python)
         instants = [(start, start) for start in firsts if start > -DAY_PS]
-        starts, ends = zip(*spans, *instants, *events.spans(seen))
+        starts, ends = zip(*spans, *instants, *_hull(events.spans(seen)))
         first, last = min(starts) if first is None else first, max(ends) if last is None else last
     first = max(min(first, *(start for start, _ in spans)), -DAY_PS)
     last = min(max(last, *(end for _, end in spans)), trace.span + DAY_PS)
@@ -199,3 +199,8 @@ def _span_of_model_ops(trace: Trace) -> list[Interval]:
         return []
     ends = compress(map(add, events.starts, events.durations), is_model_op)
     return [(min(compress(events.starts, is_model_op)), max(ends))]
+
+
+def _hull(spans: Spans) -> list[Interval]:
+    """One interval around them all, unless there are none."""
+    return [(min(spans.starts), max(spans.ends))] if spans.starts else []
