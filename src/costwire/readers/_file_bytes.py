@@ -134,16 +134,19 @@ class _Unzipped:
             if not self._pending:
                 return b""
             self._member = self._new_member()
-        member = self._member
-        try:
-            chunk: bytes = member.decompress(self._pending, size)
-        except self._damage as error:
-            cause = "CRC check failed" if "data check" in str(error) else error
-            raise DamageError(f"damaged {self.name} data: {cause}") from None
+        member, chunk = self._member, self._decompress(size)
         # zlib hands back the input that it has not used yet, and lzma keeps it.
         self._pending = (
             member.unused_data if member.eof else getattr(member, "unconsumed_tail", b"")
         )
+        return chunk
+
+    def _decompress(self, size: int) -> bytes:
+        try:
+            chunk: bytes = self._member.decompress(self._pending, size)
+        except self._damage as error:
+            cause = "CRC check failed" if "data check" in str(error) else error
+            raise DamageError(f"damaged {self.name} data: {cause}") from None
         return chunk
 
     def _check_size(self) -> None:

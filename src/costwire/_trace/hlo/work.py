@@ -62,14 +62,18 @@ class ModuleWork:
         working = [op for op in by_id.values() if op.proto.opcode not in WITHOUT_WORK]
         self._flops[id] = sum(op.flops or 0 for op in working)
         self._bytes[id] = sum(self._bytes_of(op) or 0 for op in working)
-        with suppress(*NOT_COUNTABLE):
-            self._fused_bytes[id] = _fused_bytes(by_id, by_id[computation.root_id])
+        self._add_fused_bytes(computation)
         if parts := sorted(filter(None, map(self._signature_of, working))):
             self._signatures[id] = self._joined([part.text for part in parts], parts)
         if products := list(filter(None, map(self._product_in, working))):
             self._products[id] = max(products, key=lambda op: op.flops or 0)
         if any(op.proto.name in self._recorded_names or self._holds_events(op) for op in working):
             self._recorded.add(id)
+
+    def _add_fused_bytes(self, computation: HloComputationProto) -> None:
+        by_id = self._operations
+        with suppress(*NOT_COUNTABLE):
+            self._fused_bytes[computation.id] = _fused_bytes(by_id, by_id[computation.root_id])
 
     def describe(self, proto: HloInstructionProto) -> tuple[Work | None, Signature | None]:
         """The work and the signature of an instruction of the computation that was added last.
