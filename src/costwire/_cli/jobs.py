@@ -96,10 +96,10 @@ class _Workers:
         settings = gc.get_threshold()[0], max_depth
         # A fork starts far sooner, but is safe only on Linux, and only without other threads.
         can_fork = sys.platform == "linux" and threading.active_count() == 1
+        method, start = ("fork", _start_forks) if can_fork else ("spawn", _start)
         try:
-            context = get_context("fork" if can_fork else "spawn")
-            self._pool = ProcessPoolExecutor(count, context, _prepare, settings)
-            _start(self._pool, count)
+            self._pool = ProcessPoolExecutor(count, get_context(method), _prepare, settings)
+            start(self._pool, count)
         except (OSError, ImportError, RuntimeError) as error:
             self.kill()
             raise Error(f"cannot start processes here ({error}); leave out --jobs") from None
@@ -113,6 +113,17 @@ class _Workers:
         if self._pool:
             with suppress(RuntimeError):  # it waits for its thread even if that never started
                 self._pool.shutdown(cancel_futures=True)
+
+
+def _start_forks(pool: Executor, workers: int) -> None:
+    """A fork has the command's signal handlers until `_prepare`, and must not run them."""
+    import signal
+
+    usual = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
+    try:
+        _start(pool, workers)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, usual)
 
 
 def _start(pool: Executor, workers: int) -> None:
@@ -134,10 +145,19 @@ def _start(pool: Executor, workers: int) -> None:
         threading.excepthook = usual_hook
 
 
-def _prepare(objects_per_collection: int, max_depth: int) -> None:
+def _set_signals_of_worker() -> None:
     import signal
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the command stops its workers
+    if sys.platform == "linux":
+        for number in signal.SIGTERM, signal.SIGHUP:
+            if callable(signal.getsignal(number)):  # the command's handler
+                signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM, signal.SIGHUP})
+
+
+def _prepare(objects_per_collection: int, max_depth: int) -> None:
+    _set_signals_of_worker()
     with suppress(RuntimeError):  # no thread can start
         threading.Thread(target=_end_with_parent, daemon=True).start()
     gc.set_threshold(objects_per_collection)
