@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import lzma
 from contextlib import suppress
 from functools import cache
 
@@ -12,10 +13,10 @@ from costwire import protojson, protos, testing, text
 from costwire.protos._hlo import HloProto
 from costwire.readers import write_delimited
 from fuzz.targets import CLASSES, SEPARATOR, TRACES
-from support import hlo
+from support import event_readers, hlo
 from support.agreement import NAMES, both_classes
 from support.chrome import PROFILE, TIMELINE, chrome
-from support.demo import is_message
+from support.demo import is_message, record
 from support.odd_traces import profiles, runs
 from support.profiles import host, plane, profile, span
 from support.reference import DATA
@@ -38,6 +39,42 @@ WORDS = """
 WORDS += ["while", "fusion", "tuple", "all-gather-start", "all-gather-done", "async-start", "call"]
 WORDS += ["XLA Modules", "Hlo Proto", "TensorFlow Ops", " Compute", '"ph": "X"', '"args": {']
 WORDS += ["", "XLA Ops", "Stream #1", "a = Op(a, b)", "%a = f32[2] add(f32[2] b)", "level 0"]
+WORDS += """
+    -start -done async- all-reduce all-to-all collective-permute channel_id= replica_groups= mesh[
+    use_global_device_ids=true xla_megascale_runtime custom-call send recv copy module_ .xz .gz
+    before_optimizations after_optimizations gpu_target_config device_memory_size: PADDING ALIBI
+    NO_MASK "sliding_window_length": "is_paged_attention":true HIGH DEFAULT
+""".split()  # noqa: SIM905
+
+_DUMP = """\
+module_{0}.jit_f.before_optimizations.hlo.pb{1}
+module_{0}.jit_f.sm_9.0a_gpu_after_optimizations.hlo.pb{1}
+module_{0}.jit_f.gpu_target_config.pbtxt{1}
+"""
+_REDUCE = "%sum = f32[8]{0} all-reduce(f32[8]{0:T(256)} %x), "
+_TEXTS = {
+    "dump": [
+        (_DUMP.format(1, ending) + other).encode() + SEPARATOR + b"a { device_memory_size: 2000 }"
+        for ending in ("", ".gz")
+        for other in ("", _DUMP.format(2, ""), "module_1.jit_g.before_optimizations.hlo.pb")
+    ],
+    "instructions": [
+        _REDUCE.encode() + b"replica_groups=mesh['a'=8,'b'=3] {'a':(2)4,'b'}, to_apply=%add",
+        _REDUCE.encode() + b"channel_id=1, replica_groups={{0,1},{2,3}}",
+        b"%a = (f32[2], f32[4]) all-gather-start(f32[2] %x), replica_groups=[1,2]<=[2]\n"
+        b"%b = f32[4] all-gather-done((f32[2], f32[4]) %a)",
+        b"%a = (f32[25], f32[25]) copy-start(f32[25] %x)\n"
+        b"%b = f32[25] copy-done((f32[25], f32[25]) %a)",
+        b"%fusion.2 = bf16[8,4]{1,0} fusion(bf16[8,4] %x, s32[] %n), kind=kLoop, calls=%f",
+    ],
+    "configs": [
+        b'{"known_trip_count":{"n":"5"}}',
+        b'{"lhs_contracting_dimensions":["1"],"operand_precision":["DEFAULT","HIGHEST"]}',
+        b'{"lhs_contracting_dimensions": [0], "algorithm": "ALG_DOT_BF16_BF16_F32_X3"}',
+        b'{"dimensions":["1","2","16","32"],"mask_type":"CAUSAL","sliding_window_length":0}',
+    ],
+    "zipped": [b"", b"abc" * 500, SEPARATOR.join([b"a", b"", bytes(range(256))]), b"\0"],
+}
 
 
 def examples(strategy, count):
@@ -75,6 +112,11 @@ def seeds(target, count):
             for index, cls in enumerate(CLASSES[: count * 2])
             for message in examples(testing.messages(cls), count)
         ]
+    if target in _TEXTS:
+        return [bytes([choice]) + data for data in _TEXTS[target] for choice in range(4)]
+    if target == "events":
+        lines = examples(event_readers.lines(may_be_damaged=False), count)
+        return [b"\6" + line for line in (*lines, *_runs_of_plain_events())]
     if target == "program":
         recorded = gzip.decompress((DATA / "plans/exchange.hlo.pb.gz").read_bytes())
         programs = [recorded, *map(cw.encode, (hlo.training(), hlo.library_calls()))]
@@ -105,6 +147,7 @@ def seeds(target, count):
         *map(cw.encode, traces),
         *logs,
         written(write_delimited, [run, run]),
+        lzma.compress(cw.encode(run)),
         chrome(*PROFILE),
         text.dumps(run).encode() * 2,
         event_file(tagged(1, run)),
@@ -115,6 +158,18 @@ def seeds(target, count):
         *(path.read_bytes() for path in sorted(DATA.glob("list.*"))),
     ]
     return [b"\0" + file for file in files]
+
+
+def _runs_of_plain_events():
+    """With ids and times of several sizes, and durations around the longest that is skipped."""
+    durations = 1, 300, 10**6, 48 * 10**6, 49 * 10**6, 10**9
+    for ids, offset in ((1, 2, 3), 10**9), ((2, 300, 301, 20_000), 2**48):
+        events = (
+            protos.XEvent(metadata_id=id, offset_ps=offset, duration_ps=duration)
+            for duration in durations * 2
+            for id in ids
+        )
+        yield b"".join(record(4, cw.encode(event)) for event in events)
 
 
 def _traces(count):

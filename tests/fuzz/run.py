@@ -58,7 +58,7 @@ def main():
         (corpus / f"seed-{number}").write_bytes(seed)
     words.write_text(dictionary())
     usual = [f"-timeout={SECONDS_TO_HANG}", "-max_len=4096", f"-artifact_prefix={corpus}-"]
-    usual += [f"-dict={words}"] * (target != "binary")
+    usual += [f"-dict={words}"] * (target not in ("binary", "events", "zipped"))
     is_message = target in ("analyses", "program")
     mutator = {"custom_mutator": partial(mutate_trace, target)} if is_message else {}
     atheris.Setup([program, *usual, *options, str(corpus)], partial(check, target), **mutator)

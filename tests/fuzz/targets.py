@@ -6,28 +6,37 @@ The first byte of an input picks the message or the options. Any exception is a 
 import gzip
 import io
 import json
+import lzma
 import pickle
 import re
 import sys
+from collections import Counter
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from math import isclose
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from unittest import mock
 
 import costwire as cw
 from costwire import analysis, protojson, protos, text
 from costwire._cli.main import main
+from costwire._trace.xspace.load.lines import Line
+from costwire._trace.xspace.load.plain_events import SKIPPED_BELOW_PS
 from costwire.analysis._op_measures import op_measures
 from costwire.analysis._report.data import report_data
 from costwire.analysis._timelines.timeline import write_timelines
 from costwire.export._chrome_trace import ChromeTraceWriter
 from costwire.export._pprof import pprof_profile
 from costwire.export._raw import raw_lines
+from costwire.protos._hlo import Payload
 from costwire.readers import iter_load, read_tfrecords, write_tfrecords
+from costwire.readers._file_bytes import FileBytes
+from support import event_readers, hlo
 from support.agreement import NAMES, assert_agreement, both_classes
+from support.analysed import numbers, redacted
 from support.demo import TENSORFLOW_MESSAGES, EveryKind, Node
-from support.hlo import profile_with
 from support.pipes import RawPipe
-from support.profiles import host, span
+from support.profiles import host, plane, profile, span
 from support.traces import written
 
 CLASSES = [EveryKind, Node, *TENSORFLOW_MESSAGES]
@@ -35,6 +44,7 @@ TRACES = [protos.RunMetadata, protos.XSpace, protos.OpPerformanceList, protos.Co
 SEPARATOR = b"\xfe\xfe"  # between records, which the target then frames
 TABLES = ("summary", "why", "calls", "ops", "events", "memory", "path", "costs")
 _INSTRUCTION_NAME = re.compile(rb"\n.([\w.-]{1,40})\x12")
+_FILE_NAME = re.compile(rb"[^/\0\n]{3,200}")
 _NO_GROWTH = dict.fromkeys(("fail_work_above", "fail_above", "fail_memory_above"), "0%")
 _CANNOT_ANSWER = {
     protos.RunMetadata: {"calls"},
@@ -158,6 +168,124 @@ def detection(choice, data):
         list(raw_lines(data))
 
 
+def zipped(choice, data):
+    """Members of gzip or xz: whole, cut off, with one bit changed, and as arbitrary bytes."""
+    module = lzma if choice & 1 else gzip
+    options = {"preset": 0} if module is lzma else {"mtime": 0}
+    members = [module.compress(part, **options) for part in data.split(SEPARATOR, 3)]
+    content, most = data.replace(SEPARATOR, b"", 3), (choice >> 2) + 1
+    whole = bytes(4 * bool(choice & 2)).join(members)
+    assert _unzipped(whole, most) == (content, False)
+    cut = whole[: -1 - sum(data) % (len(members[-1]) - 12)]
+    start, is_cut_off = _unzipped(cut, most)
+    assert is_cut_off
+    assert content.startswith(start)
+    place = 6 + sum(data) % (len(whole) - 6)  # after the magic bytes
+    damaged = whole[:place] + bytes([whole[place] ^ 1 << choice % 8]) + whole[place + 1 :]
+    with suppress(cw.Error):
+        start, is_cut_off = _unzipped(damaged, most)
+        assert is_cut_off or start == content
+    with suppress(cw.Error):
+        _unzipped(members[0][:12] + data, most)
+
+
+def _unzipped(data, most):
+    file = FileBytes(RawPipe(data, most, is_open=False))
+    return file.stream.read(), bool(file.cut_off)
+
+
+def events(choice, data):
+    """The fields of an `XLine`. Return the number of events that were stepped over."""
+    outcome, part_bytes = event_readers.outcome, 8 * choice + 1
+    quick = outcome(lambda data: event_readers.by_fast_path(data, part_bytes), data)
+    assert quick == outcome(event_readers.by_general_decoder, data)
+    if quick is cw.DecodeError:
+        return 0
+    reader = event_readers.PLANE.reader(
+        lambda event: (event.metadata_id,), lambda kind: kind[0] % 3 > 0, keeps_minor=True
+    )
+    with event_readers.small_parts(part_bytes):
+        batches = list(reader.read(data, Line(data, 0, len(data))))
+    kept = [row for part in batches for row in zip(part.types, part.offsets, part.durations)]
+    minor = [
+        (reader.minor_types[id], offset, duration)
+        for columns in reader.minor_events
+        for id, offset, duration in zip(*columns)
+    ]
+    assert len(minor) == reader.left_out
+    assert all(id % 3 and duration < SKIPPED_BELOW_PS for (id,), _, duration in minor)
+    decoded = cw.decode(protos.XLine, data).events
+    expected = Counter(((e.metadata_id,), e.offset_ps or 0, e.duration_ps) for e in decoded)
+    assert Counter(kept + minor) == expected
+    return len(minor)
+
+
+def dump_folder(choice, data):
+    """The names of the files in an XLA dump, and then the text of those that are no program."""
+    listing, _, description = data.partition(SEPARATOR)
+    names = sorted({name.decode(errors="ignore") for name in _FILE_NAME.findall(listing)[:8]})
+    optimized = hlo.training(frontend_attributes=hlo.FOR_A_GPU)
+    with TemporaryDirectory() as folder:
+        for name in set(names) - {"", ".", ".."}:
+            plan = optimized.buffer_assignment if "after" in name else None
+            compiled = cw.encode(cw.replace(optimized, buffer_assignment=plan))
+            content = compiled if ".hlo.pb" in name else description
+            is_zipped = choice & 1 and name.endswith(".gz")
+            Path(folder, name).write_bytes(gzip.compress(content) if is_zipped else content)
+        with suppress(cw.Error):
+            result = _check_result(analysis.memory(folder))
+            for plan in result.programs:
+                if plan.capacity_bytes is not None:
+                    assert b"device_memory_size: %d" % plan.capacity_bytes in description
+                    assert plan.fits == (plan.peak_bytes + plan.gap_bytes <= plan.capacity_bytes)
+            assert analysis.diff(folder, folder, **_NO_GROWTH).gate != "failed"
+            return result
+    return None
+
+
+def instructions(choice, data):
+    """Each line is the text of an instruction, which names an event on a TPU."""
+    lines = data.decode(errors="replace").split("\n")[:4]
+    stats = {"flops": 100, "bytes_accessed": 200} if choice & 1 else {}
+    ran = [span(line, 10 * n, 5, **stats) for n, line in enumerate(lines)]
+    devices = (plane(f"/device:TPU:{n}", {"XLA Ops": ran}) for n in range(1 + (choice & 2)))
+    return _check_redacted_costs(profile(*devices))
+
+
+def configs(choice, data):
+    """The JSON that configures a loop, a product and an attention. Return their costs."""
+    settings = {"backend_config": data}
+    if choice & 1:
+        settings = {"backend_config_payload": Payload(value=data)}
+
+    def call(id, target, result, *operands):
+        fields = {"custom_call_target": target, **settings}
+        return hlo.instruction(id, f"call.{id}", "custom-call", result, *operands, **fields)
+
+    matrix, heads = "f32[8,4]", "bf16[1,16,2,8]"
+    body = hlo.computation(1, hlo.instruction(1, "turn", "negate", matrix))
+    condition = hlo.computation(2, hlo.instruction(2, "less", "compare", "pred[]"))
+    entry = hlo.computation(
+        3,
+        hlo.instruction(3, "x", "parameter", matrix),
+        hlo.instruction(4, "q", "parameter", heads),
+        hlo.instruction(5, "loop", "while", matrix, 3, calls=[1, 2], **settings),
+        call(6, "__cublas$gemm", "f32[8,8]", 3, 3),
+        call(7, "__cudnn$fmhaSoftmax", heads, 4, 4, 4),
+    )
+    return _check_redacted_costs(hlo.program(body, condition, entry))
+
+
+def _check_redacted_costs(message):
+    """Redaction writes a text again from what was read of it, which must change no number."""
+    try:
+        result = _check_result(analysis.costs(cw.encode(message)))
+    except cw.Error:
+        return None
+    assert numbers(analysis.costs(redacted(message))) == numbers(result)
+    return result
+
+
 def analyses(choice, data):
     """Return the analyses that gave an answer, so that a caller can tell that they ran."""
     cls = TRACES[choice % len(TRACES)]
@@ -196,7 +324,7 @@ def program(choice, data):
     """An `HloProto` on its own, and in a profile that ran some of its ops. Return its answers."""
     names = sorted({name.decode() for name in _INSTRUCTION_NAME.findall(data)})
     ran = [span(name, n, 1, hlo_op=name, program_id=1) for n, name in enumerate(names[:30])]
-    source = cw.encode(profile_with({"f(1)": data}, host(*ran))) if choice & 1 else data
+    source = cw.encode(hlo.profile_with({"f(1)": data}, host(*ran))) if choice & 1 else data
     answered = set()
     for name in ("memory", "costs", "summary"):
         with suppress(cw.Error):
@@ -255,6 +383,11 @@ TARGETS = {
     "log": log,
     "chrome": chrome_trace,
     "detection": detection,
+    "zipped": zipped,
+    "events": events,
+    "dump": dump_folder,
+    "instructions": instructions,
+    "configs": configs,
     "analyses": analyses,
     "program": program,
 }

@@ -41,6 +41,20 @@ def test_the_program_seeds_are_answered():
         assert check("program", seed) == {"memory", "costs", "summary", "diff"}
 
 
+@pytest.mark.parametrize("target", ["instructions", "configs"])
+def test_the_seeds_with_text_have_costs(target):
+    assert all(check(target, seed).ops for seed in seeds(target, count=3))
+
+
+def test_the_dump_seeds_give_the_devices_size():
+    for seed in seeds("dump", count=3):
+        assert {plan.capacity_bytes for plan in check("dump", seed).programs} == {2000}
+
+
+def test_the_seeds_of_plain_events_are_stepped_over():
+    assert all(check("events", seed) for seed in seeds("events", count=3)[-2:])
+
+
 @pytest.mark.parametrize("target", ["analyses", "program"])
 @pytest.mark.slow
 def test_changed_traces(target):

@@ -4,12 +4,14 @@ Results are frozen, so no test can change one for another. A test that patches t
 limits must import from `costwire.analysis` instead.
 """
 
+from dataclasses import is_dataclass
 from functools import wraps
 from pathlib import Path
 
 import costwire as cw
 from costwire import analysis
 from costwire._share.redact import StandInRedactor
+from costwire._share.stand_ins import LARGE
 from costwire.readers._record import Entry
 from support.reference import DATA, EXAMPLE, SHARED
 
@@ -41,3 +43,17 @@ why = _shared(analysis.why)
 def redacted(message):
     """The bytes of the copy that `--redact` makes."""
     return StandInRedactor()(Entry(type(message), cw.encode(message))).encoded()
+
+
+def numbers(value):
+    """A result without its text, and with its rows in an order that does not depend on names."""
+    if is_dataclass(value):
+        return {
+            key: numbers(own)
+            for key, own in vars(value).items()
+            if key != "notes" and not isinstance(own, (str, type(None)))
+            if key != "step" or own < LARGE  # a larger number could be a secret
+        }
+    if isinstance(value, tuple):
+        return sorted((numbers(item) for item in value if not isinstance(item, str)), key=repr)
+    return round(value, 6) if isinstance(value, float) else value

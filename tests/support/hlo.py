@@ -5,6 +5,7 @@ from costwire.protos import _hlo as hlo
 from support.profiles import plane, profile, span
 
 _TYPES = {name: number for number, name in hlo.PRIMITIVE_TYPES.items()}
+FOR_A_GPU = hlo.FrontendAttributes(map=[hlo.FrontendAttribute(key=hlo.GPU_ATTRIBUTE)])
 
 
 def shape(text):
@@ -62,7 +63,7 @@ def program(*computations, values=(), allocations=(), heaps=(), name="jit_f", **
     return hlo.HloProto(hlo_module=module, buffer_assignment=buffers)
 
 
-def training(width=100, name="jit_f"):
+def training(width=100, name="jit_f", **fields):
     """With `width` 100: 400 bytes each for an argument, an output and two temporaries."""
     size, result = 4 * width, f"f32[{width}]"
     forward, backward = "jit(f)/jvp(net)/dense", "jit(f)/transpose(jvp(net))/dense"
@@ -87,6 +88,7 @@ def training(width=100, name="jit_f"):
         ],
         heaps=[heap(*events)],
         name=name,
+        **fields,
     )
 
 

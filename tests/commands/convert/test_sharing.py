@@ -2,7 +2,6 @@
 
 import gzip
 import re
-from dataclasses import is_dataclass
 from functools import lru_cache
 
 import pytest
@@ -11,11 +10,11 @@ from hypothesis import strategies as st
 
 import costwire as cw
 from costwire import analysis, protos
-from costwire._share.stand_ins import LARGE
 from costwire._trace.requirements import COMPARISON
 from costwire._trace.xspace.load.plane import stat_names
 from costwire.protos._hlo import HloProto
 from costwire.testing import messages
+from support.analysed import numbers
 from support.analysed import redacted as redacted_copy
 from support.odd_traces import busy_profiles, profiles, runs
 from support.page import data_of
@@ -57,20 +56,6 @@ def convert(run, tmp_path):
         return out
 
     return convert_file
-
-
-def numbers(value):
-    """A result without its text, and with its rows in an order that does not depend on names."""
-    if is_dataclass(value):
-        return {
-            key: numbers(own)
-            for key, own in vars(value).items()
-            if key != "notes" and not isinstance(own, (str, type(None)))
-            if key != "step" or own < LARGE  # a larger number could be a secret
-        }
-    if isinstance(value, tuple):
-        return sorted((numbers(item) for item in value if not isinstance(item, str)), key=repr)
-    return round(value, 6) if isinstance(value, float) else value
 
 
 def answers(path):
