@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import gc
 import os
+import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,8 @@ from .inputs import raise_recursion_limit
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
+
+STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 _MOST_JOBS = 61  # the limit on Windows
 _LEAST_FOR_A_HELPER = 2 << 20  # bytes of each side. Less is read before a process has started
@@ -117,9 +120,7 @@ class _Workers:
 
 def _start_forks(pool: Executor, workers: int) -> None:
     """A fork has the command's signal handlers until `_prepare`, and must not run them."""
-    import signal
-
-    usual = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
+    usual = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
         _start(pool, workers)
     finally:
@@ -146,14 +147,12 @@ def _start(pool: Executor, workers: int) -> None:
 
 
 def _set_signals_of_worker() -> None:
-    import signal
-
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the command stops its workers
     if sys.platform == "linux":
-        for number in signal.SIGTERM, signal.SIGHUP:
+        for number in STOP_SIGNALS:
             if callable(signal.getsignal(number)):  # the command's handler
                 signal.signal(number, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM, signal.SIGHUP})
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
 
 
 def _prepare(objects_per_collection: int, max_depth: int) -> None:

@@ -20,6 +20,7 @@ from .._limits import changed_limits
 from .._notes import listed, printable
 from ..readers._diagnose import DamageError
 from . import inputs
+from .jobs import STOP_SIGNALS
 from .terminal import discard_output, print_to_stderr
 
 if TYPE_CHECKING:  # for tools such as PyInstaller, which find modules by their import statements
@@ -69,7 +70,6 @@ _EXAMPLES = """\
   costwire ops --help                                every option, and more examples
 """
 
-_STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 _SECONDS_TO_CLEAN_UP = 3
 
 
@@ -230,6 +230,6 @@ def _interrupt_on_signals() -> None:
         raise KeyboardInterrupt
 
     atexit.register(end_by_signal)  # the first to register runs last
-    for name in _STOP_SIGNALS:
-        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
-            signal.signal(getattr(signal, name), interrupt)
+    for number in STOP_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, interrupt)

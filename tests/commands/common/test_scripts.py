@@ -118,6 +118,22 @@ def test_no_worker_outlives_the_command(name):
         wait_until(lambda: not processes_in(process.pid))
 
 
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_worker_never_runs_the_commands_signal_handler(name):
+    """The handler would print a traceback. The signal comes as early as one can."""
+    program = f"""
+import os, signal, sys
+from costwire._cli.main import program
+signal.signal(signal.{name}, signal.SIG_DFL)
+os.register_at_fork(after_in_child=lambda: signal.raise_signal(signal.{name}))
+sys.exit(program())
+"""
+    command = [sys.executable, "-c", program, "ops", EXAMPLE, EXAMPLE, "--jobs", "2"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+    assert "--jobs" in result.stderr
+
+
 @pytest.mark.parametrize("redirection", ["2>&-", "2>/dev/full"])
 def test_notes_and_errors_never_reach_the_output(tmp_path, redirection):
     usual = shell('costwire costs "$F" --format csv', tmp_path)
