@@ -10,7 +10,7 @@ from __future__ import annotations
 from array import array
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, count, groupby, islice, repeat
 from math import inf
 
@@ -23,7 +23,6 @@ from ..load.sections import HOST_START
 
 Link = tuple[int, int]  # (type, id)
 _Consumer = tuple[int, Link, int]  # a key by which the caller knows it, its link and its start
-_Runs = list[tuple[int, Iterable[int]]]  # of each device, with its ordinal
 
 _MOST_HOPS = 16  # real chains have up to four, and a cycle must end
 _FEWEST_IN_A_PART = 16_384  # consumers
@@ -147,7 +146,8 @@ class ProgramRuns:
         # From its first op to its last. A run without ops starts at `_NEVER`.
         self.starts, self.ends = array("q"), array("q")
         self.of_ops: dict[Section, array[int]] = {}  # the run of each op's event, or `NO_ID`
-        self._link_types, self._link_ids, self._run_ids = array("q"), array("q"), array("q")
+        self._link_types, self._link_ids = array("q"), array("q")
+        self._run_id_types, self._run_ids = array("q"), array("q")
         self._on_host: dict[int, int] = {}  # the runs on a CPU, by run id
         modules = dict(self._add_modules())
         for section in trace.sections_with(Role.OP):
@@ -166,12 +166,14 @@ class ProgramRuns:
         """Yield each plane's name, with the run that it has at each time."""
         all_sections = self._trace.sections_with(Role.MODULE)
         for plane, sections in groupby(all_sections, key=lambda section: section.thread.plane):
-            first = len(self.names)
+            first, ordinal = len(self.names), DEVICE_ORDINAL.search(plane)
+            run_id_type = _run_id_type(int(ordinal[1]) if ordinal else NO_ID)
             spans: list[tuple[int, int, int]] = []
             for section in sections:
                 spans += zip(section.starts, section.ends, count(len(self.names)))
-                ids = section.stat("_ct", 0), section.stat("_c"), section.stat("run_id")
-                self._add((module.name for module in section.types), *ids)
+                links = section.stat("_ct", 0), section.stat("_c")
+                run_ids = repeat(run_id_type, len(section)), section.stat("run_id")
+                self._add((module.name for module in section.types), *links, *run_ids)
             self.modules[plane] = range(first, len(self.names))
             yield plane, Timetable(spans)
 
@@ -183,12 +185,13 @@ class ProgramRuns:
         for id in dict.fromkeys(ids):
             if id != NO_ID and id not in self._on_host:
                 self._on_host[id] = len(self.names)
-                self._add([""], [0], [NO_ID], [id])
+                self._add([""], [0], [NO_ID], [_run_id_type(0)], [id])
         return array("i", map(self._on_host.get, ids, repeat(NO_ID)))
 
     def _add(self, names: Iterable[str], *ids: Iterable[int]) -> None:
         self.names += names
-        for column, values in zip((self._link_types, self._link_ids, self._run_ids), ids):
+        columns = self._link_types, self._link_ids, self._run_id_types, self._run_ids
+        for column, values in zip(columns, ids):
             column.extend(values)
         new = len(self.names) - len(self.starts)
         self.starts.extend(repeat(_NEVER, new))
@@ -215,31 +218,21 @@ class ProgramRuns:
         """The step of each run that has one."""
         steps = dict(self._steps_in_queue_order(all_marks))
         links = Links(self._trace, marks_by_thread, all_marks)
-        by_ordinal: _Runs = [
-            (int(found[1]) if (found := DEVICE_ORDINAL.search(device)) else NO_ID, runs)
-            for device, runs in self.modules.items()
-        ]
-        if not self._trace.sections_with(Role.DISPATCH):
-            by_ordinal.append((0, self._on_host.values()))
+        on_host = () if self._trace.sections_with(Role.DISPATCH) else self._on_host.values()
+        any_device = array("q", [_run_id_type(NO_ID)]) * len(self.names)
         # The surest first: the run's recorded link, its id on its device, and its id on any.
-        steps.update(links.steps_of(self._by_recorded_link(by_ordinal, steps)))
-        steps.update(links.steps_of(self._by_run_id(by_ordinal, steps)))
-        anywhere = [(NO_ID, runs) for _, runs in by_ordinal]
-        steps.update(links.steps_of(self._by_run_id(anywhere, steps)))
+        for types, ids in (
+            (self._link_types, self._link_ids),
+            (self._run_id_types, self._run_ids),
+            (any_device, self._run_ids),
+        ):
+            consumers = (
+                (run, (types[run], ids[run]), self.starts[run])
+                for run in chain(*self.modules.values(), on_host)
+                if run not in steps and ids[run] != NO_ID
+            )
+            steps.update(links.steps_of(consumers))
         return steps
-
-    def _by_recorded_link(self, by_ordinal: _Runs, known: Container[int]) -> Iterator[_Consumer]:
-        types, ids = self._link_types, self._link_ids
-        for run in chain(*(runs for _, runs in by_ordinal)):
-            if run not in known and ids[run] != NO_ID:
-                yield run, (types[run], ids[run]), self.starts[run]
-
-    def _by_run_id(self, by_ordinal: _Runs, known: Container[int]) -> Iterator[_Consumer]:
-        for ordinal, runs in by_ordinal:
-            link_type, ids = _run_id_type(ordinal), self._run_ids
-            for run in runs:
-                if run not in known and ids[run] != NO_ID:
-                    yield run, (link_type, ids[run]), self.starts[run]
 
     def _steps_in_queue_order(self, marks: Timetable) -> Iterator[tuple[int, int]]:
         """Yield (run, step). JAX on a CPU links no run to its dispatch, but keeps their order."""
