@@ -136,7 +136,8 @@ def analyse(
 def _processes(
     arguments: argparse.Namespace, sides: Sequence[list[str]], files: list[str]
 ) -> AbstractContextManager[Executor | None]:
-    if arguments.jobs is None and not redactor(arguments) and jobs.are_worth_a_helper(sides):
+    is_redacting = vars(arguments).get("redact")  # then one process must choose all stand-ins
+    if arguments.jobs is None and not is_redacting and jobs.are_worth_a_helper(sides):
         return jobs.helper(arguments)
     return jobs.executor(arguments, files)
 

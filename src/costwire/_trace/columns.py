@@ -82,10 +82,11 @@ def flags_of(indexes: array[int], is_chosen: Sequence[object]) -> bytes:
     if len(table) > 256 * _MOST_PAGES:
         return bytes([table[index] for index in indexes])
     # `translate` looks up one byte. So an index is taken as a page of the table and a place in it.
-    data, flags = indexes.tobytes(), 0
-    places, pages = data[_LOWEST_BYTE % size :: size], data[_SECOND_BYTE % size :: size]
+    data = indexes.tobytes()
+    places = data[_LOWEST_BYTE % size :: size]
     if len(table) <= 256:
         return places.translate(table.ljust(256, b"\0"))
+    pages, flags = data[_SECOND_BYTE % size :: size], 0
     for page, first in enumerate(range(0, len(table), 256)):
         if 1 in (part := table[first : first + 256]):
             is_set = places.translate(part.ljust(256, b"\0"))

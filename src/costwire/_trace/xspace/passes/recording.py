@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from itertools import compress
-from operator import add
-
 from ...._notes import Note, warning
+from ...columns import added, flags_of, kept_where
 from ...events import NO_ID, OUTSIDE_STEPS, Role
 from ...intervals import Interval, Spans
 from ...model import DAY_PS, PS_PER_NS, PS_PER_US, Trace
@@ -194,11 +192,9 @@ def _span_of_model_ops(trace: Trace) -> list[Interval]:
     if not any(op.activity in INPUT_PIPELINE for op in trace.ops):
         return [(0, trace.span)]
     flags = [op.kind in OP_KINDS and op.activity not in INPUT_PIPELINE for op in trace.ops]
-    is_model_op = bytes(map(flags.__getitem__, events.ops[: len(ops)]))
-    if not any(is_model_op):
-        return []
-    ends = compress(map(add, events.starts, events.durations), is_model_op)
-    return [(min(compress(events.starts, is_model_op)), max(ends))]
+    is_model_op = flags_of(events.ops[: len(ops)], flags)
+    starts = kept_where(events.starts, is_model_op)
+    return _hull(Spans(starts, added(starts, kept_where(events.durations, is_model_op))))
 
 
 def _hull(spans: Spans) -> list[Interval]:
