@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import TYPE_CHECKING
 
 from ..._collect.collect import AnalysisInputs, collect, collect_elsewhere, is_one_file, on_side
@@ -32,28 +30,23 @@ def collect_sides(
     goes wrong there, AFTER is read again.
     """
     makers = (*makers, SideRuns)
-    early = None
-    if executor:
-        early = collect_elsewhere(after, requirements, makers, step, tag, executor)
-    pool = None if early and is_one_file(before) else executor
-    old = _read_before(partial(collect, before, requirements, makers, step, tag, pool), early)
+    early = executor and collect_elsewhere(after, requirements, makers, step, tag, executor)
+
+    def read(is_before: bool, needs: Requirements, pool: Executor | None) -> Collected:
+        try:
+            with on_side(is_before):
+                return collect(before if is_before else after, needs, makers, step, tag, pool)
+        except BaseException:
+            if early:
+                early.cancel()
+            raise
+
+    old = read(True, requirements, None if early and is_one_file(before) else executor)
     runs, _ = old[SideRuns].finish()
     preferred = runs[0].calls.main if runs else ""
     if early and (new := _result_as_preferred(early, preferred)):
         return old, new
-    requirements = requirements._replace(preferred_function=preferred)
-    with on_side(is_before=False):
-        return old, collect(after, requirements, makers, step, tag, executor)
-
-
-def _read_before(read: Callable[[], Collected], after: Future[Collected] | None) -> Collected:
-    try:
-        with on_side(is_before=True):
-            return read()
-    except BaseException:
-        if after:
-            after.cancel()
-        raise
+    return old, read(False, requirements._replace(preferred_function=preferred), executor)
 
 
 def _result_as_preferred(task: Future[Collected], preferred: str) -> Collected | None:
