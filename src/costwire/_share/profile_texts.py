@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from .._trace.ops import Tensor
@@ -53,6 +54,7 @@ _RUNTIME_WORDS = {"H", "D", "2"}.union(
 class Texts:
     def __init__(self, names: StandIns, planes: Iterable[XPlane]) -> None:
         self.names, self._ops_named_by_type = names, _ops_named_by_type(planes)
+        self._variants: defaultdict[str, dict[str, int]] = defaultdict(dict)  # by their safe form
 
         def one_of(pattern: str) -> Callable[[str], str]:
             return lambda text: text if re.fullmatch(pattern, text) else names.word(text)
@@ -122,14 +124,20 @@ class Texts:
 
     def on_device(self, text: str) -> str:
         """A kernel, an op, or on a TPU a whole instruction."""
-        name, is_instruction, rest = text.partition(" = ")
         if text == profiles.LOSS_EVENT:
             return text
-        if not is_instruction:
+        if " = " not in text:
             is_op = profiles.FRAMEWORK_OP.fullmatch(text)
             return self.annotation(text) if is_op else self.names.kernel(text)
+        # Two instructions can differ only in what is dropped, and must still be two ops.
+        variants = self._variants[safe := self._instruction(text)]
+        number = variants.setdefault(text, len(variants) + 1)
+        return safe if number == 1 else f"{safe}, variant={number}"
+
+    def _instruction(self, text: str) -> str:
+        name, _, rest = text.partition(" = ")
         call, shapes = profiles.HLO_CALL.search(rest), shapes_of(text, {})
-        name = f"%{self.names.kernel(name.lstrip('%'))} = "
+        name = f"{'%' if name.startswith('%') else ''}{self.names.kernel(name.lstrip('%'))} = "
         if not call or not shapes:
             return name
         inputs, outputs = (", ".join(map(self._tensor, side or ())) for side in shapes)

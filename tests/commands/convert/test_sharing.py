@@ -18,7 +18,7 @@ from support.analysed import numbers
 from support.analysed import redacted as redacted_copy
 from support.odd_traces import busy_profiles, profiles, runs
 from support.page import data_of
-from support.profiles import host, profile, span
+from support.profiles import host, plane, profile, span
 from support.reference import DATA, EXAMPLE, ROOT, found, id_of, shared
 from support.traces import CPU, event_file, op, run_of, step, tagged
 
@@ -84,6 +84,16 @@ def test_redacting_keeps_the_numbers_and_none_of_the_names(convert, name):
     data = out.read_bytes()
     still_there = {word for word in words if word.encode() in data and word not in types}
     assert {word for word in still_there if not is_type_or_field(word, path)} == set()
+
+
+@pytest.mark.parametrize(("sign", "counts"), [("%", [1, 2]), ("", [3])])
+def test_instructions_that_differ_only_in_what_is_dropped_stay_as_many_ops(sign, counts):
+    texts = [f"{sign}f = f32[4] fusion(f32[4] %x), calls=%secret{n}" for n in (1, 2, 1)]
+    ran = [span(text, 10 * n, 5) for n, text in enumerate(texts)]
+    original = profile(plane("/device:TPU:0", {"XLA Ops": ran}))
+    for message in (original, redacted_copy(original)):
+        assert sorted(row.count for row in analysis.ops(message).ops) == counts
+    assert "secret" not in repr(redacted_copy(original))
 
 
 @pytest.mark.parametrize("by", ["family", "layer", "pass", "source"])
