@@ -3,6 +3,7 @@
 import json
 import re
 
+from costwire.analysis._common.units import format_time
 from support.reference import ROOT
 
 SLOWEST = "gradients/layer2/MatMul_grad/MatMul"  # in the example
@@ -13,6 +14,11 @@ ROW = 22  # pixels, for the timeline's axis and for each of its rows
 def data_of(html):
     (data,) = re.findall(r'type="application/json">(.*?)</script>', html)
     return json.loads(data)
+
+
+def shown(time):
+    """A time as the page writes it."""
+    return format_time(time).replace("us", "µs")
 
 
 def notes_of(html):

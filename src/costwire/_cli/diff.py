@@ -4,33 +4,26 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any, NamedTuple, Union
 
 from .._notes import Importance, counted, printable, shareable
-from .._trace.ops import UNKNOWN_TENSOR
 from ..analysis._common.selection import GROUPINGS
-from ..analysis._common.units import format_amount, format_bytes, format_time, signed
+from ..analysis._common.units import format_bytes, format_time, signed
 from ..analysis._comparison.changes import CauseChange, Change, Diff, OpChange
+from ..analysis._comparison.descriptions import differences, has_changed, verdict_counts
 from ..analysis._comparison.gate import (
-    FAILED,
-    PASSED,
-    UNDECIDED,
     WORK,
     growth_text,
-    percentage,
     title,
 )
-from ..analysis._comparison.op_rows import shapes_differ
 from ..analysis._comparison.peaks import large_programs
 from ..analysis._comparison.times import STEPS
 from ..analysis._diff import diff
 from . import answer, inputs, markdown
+from .gate import add_thresholds, exit_status
 from .table import Column, table_lines, text_column
-from .terminal import print_to_stderr
 
 EXAMPLES = """\
   costwire diff old.pb new.pb                           what got slower, faster or bigger
@@ -42,11 +35,8 @@ EXAMPLES = """\
   costwire diff a.log b.log --fail-memory-above 5%      status 1 if a peak is 5% higher
 """
 
-_EXIT_STATUS = {None: 0, PASSED: 0, FAILED: 1, UNDECIDED: 2}
 _LEAST_SHARE_OF_PART = 0.01  # of the wall time, for the time around the steps to be shown
 _MOST_PROGRAMS = 5
-_UNCHANGED = ("same", "noise")
-_differ = partial(shapes_differ, unknown=str(UNKNOWN_TENSOR))  # a result has shapes as text
 
 
 class _DiffTable(NamedTuple):
@@ -66,14 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     answer.add_selection(parser, GROUPINGS)
     parser.set_defaults(by=None)  # then the output starts with the grouping that says the most
     answer.add_output(parser, more_formats=["markdown"])
-    group = parser.add_argument_group("thresholds, for exit status 1, or 2 if undecided")
-    threshold = answer.accepted_by(percentage)
-    for option, what in {
-        "--fail-work-above": "FLOPs, bytes, op executions or compiles",
-        "--fail-above": "the wall time, or with --kind, --name or --device of those ops' time",
-        "--fail-memory-above": "an allocator's peak, or a program's planned peak",
-    }.items():
-        group.add_argument(option, type=threshold, metavar="N%", help=f"growth of {what}")
+    add_thresholds(parser, has_filters=True)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -82,10 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.refuse("give two files or directories, or put --vs between the two sides")
     result = answer.analyse(diff, arguments, *sides)
     _show(result, arguments)
-    if result.gate != PASSED:
-        for reason in result.reasons:
-            print_to_stderr(f"costwire: {printable(reason)}")
-    return _EXIT_STATUS[result.gate]
+    return exit_status(result.gate, result.reasons)
 
 
 def _show(result: Diff, arguments: argparse.Namespace) -> None:
@@ -116,7 +96,7 @@ def _lines(result: Diff, arguments: argparse.Namespace) -> Iterator[str]:
             yield header
             for line, row in zip(lines, block.rows[:top]):
                 yield line
-                yield from (printable(f"    {detail}") for detail in _details(row))
+                yield from (printable(f"    {detail}") for detail in differences(row))
             yield from lines[top:]
 
 
@@ -130,7 +110,7 @@ def _markdown(result: Diff, arguments: argparse.Namespace) -> Iterator[str]:
         elif not isinstance(block.rows[0], OpChange):
             yield from markdown.table_lines(block.columns, block.rows)
         else:
-            details = text_column("details", lambda row: "; ".join(_details(row)), True)
+            details = text_column("details", lambda row: "; ".join(differences(row)), True)
             top = block.top(arguments)
             yield from markdown.table_lines([*block.columns, details], block.rows, top)
     notes = (n for n in result.notes if arguments.verbose or n.importance is not Importance.DETAIL)
@@ -176,15 +156,8 @@ def _blocks(by: str | None, result: Diff) -> Iterator[_Block]:
 
 
 def _rows(by: str, rows: Sequence[OpChange], share: float) -> Iterator[_Block]:
-    verdicts = sorted(Counter(row.verdict for row in rows).items())
-    counts = [
-        f"{count:,} with {verdict}" if verdict.endswith("calls") else f"{count:,} {verdict}"
-        for verdict, count in verdicts
-    ]
-    if reshaped := sum(row.shapes_changed for row in rows):
-        counts.append(f"{reshaped:,} with other shapes")
-    yield f"by {by}: {', '.join(counts)}"
-    if changed := list(filter(_has_changed, rows)):
+    yield f"by {by}: {verdict_counts(rows)}"
+    if changed := list(filter(has_changed, rows)):
         yield _DiffTable([*_OP_COLUMNS, text_column(by, lambda row: row.name)], changed, share)
 
 
@@ -197,37 +170,6 @@ def _heading(result: Diff) -> str:
 
 def _cause(row: CauseChange, least: float) -> str:
     return f"{row.cause} ({row.subject})" if row.subject and row.change_us > least else row.cause
-
-
-def _has_changed(row: OpChange) -> bool:
-    return row.verdict not in _UNCHANGED or any(_details(row))
-
-
-def _details(row: OpChange) -> Iterable[str]:
-    if row.verdict not in (*_UNCHANGED, "added", "removed") and row.before_calls != row.after_calls:
-        calls = " -> ".join(map(format_amount, (row.before_calls, row.after_calls)))
-        each = " -> ".join(map(format_time, (row.before_call_us, row.after_call_us)))
-        yield f"calls {calls}, each {each}"
-    if row.before_type and row.after_type and row.before_type != row.after_type:
-        yield f"type {row.before_type} -> {row.after_type}"
-    if _differ(row.before_inputs, row.after_inputs):
-        yield f"inputs {_reshaped(row.before_inputs or (), row.after_inputs or ())}"
-    outputs = []
-    if _differ(row.before_outputs, row.after_outputs):
-        outputs.append(_reshaped(row.before_outputs or (), row.after_outputs or ()))
-    sizes = row.before_output_bytes, row.after_output_bytes
-    if None not in sizes and sizes[0] != sizes[1]:
-        was, now = map(format_bytes, sizes)
-        outputs.append(f"{was} -> {now}" if was != now else f"{sizes[0]:,} B -> {sizes[1]:,} B")
-    if outputs:
-        yield f"outputs {', '.join(outputs)}"
-
-
-def _reshaped(before: Sequence[str], after: Sequence[str]) -> str:
-    if len(before) != len(after):
-        return f"{' '.join(before) or 'none'} -> {' '.join(after) or 'none'}"
-    pairs = dict.fromkeys(zip(before, after))
-    return ", ".join(f"{old} -> {new}" for old, new in pairs if _differ((old,), (new,)))
 
 
 def _figure(change: Change, value: float | None) -> str:

@@ -11,13 +11,14 @@ from itertools import chain
 from .._notes import Importance
 from ..analysis._report.data import report_data
 from ..export.report import page
-from . import answer, inputs, output
+from . import answer, gate, inputs, output
 from .terminal import print_notes
 
 EXAMPLES = """\
   costwire report step.pb -o report.html          why it is slow, timeline, ops and memory
   costwire report logs/ --step 3 -o step3.html    one step of a log directory
   costwire report old.pb new.pb -o diff.html      both, and what changed
+  costwire report a b --fail-above 5% -o d.html   also a gate, with diff's exit status
   costwire report runs/*.pb --merge -o all.html   many files as one recording
   costwire report logs/ --redact -o shared.html   without your names
 """
@@ -27,14 +28,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     choice = parser.add_mutually_exclusive_group()
     inputs.add_other_side(choice)
     choice.add_argument("--merge", action="store_true", help="merge two files, and do not compare")
+    gate.add_thresholds(parser, has_filters=False)
     answer.add_redact(parser)
     answer.add_peaks(parser)
     answer.add_jobs(parser)
     output.add_argument(parser)
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(arguments: argparse.Namespace) -> int:
     sides = [arguments.files] if arguments.merge else inputs.sides(arguments)
+    if gate.has_thresholds(arguments) and len(sides) != 2:
+        arguments.refuse("a threshold needs two files or directories, or two sides with --vs")
     path = output.checked(arguments.output, list(chain(*sides)))
     data, collected = answer.analyse(report_data, arguments, *sides)
     for recording, named, side in zip(data["recordings"], sides, collected):
@@ -49,6 +53,8 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.redact:  # the details would list the files' stand-ins
         notes = [*(note for note in notes if note.importance is Importance.KEY), answer.REDACTED]
     print_notes(notes, sys.stderr)
+    comparison = data["comparison"]
+    return gate.exit_status(comparison["gate"], comparison["reasons"]) if comparison else 0
 
 
 def _write(path: str, content: bytes) -> None:

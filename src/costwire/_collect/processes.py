@@ -157,6 +157,7 @@ def _add_process(whole: Trace, trace: Trace, name: str, shift: int, new_steps: l
         whole.recordings[name] = start + shift, end + shift
     whole.driving_threads.update(first_thread + thread for thread in trace.driving_threads)
     whole.call_trees += (tree.shifted(shift, name) for tree in trace.call_trees)
+    whole.whole_call_trees += (tree.shifted(shift, name) for tree in trace.whole_call_trees)
     whole.read_parameters = whole.read_parameters or trace.read_parameters
     whole.main_functions |= trace.main_functions
     whole.libraries |= trace.libraries

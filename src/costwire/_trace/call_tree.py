@@ -110,6 +110,7 @@ class CallTree:
         self.host = ""  # as in `Op.host`
         self.frames: list[Frame] = []  # a frame comes after its caller
         self.short_calls: dict[Op, ShortCalls] = {}
+        self.has_all_frames = False  # or else those under `SHORTEST_FRAME` are left out
 
     @cached_property
     def callees(self) -> defaultdict[Frame | None, list[Frame]]:
@@ -218,6 +219,7 @@ class CallTree:
             copy.kind, copy.state, copy.is_loop = frame.kind, frame.state, frame.is_loop
             copy.spans = frame.spans.shifted(shift)
         tree.host, tree.frames = host, list(copies.values())
+        tree.has_all_frames = self.has_all_frames
         tree.short_calls = {op: calls.shifted(shift) for op, calls in self.short_calls.items()}
         return tree
 

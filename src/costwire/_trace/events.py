@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from enum import IntEnum, auto
 from functools import partial
 from itertools import chain, compress, count, filterfalse, repeat
@@ -87,11 +87,11 @@ class EventType:
 
 
 class ShortFrames(NamedTuple):
-    """Some of a thread's short frames, as they were read. The others are in the table."""
+    """The frames of a thread that are too short for the table, as they were read."""
 
     line_start: int  # which the offsets count from
-    types: Mapping[int, EventType]  # by id
-    batches: list[list[array[int]]]  # each has columns of ids, offsets and durations
+    types: dict[Hashable, EventType]  # by metadata id, or else each type is its own key
+    batches: list[Sequence[Sequence[Any]]]  # each has columns of those keys, offsets and durations
 
 
 class Thread:
@@ -113,7 +113,7 @@ class Thread:
         self.index, self.name, self.device = index, name, device
         # These hold frames that are too short for the table, until the tree of calls is built.
         self.short_calls: dict[EventType, ShortCalls] = {}
-        self.short_frames = ShortFrames(0, {}, [])  # for `Requirements.all_frames`
+        self.short_frames: ShortFrames | None = None  # see `Requirements.all_frames_up_to`
 
 
 class Sums(NamedTuple):

@@ -1,4 +1,4 @@
-"""Replaying a `__LOG_MEMORY__` log in line order. docs/memory.md gives the rules."""
+"""Replaying a `__LOG_MEMORY__` log in line order. docs/method/memory.md gives the rules."""
 
 from __future__ import annotations
 

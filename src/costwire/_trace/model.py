@@ -211,7 +211,8 @@ class Trace:
         # These are set if `Requirements.causes` asks for them.
         self.recordings: dict[str, Interval] = {}  # when the profiler ran, by host
         self.driving_threads: set[int] = set()  # those that run the program's loop
-        self.call_trees: list[CallTree] = []
+        self.call_trees: list[CallTree] = []  # without the shortest calls
+        self.whole_call_trees: list[CallTree] = []  # see `Requirements.all_frames_up_to`
         self.folders: dict[str, str] = {}  # by host, if only its file's folder tells it apart
         # Decodes the parameters of each program that was compiled from a function, in order.
         self.read_parameters: Callable[[str], list[Parameters]] | None = None

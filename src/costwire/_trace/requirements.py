@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from enum import Flag, auto
+from math import inf
 from typing import NamedTuple
 
 from .model import Trace
@@ -36,7 +37,10 @@ class Requirements(NamedTuple):
     tensors: bool = False  # what was live at each peak, the ops' footprints and `Trace.shapes`
     runtime_events: bool = False  # all events of `Kind.RUNTIME`, and `Trace.launches`
     causes: bool = False  # `Op.activity`, the runtime's events that have one, and memory in use
-    all_frames: bool = False  # with `causes`: even the shortest calls are in `Trace.call_trees`
+    counts_short_calls: bool = True  # with `causes`: `CallTree.short_calls`, for findings
+    # With `causes`: `Trace.whole_call_trees`. A thread has even its shortest calls there, unless
+    # its events take more bytes than this.
+    all_frames_up_to: float = 0
     work: bool = False  # `Op.work` and the fields after it, `Trace.chips` and `Trace.planned_runs`
     comparison: bool = False  # `Trace.calls` and `open_loops`, and step stats' `Op.signature`
     trimming: bool = False  # `Thread.extents`, and all that the last pass would otherwise drop
@@ -83,7 +87,8 @@ CALLS = Requirements(
     "a profile",
     f"only a profile has them, so record one with {RECORD_PROFILE}",
     causes=True,
-    all_frames=True,
+    counts_short_calls=False,
+    all_frames_up_to=inf,
 )
 TIMES_OR_PEAKS = OP_TIMES._replace(
     data=Data.OP_TIMES | Data.MEMORY,

@@ -69,9 +69,13 @@ def calls(
 ) -> Calls:
     """Give each thread's tree of Python calls, annotations and compiled calls."""
     requirements = CALLS.with_steps_of(step_function)
-    collected = collect(source, requirements, (_CallTotals,), step, tag, executor)
-    totals = collected[_CallTotals]
-    notes = [*with_counts(totals.notes), *collected.notes]
+    collected = collect(source, requirements, (CallTotals,), step, tag, executor)
+    totals = collected[CallTotals]
+    return calls_result(totals, [*with_counts(totals.notes), *collected.notes])
+
+
+def calls_result(totals: CallTotals, input_notes: Iterable[Note] = ()) -> Calls:
+    notes = list(input_notes)
     if not totals.has_python:
         notes.append(_NO_PYTHON)
     if not totals.knows_idle:
@@ -80,12 +84,12 @@ def calls(
     return Calls(
         recording_us=micros(totals.recording),
         idle_us=micros(totals.idle) if totals.knows_idle else None,
-        threads=tuple(sorted(threads, key=lambda t: (not t.runs_the_loop, -_busy_time(t)))),
+        threads=tuple(sorted(threads, key=lambda t: (not t.runs_the_loop, -busy_time(t)))),
         notes=tuple(warnings_first(notes)),
     )
 
 
-def _busy_time(thread: ThreadCalls) -> float:
+def busy_time(thread: ThreadCalls) -> float:
     in_code = sum(frame.self_us for frame in thread.frames if frame.kind != FrameKind.WRAPPER)
     return in_code - sum(frame.waiting_us for frame in thread.frames if not frame.depth)
 
@@ -109,11 +113,12 @@ class _Figures:
 
 class _ThreadTotals:
     def __init__(self, is_driving: bool) -> None:
-        self.is_driving = is_driving
+        self.is_driving, self.has_all_frames = is_driving, True
         self._indexes: dict[_FrameKey, int] = {}  # a frame comes after its caller
         self._figures: list[_Figures] = []
 
     def add(self, tree: CallTree, window: TimeSet, idle: TimeSet) -> None:
+        self.has_all_frames &= tree.has_all_frames
         indexes: dict[Frame | None, int] = {None: -1}
         # The devices' work during each frame. It shrinks on the way down, mostly to nothing.
         busy: dict[Frame | None, TimeSet] = {None: window - idle}
@@ -124,13 +129,14 @@ class _ThreadTotals:
             else:
                 figures.total, figures.calls = window.overlap(spans)
             if figures.calls:
-                busy[frame], busy_time = _during(busy[frame.caller], spans)
-                figures.idle = figures.total - busy_time
+                busy[frame], time_at_work = _during(busy[frame.caller], spans)
+                figures.idle = figures.total - time_at_work
                 figures.is_blocked = frame.state is ThreadState.BLOCKED
                 key = _FrameKey(indexes[frame.caller], frame.name, frame.op.source_line, frame.kind)
                 indexes[frame] = self._add(key, figures)
 
     def merge(self, other: _ThreadTotals) -> None:
+        self.has_all_frames &= other.has_all_frames
         indexes = {-1: -1}
         for key, index in other._indexes.items():
             moved = key._replace(caller=indexes[key.caller])
@@ -194,8 +200,10 @@ def _during(times: TimeSet, calls: Spans) -> tuple[TimeSet, int]:
     return shared, shared.length if are_apart else shared.overlap(calls)[0]
 
 
-class _CallTotals:
+class CallTotals:
     """A collector. Threads of several recordings are added up if they get the same name."""
+
+    names_folders = True  # false if the names go into a file that may be passed on
 
     def __init__(self) -> None:
         self.threads: dict[str, _ThreadTotals] = {}
@@ -206,7 +214,9 @@ class _CallTotals:
     def add(self, trace: Trace) -> None:
         in_steps = TimeSet.of_intervals(window for step in trace.steps for window in step.windows)
         workers = find_workers(trace, in_steps)
-        hosts = sorted({tree.host for tree in trace.call_trees} | trace.recordings.keys()) or [""]
+        hosts = sorted(
+            {tree.host for tree in trace.whole_call_trees} | trace.recordings.keys()
+        ) or [""]
         for host in hosts:
             recording = trace.recordings.get(host)
             window = TimeSet.of_intervals([recording]) if recording else in_steps
@@ -221,15 +231,16 @@ class _CallTotals:
 
     def _add_threads(self, trace: Trace, host: str, window: TimeSet, idle: TimeSet) -> None:
         repeats: Counter[str] = Counter()
-        for tree in trace.call_trees:
+        process = trace.folders.get(host, host) if self.names_folders else host
+        for tree in trace.whole_call_trees:
             if tree.host == host and any(window.count_of(f.spans) for f in tree.callees[None]):
-                name = _thread_name(tree, trace.folders.get(host, host))
+                name = _thread_name(tree, process)
                 repeats[name] += 1
                 name += f" #{repeats[name]}" if repeats[name] > 1 else ""
                 thread = self.threads.setdefault(name, _ThreadTotals(tree.is_driving))
                 thread.add(tree, window, idle)
 
-    def merge(self, other: _CallTotals) -> None:
+    def merge(self, other: CallTotals) -> None:
         for name, thread in other.threads.items():
             self.threads.setdefault(name, _ThreadTotals(thread.is_driving)).merge(thread)
         self.recording += other.recording

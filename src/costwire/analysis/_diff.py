@@ -18,7 +18,7 @@ from ._causes.totals import CauseTotals
 from ._causes.workers import Cause
 from ._common.selection import Selection
 from ._comparison.changes import CauseChange, Change, Diff, OpChange, PartChange, WorkChange
-from ._comparison.gate import Thresholds, judge, percentage
+from ._comparison.gate import Thresholds, judge
 from ._comparison.op_rows import op_changes, slowed_alike, telling_grouping
 from ._comparison.peaks import allocator_peaks, planned_peaks
 from ._comparison.reading import collect_sides
@@ -81,8 +81,7 @@ def diff(
     are those of `ops`.
     """
     selection = Selection(by, depth, kind, name, device)
-    limits = fail_work_above, fail_above, fail_memory_above
-    thresholds = Thresholds(*(None if limit is None else percentage(limit) for limit in limits))
+    thresholds = Thresholds.of(fail_work_above, fail_above, fail_memory_above)
     requirements = selection.added_to(COMPARISON).with_steps_of(step_function)
     old, new = collect_sides(before, after, requirements, [MemoryTotals], step, tag, executor)
     return compare(old, new, selection, thresholds)

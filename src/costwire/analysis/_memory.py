@@ -238,12 +238,12 @@ def memory_result(totals: MemoryTotals, notes: Iterable[Note] = ()) -> Memory:
             for step, allocator, peak, start, end, reserved in totals.step_levels
         ),
         coverage=totals.coverage(),
-        notes=(*notes, *notes_on_peaks(totals), *totals.notes(), *notes_on_columns(totals)),
+        notes=(*notes, *_notes_on_peaks(totals), *totals.notes(), *_notes_on_columns(totals)),
         programs=tuple(map(_program_peak, totals.plans())),
     )
 
 
-def notes_on_peaks(totals: MemoryTotals) -> list[Note]:
+def _notes_on_peaks(totals: MemoryTotals) -> list[Note]:
     """Say what the peaks measure, or why there are none."""
     notes = [totals.peak_note] if totals.peaks and totals.peak_note else []
     if totals.plans():
@@ -251,7 +251,7 @@ def notes_on_peaks(totals: MemoryTotals) -> list[Note]:
     return notes if notes or totals.allocators() or totals.logs else [_NO_PEAKS]
 
 
-def notes_on_columns(totals: MemoryTotals) -> list[Note]:
+def _notes_on_columns(totals: MemoryTotals) -> list[Note]:
     for used in totals.footprints.values():
         if used.host_temp or used.device_temp or used.device_persistent:
             return [_OLD_FIELDS]

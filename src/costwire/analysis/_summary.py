@@ -109,7 +109,8 @@ def summary(
     """Say what a file is and where its time and memory went, in one pass over it."""
     requirements = TIMES_OR_PEAKS.with_work().with_steps_of(step_function)
     collected = collect(source, requirements, COLLECTORS, step, tag, executor)
-    return summarize(collected, typical_path(collected[TypicalStep]), Peaks())
+    findings = findings_of(collected[CauseTotals], collected[TimeTotals], Peaks())
+    return summarize(collected, typical_path(collected[TypicalStep]), findings)
 
 
 def typical_path(typical: TypicalStep) -> tuple[Schedule | None, list[Note]]:
@@ -124,12 +125,11 @@ def typical_path(typical: TypicalStep) -> tuple[Schedule | None, list[Note]]:
 
 
 def summarize(
-    collected: Collected, path: tuple[Schedule | None, list[Note]], given: Peaks
+    collected: Collected, path: tuple[Schedule | None, list[Note]], findings: tuple[Finding, ...]
 ) -> Summary:
     schedule, path_notes = path
     times = rank(collected, Selection(), top=_TOP_OPS)
     memory, causes = collected[MemoryTotals], collected[CauseTotals]
-    findings = findings_of(causes, collected[TimeTotals], given)
     verdict = verdict_of(causes.in_recording, causes)
     notes = [*collected.notes, *times.notes, *causes.notes(), *path_notes, *memory.notes()]
     return Summary(

@@ -8,8 +8,8 @@ def look(browser, run, tmp_path):
     """Open a report in Chromium. Any console message, error, dialog or request fails the test."""
     pages, faults = [], []
 
-    def open_report(*arguments, width=1280, **options):
-        assert run("report", *arguments, "-o", tmp_path / "report.html")[0] == 0
+    def open_report(*arguments, width=1280, status=0, **options):
+        assert run("report", *arguments, "-o", tmp_path / "report.html")[0] == status
         page = browser.new_page(viewport={"width": width, "height": 720}, **options)
         pages.append(page)
         page.on("request", lambda sent: sent.is_navigation_request() or faults.append(sent.url))

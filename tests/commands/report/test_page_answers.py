@@ -27,20 +27,20 @@ from support.traces import CPU, HOSTILE, op, outputs, step, tensor, used
 @pytest.mark.parametrize(
     ("name", "without_data"),
     [
-        ("lstm.runmeta.pb", []),
-        ("logdir", []),
-        ("runmeta_4gpu_p2p.json", []),
-        ("tf2_gpu_multiworker.xplane.pb", ["path"]),
+        ("lstm.runmeta.pb", ["calls"]),
+        ("logdir", ["calls"]),
+        ("runmeta_4gpu_p2p.json", ["calls"]),
+        ("tf2_gpu_multiworker.xplane.pb", ["calls", "path"]),
         ("tpu_inference_2.xplane.pb", ["path"]),
-        ("dynamic_stitch_gpu_profile.pbtxt", ["roofline"]),
-        ("mlp.opperf.pb", ["why", "timeline", "path", "memory"]),
-        ("mlp.memory.log", ["why", "timeline", "scopes", "path", "roofline"]),
+        ("dynamic_stitch_gpu_profile.pbtxt", ["calls", "roofline"]),
+        ("mlp.opperf.pb", ["why", "timeline", "calls", "path", "memory"]),
+        ("mlp.memory.log", ["why", "timeline", "calls", "scopes", "path", "roofline"]),
     ],
 )
 def test_real_files(look, name, without_data):
     page = look(corpus(name))
     has_collectives = name in ("tf2_gpu_multiworker.xplane.pb", "tpu_inference_2.xplane.pb")
-    assert page.locator("section").count() == page.locator("nav a").count() == 8 + has_collectives
+    assert page.locator("section").count() == page.locator("nav a").count() == 9 + has_collectives
     assert (
         page.eval_on_selector_all("section > .lacking", "all => all.map(p => p.parentNode.id)")
         == without_data
@@ -115,7 +115,7 @@ def test_scopes_of_several_levels(look):
 
 def test_ops_without_a_scope_are_not_drawn_as_scopes(look):
     page = look(corpus("tpu_inference_2.xplane.pb"))
-    blocks = page.locator(".icicle button")
+    blocks = page.locator("#scopes .icicle button")
     assert [block.text_content() for block in blocks.all()[:3]] == [
         "all 100.0%",
         "(no scope) 96.5%",
@@ -187,10 +187,11 @@ def test_a_log_without_a_clock_has_its_levels_in_order(look, save, time):
     page = look(save(re.sub(pattern, new, text).encode()))
     page.focus("#memory .chart")
     levels = []
-    for _ in range(3):
-        press(page, "ArrowRight")
+    for key in ("Home", "ArrowRight", "ArrowRight"):
+        press(page, key)
         levels.append(tooltip(page))
-    assert [level.partition(" after ")[2] for level in levels] == [f"change {n}" for n in (1, 2, 3)]
+    changes = [level.partition(" after ")[2] for level in levels]
+    assert changes == ["change 1", "change 2", "change 3: the peak"]
     assert levels[0].startswith("1000 B")
     assert page.locator("#memory .level").bounding_box()["width"] > 200
     assert "µs" not in page.text_content("#memory")
@@ -220,7 +221,8 @@ def test_comparison(look, tmp_path):
         "compute (y)",
     ]
     first_row = " ".join(rows(page, "#comparison")[0])
-    assert all(text in first_row for text in ("+48 µs", "slower", "in float32[2] → float32[50]"))
+    for text in ("+48 µs", "slower", "inputs float32[2] → float32[50]"):
+        assert text in first_row
     assert shown_range(page) == "51 µs from 0 µs"
     page.click("text=Before: old")
     assert shown_range(page) == "3 µs from 0 µs"
@@ -230,6 +232,7 @@ def test_a_compared_op_leads_to_its_recompiled_versions(look):
     page = look(
         *(DATA / f"causes/jax_{name}.xplane.pb.gz" for name in ("plain", "stall_and_recompile"))
     )
+    page.check("#changes [type=checkbox]")
     page.locator("#comparison").get_by_role("button", name="ynn_fusion", exact=True).click()
     versions = [f"jit_update({id})/ynn_fusion" for id in (16, 22, 24)]
     assert page.locator("#details .op").all_inner_texts() == versions

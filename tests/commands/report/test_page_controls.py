@@ -76,7 +76,10 @@ def test_sort_and_search(look):
     page.click("#ops .more")
     page.click("#ops .more")
     names = op_names(page)
-    assert (len(names), names) == (69, sorted(names))
+    assert (len(names), names) == (
+        69,
+        sorted(names, key=lambda name: name.lower().replace("_", " ")),
+    )
     page.fill("#ops input", "FUSED relu")
     assert (op_names(page), page.inner_text("#ops [role=status]")) == (
         ["layer1/Relu", "layer2/Relu"],

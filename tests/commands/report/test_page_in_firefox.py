@@ -3,7 +3,7 @@
 import pytest
 
 from support.page import SLOWEST, TWO_CAUSES
-from support.reference import EXAMPLE, installed, program
+from support.reference import DATA, EXAMPLE, installed, program
 
 
 @pytest.fixture(scope="module")
@@ -19,22 +19,43 @@ def firefox():
         yield driver
 
 
-def test_firefox(firefox, run, tmp_path):
-    from selenium.webdriver import Keys
+class Page:
+    """A report that is open in Firefox. It keeps the errors of its script."""
 
-    def find(selector):
-        firefox.execute_async_script(
+    def __init__(self, driver, path):
+        self.driver, self.evaluate = driver, driver.execute_script
+        driver.get(path.as_uri())
+        self.evaluate("window.faults = []; window.onerror = fault => faults.push(fault)")
+
+    def find(self, selector):
+        self.driver.execute_async_script(
             "requestAnimationFrame(() => requestAnimationFrame(arguments[0]))"
         )
-        return firefox.find_element("css selector", selector)
+        return self.driver.find_element("css selector", selector)
 
-    def click(selector):
-        firefox.execute_script("arguments[0].scrollIntoView({ block: 'center' })", find(selector))
-        find(selector).click()
+    def click(self, selector):
+        self.evaluate("arguments[0].scrollIntoView({ block: 'center' })", self.find(selector))
+        self.find(selector).click()
 
-    assert run("report", TWO_CAUSES, EXAMPLE, "-o", tmp_path / "report.html")[0] == 0
-    firefox.get((tmp_path / "report.html").as_uri())
-    firefox.execute_script("window.faults = []; window.onerror = fault => faults.push(fault)")
+    def top_of(self, selector):
+        return self.evaluate("return arguments[0].getBoundingClientRect().y", self.find(selector))
+
+
+@pytest.fixture
+def look(firefox, run, tmp_path):
+    def open_report(*files):
+        assert run("report", *files, "-o", tmp_path / "report.html")[0] == 0
+        return Page(firefox, tmp_path / "report.html")
+
+    yield open_report
+    assert firefox.execute_script("return faults") == []
+
+
+def test_zooming_selecting_and_switching_sides(firefox, look):
+    from selenium.webdriver import Keys
+
+    page = look(TWO_CAUSES, EXAMPLE)
+    find, click = page.find, page.click
     assert find(".verdict").text == "compute-bound: 4.86 ms in 1 step"
     picture = "return document.querySelector('canvas').toDataURL()"
     assert find("#timeline output").text == "4.86 ms from 0 µs"
@@ -56,4 +77,23 @@ def test_firefox(firefox, run, tmp_path):
     click("#sides button")
     click(".finding button")
     assert find("#timeline .chosen").text.startswith("input 36.3%: Map (")
-    assert firefox.execute_script("return faults") == []
+
+
+def test_from_a_finding_to_the_timeline_or_the_calls_and_back(firefox, look):
+    from selenium.webdriver import Keys
+
+    page = look(DATA / "causes/jax_stall_and_recompile.xplane.pb.gz")
+    to_timeline, to_calls = (f".finding:nth-of-type(2) button:nth-of-type({n})" for n in (1, 2))
+    page.click(to_timeline)
+    assert page.find("#timeline .chosen").text == "compile 39.5%: update (2 events) ✕"
+    assert page.top_of(to_timeline) < 0 < page.top_of("canvas:focus") < 400
+    page.find("canvas").send_keys(Keys.ARROW_RIGHT, Keys.ARROW_RIGHT)
+    lines = page.find("#tooltip").text.split("\n")
+    assert (lines[0], lines[-1]) == ("compiling again: update", "2 of 2")
+    firefox.back()
+    assert 0 < page.top_of(f"{to_timeline}:focus") < 700
+
+    page.click(to_calls)
+    assert page.find("#calls .selected:focus").text.startswith("update [compiled]")
+    firefox.back()
+    assert 0 < page.top_of(f"{to_calls}:focus") < 700

@@ -80,8 +80,8 @@ def test_the_arrows_start_from_what_was_chosen(look):
     assert tooltip(page).startswith("step 5\n")
     choose_finding(page)
     seen = set()
-    for key in ("ArrowRight", "ArrowLeft"):
-        press(page, key)
+    for _ in range(2):
+        press(page, "ArrowRight")
         seen.add(tooltip(page))
     assert [text.partition("\n")[0] for text in seen] == ["compiling again: update"] * 2
     page.click("text=Show all")
@@ -95,8 +95,10 @@ def test_the_arrows_of_a_chart_start_from_the_selected_op(look):
     page.locator("#roofline td .op").nth(3).click()
     name = page.inner_text("#details h2")
     page.focus("#roofline .chart")
-    press(page, "ArrowRight", "ArrowLeft")
+    press(page, "ArrowRight")
     assert tooltip(page).startswith(f"{name}\n")
+    press(page, "ArrowRight")
+    assert not tooltip(page).startswith(f"{name}\n")
     assert name != SLOWEST
 
 
@@ -167,7 +169,9 @@ def test_a_tooltip_leaves_the_panel_of_a_phone_free(look, target, y):
 
 
 @pytest.mark.parametrize(
-    "opener", [".finding:has-text('compute') button", "#slow .op >> nth=1"], ids=["finding", "step"]
+    "opener",
+    [".finding:has-text('compute') >> text=in the timeline", "#slow .op >> nth=1"],
+    ids=["finding", "step"],
 )
 def test_back_returns_from_the_timeline(look, opener):
     page = look(STALLING, width=400)

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import costwire as cw
-from costwire.analysis._common.units import format_bytes, format_time
+from costwire.analysis._common.units import format_bytes
 from support.page import (
     click_op,
     heights_of,
@@ -13,6 +13,8 @@ from support.page import (
     position_of,
     press,
     rows,
+    settle,
+    shown,
     shown_range,
     texts_in_timeline,
     tooltip,
@@ -22,10 +24,6 @@ from support.reference import DATA, corpus, found, id_of, recording
 from support.traces import CPU, HOSTILE, event_file, op, run_of, step, tagged
 
 PLAIN, STALLING = (DATA / f"causes/jax_{n}.xplane.pb.gz" for n in ("plain", "stall_and_recompile"))
-
-
-def shown(time):
-    return format_time(time).replace("us", "µs")
 
 
 def test_the_phases_and_the_time_after_the_steps(look):
@@ -186,24 +184,27 @@ def test_memory_charts_share_an_axis_and_start_at_their_first_record(look):
     assert late.locator(".level").evaluate("l => l.getBBox().y + l.getBBox().height") < zero - 100
 
 
-def test_a_comparison_has_the_change_in_work_and_in_plans(look):
-    page = look(DATA / "gate/run2.xplane.pb.gz", DATA / "gate/more_work.xplane.pb.gz")
-    flops = rows(page, "#work")[0]  # a loop of 20 rounds got 26
-    assert (flops[:3], flops[3][:22]) == (
-        ["672 MFLOP", "874 MFLOP", "+30.0%"],
-        "FLOPs" + "ynn_fusion +201 M",
-    )
-    assert rows(page, "#peaks") == [["6.0 MiB", "7.5 MiB", "+1.5 MiB", "bigger", "jit_step"]]
-
-
 def test_a_bundle_of_small_scopes_opens_as_a_table(look):
     page = look(corpus("resnet50.runmeta.pb"))
-    page.click(".icicle >> text=131 smaller")
+    page.click("#scopes >> text=131 smaller")
     names = op_names(page, "#scopes")
     assert len(set(names)) == 10
     assert page.inner_text("#scopes [role=status]") == "131 rows: 36.78 ms"
     click_op(page, "#scopes", names[0])
     assert names[0].rstrip("/") in page.locator(".icicle span").all_inner_texts()
+
+
+def test_the_large_scopes_keep_their_labels_beside_the_panel(look):
+    page = look(corpus("resnet50.runmeta.pb"))
+    page.locator("#ops td .op").first.click()
+    settle(page)
+    blocks = page.eval_on_selector_all(
+        "#scopes .icicle button", "all => all.map(block => [block.offsetWidth, block.innerText])"
+    )
+    labels = [label for width, label in blocks if width >= 60]
+    assert len(labels) > 15
+    assert all(re.search(r"\w{3}", label) for label in labels)
+    assert [label for _, label in blocks if re.match(r"\+?\d.*…", label)] == []
 
 
 def test_scopes_that_start_alike_get_labels_that_differ(look, save):

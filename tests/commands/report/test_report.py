@@ -1,5 +1,6 @@
 """The report as a file. The test_page files look at it in a browser."""
 
+import json
 import re
 import subprocess
 import sys
@@ -104,7 +105,7 @@ def test_the_options_that_notes_advise_work(run, save, files):
 def test_the_timeline_has_the_time_of_each_cause_and_the_events_of_each_finding(report, path):
     data, why = report(path.read_bytes())[1], cw.analysis.why(path)
     timeline = timeline_of(data)
-    assert data["why"]["findings"] == list(map(vars, why.findings))
+    assert data["why"]["findings"] == json.loads(json.dumps(list(map(vars, why.findings))))
     events, labels = list(events_of(timeline)), timeline["labels"]
     for cause, time in vars(why.recording_breakdown).items():
         drawn = sum(
@@ -213,3 +214,20 @@ def test_jobs_change_no_timeline(run, save, kind):
     assert alone == together
     assert all(row["timeline"] is not None for row in alone["recordings"][0]["why"]["slow_steps"])
     assert alone["recordings"][0]["why"]["slow_steps"]
+
+
+def test_a_threshold_needs_two_sides(run):
+    for files in [EXAMPLE], [EXAMPLE, EXAMPLE, "--merge"]:
+        status, page, err = run("report", *files, "--fail-above=0%", "-o-")
+        assert (status, page, "a threshold needs two" in err) == (2, "", True)
+
+
+def test_the_reasons_of_an_undecided_gate_have_no_folder(run, tmp_path):
+    cut = tmp_path / "secret" / "cut.json.gz"
+    cut.parent.mkdir()
+    cut.write_bytes((DATA / "sharing/cut.trace.json.gz").read_bytes())
+    status, page, err = run("report", cut, cut, "--salvage", "--fail-above=5%", "-o-")
+    comparison = data_of(page)["comparison"]
+    assert (status, comparison["gate"], bool(comparison["reasons"])) == (2, "undecided", True)
+    assert comparison["reasons"][0][:20] in err
+    assert "secret" not in page

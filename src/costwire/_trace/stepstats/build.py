@@ -1,7 +1,7 @@
 """Building one trace for each step, from any message that holds step stats.
 
 Step stats have a *lane* for each device, stream or view of one. Several lanes can record the same
-execution, and it must count only once. docs/ops.md gives the rules.
+execution, and it must count only once. docs/method/ops.md gives the rules.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The memory and the tensors in `StepStats`. docs/memory.md gives the rules."""
+"""The memory and the tensors in `StepStats`. docs/method/memory.md gives the rules."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The names of a profile's planes, lines and events. docs/profiles.md says how they are used."""
+"""The names of a profile's planes, lines and events. See docs/method/profiles.md."""
 
 from __future__ import annotations
 

@@ -1,6 +1,7 @@
-"""Building a trace from an `XSpace`: load its events, then run the passes. See docs/profiles.md.
+"""Building a trace from an `XSpace`: load its events, then run the passes.
 
-Each pass's docstring says what it reads and writes. Their order follows these rules:
+docs/method/profiles.md describes the method. Each pass's docstring says what it reads and writes.
+Their order follows these rules:
 
 1. Times come first. Until `align_clocks`, they count from the profile's date and not from the
    trace's start, and a pass may still remove rows. After it, no op changes its row.
@@ -95,7 +96,7 @@ def build_trace(trace: Trace, requirements: Requirements, only_step: int | None)
         replay_memory(trace, requirements, only_step)
     if requirements.causes:
         label_activities(trace)
-        build_call_trees(trace)
+        build_call_trees(trace, wants_whole_trees=bool(requirements.all_frames_up_to))
         if not requirements.trimming:
             add_pending_calls(trace, runs)
         add_autotuning(trace)

@@ -18,6 +18,7 @@ class Explanation(NamedTuple):
     advice: str = ""
     time: float | None = None  # if it explains only a part of its cause's time
     path: str = ""
+    several: tuple[str, ...] = ()  # as in `Finding`
 
 
 # Advice for each library. The first library that the program uses decides, and `ANY` always fits.
@@ -123,18 +124,15 @@ READ_BACK_LESS = (
     "run ahead."
 )
 MOVE_OP = "Place that op on the accelerator, or move it into the input pipeline."
-ANNOTATE = {
-    "jax": 'Record again with `with jax.profiler.TraceAnnotation("name"):` around each part.',
-    "tensorflow": 'Record again with `with tf.profiler.experimental.Trace("name"):` around each '
-    "part of the loop.",
+_ANNOTATIONS = {
+    "jax": 'put `with jax.profiler.TraceAnnotation("name"):` around each part of the loop',
+    "tensorflow": 'put `with tf.profiler.experimental.Trace("name"):` around each part of the loop',
 }
+ANNOTATE = {library: f"Record again, and {how}." for library, how in _ANNOTATIONS.items()}
 _TRACE_PYTHON = "Record again with python_tracer_level=1 in the profiler's options"
 TRACE_PYTHON = {
     "keras": f"{_TRACE_PYTHON}, which names callbacks and other Python code.",
-    **{
-        library: f"{_TRACE_PYTHON}, or{text.removeprefix('Record again')}"
-        for library, text in ANNOTATE.items()
-    },
+    **{library: f"{_TRACE_PYTHON}, or {how}." for library, how in _ANNOTATIONS.items()},
 }
 BALANCE = "Give every device the same amount of work, and feed them all equally fast."
 PROFILE_PEERS = "Profile the other processes too, and give costwire all their files."

@@ -1,4 +1,4 @@
-"""Findings and the verdict, and the events that a finding is about. See docs/why.md."""
+"""Findings and the verdict, and the events that a finding is about. See docs/method/why.md."""
 
 from __future__ import annotations
 
@@ -40,6 +40,7 @@ class Finding(Row):
     evidence: str
     advice: str  # empty if the recording supports none
     path: str = ""  # its chain of calls from the outside in, if the recording shows one
+    several: tuple[str, ...] = ()  # the names that a subject such as "several functions" stands for
 
 
 def findings_of(totals: CauseTotals, times: TimeTotals, given: Peaks) -> tuple[Finding, ...]:
@@ -57,6 +58,7 @@ def findings_of(totals: CauseTotals, times: TimeTotals, given: Peaks) -> tuple[F
             draft.evidence,
             draft.advice,
             draft.path,
+            draft.several,
         )
         for cause in _large_causes(totals.in_recording, totals.lacks_work)
         for draft in _explanations(cause, totals, ops)
@@ -100,6 +102,11 @@ def _leak(totals: CauseTotals) -> Iterator[Finding]:
         yield Finding(LEAK, leak.op or leak.allocator, 0.0, leak.steps, evidence, advice.STOP_LEAK)
 
 
+def names_in(finding: Finding) -> tuple[str, ...]:
+    """The names of the functions, ops or stages that a finding is about."""
+    return finding.several or (finding.subject,)
+
+
 def evidence_in(trace: Trace, finding: Finding) -> list[bool]:
     """For each of the trace's ops, whether its events are those of the finding's subject."""
     activities = WORK if finding.cause == LEAK else CAUSES[Cause(finding.cause)].activities
@@ -107,6 +114,7 @@ def evidence_in(trace: Trace, finding: Finding) -> list[bool]:
     of_subject = {op.activity for op in trace.ops if (op.subject or UNNAMED) == finding.subject}
     is_warm_up = Activity.COMPILE in of_subject and Activity.RECOMPILE not in of_subject
     is_type = any(finding.subject == (op.type or op.name) for op in trace.ops)
+    names = set(names_in(finding))
 
     def is_evidence(op: Op) -> bool:
         if op.activity not in activities or (has_kernels and op.kind is Kind.CPU):
@@ -116,7 +124,9 @@ def evidence_in(trace: Trace, finding: Finding) -> list[bool]:
             return True
         if finding.cause == Cause.COMPUTE and not is_type:
             return finding.subject in (layer_of(op), op.source_line, family_of(op), op.name)
-        return finding.subject in (op.name, op.type, op.subject, stage_name(stage_path(op.subject)))
+        return not names.isdisjoint(
+            (op.name, op.type, op.subject, stage_name(stage_path(op.subject)))
+        )
 
     return list(map(is_evidence, trace.ops))
 

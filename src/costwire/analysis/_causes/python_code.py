@@ -138,12 +138,15 @@ def _of_the_rest(
             remark = " The calls come from several threads, so it may have waited for requests."
         unknown = f"{idle}, and the recording does not show what the host did then.{remark}"
         return Explanation("untraced code", totals.steps, unknown, _for_untraced_code(totals), time)
-    parts = [f"{top.name or 'waiting'} ({_time(times[top])})" for top in subjects[:MOST_FINDINGS]]
+    named = subjects[:MOST_FINDINGS]
+    parts = [f"{subject.name or 'waiting'} ({_time(times[subject])})" for subject in named]
     evidence = f"{idle}, most of all in {listed(parts, 'and')}.{remark}"
-    is_telling = subjects[0].name and 2 * times[subjects[0]] >= time
-    name = subjects[0].name if is_telling else "several functions"
-    path = totals.culprits.get(subjects[0], Culprit()).path if is_telling else ""
-    return Explanation(name, totals.subject_counts[subjects[0]], evidence, "", time, path)
+    first, count = named[0], totals.subject_counts[named[0]]
+    if first.name and 2 * times[first] >= time:
+        path = totals.culprits.get(first, Culprit()).path
+        return Explanation(first.name, count, evidence, "", time, path)
+    several = tuple(subject.name for subject in named if subject.name)
+    return Explanation("several functions", count, evidence, "", time, several=several)
 
 
 def _idle(totals: CauseTotals) -> str:

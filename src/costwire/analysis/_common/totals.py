@@ -27,11 +27,11 @@ K = TypeVar("K", bound=Hashable)
 _OUTSIDE_TEXT = "The totals include {} outside the steps, which medians and busy shares do not."
 _FEW_OUTSIDE = detail(_OUTSIDE_TEXT, "execution")
 _MANY_OUTSIDE = Note(f"{_OUTSIDE_TEXT} They take over a tenth of the time.", "execution")
-_WAITS = detail(
-    "Time that a thread waits for ops or input stages on other threads is not counted as work; "
-    "--kind wait ranks it.",
-    shareable="",  # the report has a menu for the kinds
+_WAITS_TEXT = (
+    "Time that a thread waits for ops or input stages on other threads is not counted as work"
 )
+# The report has a menu for the kinds.
+_WAITS = detail(f"{_WAITS_TEXT}; --kind wait ranks it.", shareable=f"{_WAITS_TEXT}.")
 
 
 class Reservoir(Generic[T]):

@@ -61,6 +61,10 @@ class Thresholds(NamedTuple):
     time: Fraction | None = None
     memory: Fraction | None = None
 
+    @classmethod
+    def of(cls, *percentages: str | None) -> Thresholds:
+        return cls(*(None if text is None else percentage(text) for text in percentages))
+
 
 def percentage(text: str) -> Fraction:
     # The percent sign is required, as a bare 0.1 could mean 10% or 0.1%.

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..._collect.collect import AnalysisInputs, collect, on_side
 from ..._collect.precedence import Collected
-from ..._notes import Importance, shareable
+from ..._notes import Importance, Note
 from ..._trace.memory import Allocator, MemoryPlan
 from ..._trace.model import PS_PER_US, Step, micros
 from ..._trace.ops import Op
@@ -20,13 +20,16 @@ from .._causes.totals import CauseTotals, Period
 from .._causes.workers import Cause
 from .._common.selection import Selection
 from .._common.totals import TimeTotals
+from .._comparison.changes import Diff
+from .._comparison.descriptions import differences, has_changed, verdict_counts
 from .._comparison.gate import Thresholds
 from .._comparison.reading import collect_sides
 from .._comparison.sides import NewNames, names_for_both
 from .._costs import costs_result
 from .._diff import compare
-from .._memory import memory_result, notes_on_columns, notes_on_peaks
+from .._memory import memory_result
 from .._memory_totals import MemoryTotals
+from .._ops import rank
 from .._roofline.collectives import CollectiveTimes
 from .._roofline.cost_models import CostTable
 from .._roofline.rates import given_peaks
@@ -34,18 +37,18 @@ from .._schedule import TypicalStep
 from .._summary import COLLECTORS, summarize, typical_path
 from .._tables import plain
 from .._why import Why, why_result
+from .calls import ALL_FRAMES_UP_TO, ProfileCalls, calls_data
 from .ops import Nesting, OpFacts, path_data, rankings, roofline_data
 from .timeline import CausesAndTraces, Drawn, timelines_data
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-_REQUIREMENTS = TIMES_OR_MEMORY.with_work()
 # These are the summary's collectors, with one for the causes that also keeps traces, and more.
 _COLLECTORS: list[Any] = [
     CausesAndTraces if maker is CauseTotals else maker for maker in COLLECTORS
 ]
-_COLLECTORS += [CostTable, CollectiveTimes, Nesting]
+_COLLECTORS += [CostTable, CollectiveTimes, Nesting, ProfileCalls]
 
 _MOST_GROWTH_ROWS = 1000
 _CURVE_BUCKETS = 1000
@@ -60,18 +63,24 @@ def report_data(
     executor: Executor | None,
     peak_flops: float | None = None,
     peak_bandwidth: float | None = None,
+    fail_work_above: str | None = None,
+    fail_above: str | None = None,
+    fail_memory_above: str | None = None,
 ) -> tuple[dict[str, Any], Sequence[Collected]]:
     """Return the page's data, and what was read from each input. Two inputs are compared."""
     given = given_peaks(peak_flops, peak_bandwidth)
     sides: Sequence[Collected]
+    requirements = COMPARISON if len(inputs) == 2 else TIMES_OR_MEMORY.with_work()
+    requirements = requirements._replace(
+        all_frames_up_to=ALL_FRAMES_UP_TO, step_function=step_function
+    )
     if len(inputs) == 2:
-        requirements = COMPARISON.with_steps_of(step_function)
+        thresholds = Thresholds.of(fail_work_above, fail_above, fail_memory_above)
         sides = collect_sides(inputs[0], inputs[1], requirements, _COLLECTORS, step, tag, executor)
         names = names_for_both(*sides)
         recordings = [_recording(side, given, new_names) for side, new_names in zip(sides, names)]
-        comparison = plain(compare(*sides, Selection(), Thresholds()))
+        comparison = _comparison_data(compare(*sides, Selection(), thresholds))
     else:
-        requirements = _REQUIREMENTS.with_steps_of(step_function)
         sides = [_collect_alone(inputs[0], requirements, step, tag, executor)]
         recordings, comparison = [_recording(sides[0], given, {})], None
     causes = {cause: {"caption": r.caption, "colour": r.colour} for cause, r in CAUSES.items()}
@@ -89,37 +98,66 @@ def _collect_alone(
         return collect(inputs, requirements, _COLLECTORS, step, tag, executor)
 
 
+def _comparison_data(diff: Diff) -> dict[str, Any]:
+    data: dict[str, Any] = plain(diff)
+    for key, rows in ("ops", diff.ops), ("groups", diff.groups):
+        data[f"verdicts_of_{key}"] = verdict_counts(rows)
+        for shown, row in zip(data[key], rows):
+            shown.update(differences=list(differences(row)), has_changed=has_changed(row))
+    data["warnings"] = [note for note in diff.notes if note.importance is Importance.FIRST]
+    data["notes"] = [note for note in diff.notes if note.importance is not Importance.FIRST]
+    return data
+
+
 def _recording(collected: Collected, given: Peaks, names_in_comparison: NewNames) -> dict[str, Any]:
     times, causes, facts = collected[TimeTotals], collected[CausesAndTraces], OpFacts()
     for name, shared in names_in_comparison.items():
         facts.add(name, compared_as=shared)
     path = schedule, path_notes = typical_path(collected[TypicalStep])
-    summary = summarize(collected, path, given)
-    why = why_result(collected, given) if summary.verdict else None
+    why = why_result(collected, given) if causes.steps or causes.lacks_events else None
     findings, nesting = why.findings if why else (), collected[Nesting]
+    summary = summarize(collected, path, findings)
     drawn = Drawn(causes, collected[TypicalStep], findings)
     critical = schedule.events_on_path() if schedule else set()
     timelines = timelines_data(drawn, critical, findings, nesting, facts)
     nesting.add_to(facts)
-    # Each note is shown once, in the section that it is about.
-    warnings = [note for note in summary.notes if why and note.importance is Importance.FIRST]
-    why_notes = [note for note in causes.notes() if note not in warnings]
-    elsewhere = {*warnings, *why_notes}
-    if schedule:
-        elsewhere.update(path_notes)
-    notes = [note for note in summary.notes if note not in elsewhere]
     costs = costs_result(collected, Selection(), given, "lost") if summary.ranked else None
-    remarks = {"warnings": shareable(warnings), "notes": why_notes}
+    memory = _memory_data(collected[MemoryTotals], times.ops, facts)
+    by_op = rank(collected, Selection())
+    # Each note is shown once: in the first of these places whose command prints it.
+    notes = _shown_once(
+        warnings=[note for note in summary.notes if why and note.importance is Importance.FIRST],
+        files=collected.notes,
+        why=why.notes if why else (),
+        ops=by_op.notes if by_op.ops else (),
+        path=path_notes if schedule else (),
+        memory=memory["notes"] if memory["allocators"] or memory["programs"] else (),
+        summary=summary.notes,
+    )
+    remarks = {"warnings": notes["warnings"], "notes": notes["why"]}
     return {
         "why": why and {**_why_data(why, causes, drawn), **remarks},
-        "summary": {**plain(summary), "notes": notes},
+        "summary": {**plain(summary), "notes": notes["files"] + notes["summary"]},
         "timelines": timelines,
-        "path": schedule and {**path_data(schedule, facts), "notes": path_notes},
-        "rankings": rankings(collected, facts),
+        "calls": calls_data(collected[ProfileCalls], findings, why.phases if why else ()),
+        "path": schedule and {**path_data(schedule, facts), "notes": notes["path"]},
+        "rankings": rankings(collected, by_op, facts),
+        "ranking": {"notes": notes["ops"]},
         "roofline": costs and roofline_data(costs, facts, said=summary.notes),
-        "memory": _memory_data(collected[MemoryTotals], times.ops, facts),
+        "memory": {**memory, "notes": notes["memory"]},
         "ops": facts.listing(times.ops, times.shapes),
         "kernels": list(facts.kernels),
+    }
+
+
+def _shown_once(**notes_by_place: Iterable[Note]) -> dict[str, list[Note]]:
+    first_place: dict[Note, str] = {}
+    for place, notes in notes_by_place.items():
+        for note in notes:
+            first_place.setdefault(note, place)
+    return {
+        place: [note for note, first in first_place.items() if first == place]
+        for place in notes_by_place
     }
 
 
@@ -155,6 +193,7 @@ def _why_data(why: Why, causes: CausesAndTraces, drawn: Drawn) -> dict[str, Any]
         if +times
     ]
     data["workers"] = causes.workers
+    data["worker_noun"] = "devices" if causes.devices else "processes"
     return data
 
 
@@ -172,10 +211,9 @@ def _memory_data(totals: MemoryTotals, ran: Iterable[Op], facts: OpFacts) -> dic
         for block in (*row["live"], *(row["never_freed"] or ())):
             block["op"] = None if block["op"] is None else facts.id(block["op"])
     growth = [{**vars(row), "step": str(row.step)} for row in result.growth[-_MOST_GROWTH_ROWS:]]
-    notes = [*notes_on_peaks(totals), *notes_on_columns(totals)]  # the summary has the others
     programs = plain(result.programs)
     _link_to_ops(programs, totals.plans(), ran, facts)
-    return {"allocators": allocators, "programs": programs, "growth": growth, "notes": notes}
+    return {"allocators": allocators, "programs": programs, "growth": growth, "notes": result.notes}
 
 
 def _link_to_ops(

@@ -15,7 +15,7 @@ from ..._trace.intervals import TimeSet
 from ..._trace.model import Trace, micros
 from ..._trace.ops import OP_KINDS, Kind, Op, Shapes
 from ..._trace.vocabulary.activities import INPUT_PIPELINE, Activity
-from ..._trace.vocabulary.scopes import OTHER, layer_of, pass_of, scopes
+from ..._trace.vocabulary.scopes import DEEPEST_SCOPE, OTHER, layer_of, pass_of, scopes
 from .._common.selection import GROUPINGS, NO_SCOPE, NOT_RECORDED, Selection
 from .._common.totals import TimeTotals
 from .._costs import Costs
@@ -23,7 +23,6 @@ from .._ops import Ops, rank
 from .._schedule import Schedule
 from .._tables import plain
 
-_DEPTHS: dict[str, Sequence[int | None]] = {"scope": (1, 2, 3), "layer": (None, 3, 2, 1)}
 _IF_RECORDED = ("layer", "pass", "source")
 _ROOFLINE_COLUMNS = attrgetter(
     *("type", "total_us", "lost_us", "flops_per_second", "bytes_per_second", "intensity"),
@@ -64,9 +63,9 @@ class OpFacts:
         known.update({k: v for k, v in values.items() if v is not None and k not in known})
 
     def listing(self, ops: Collection[Op], shapes: Mapping[str, Shapes]) -> list[dict[str, Any]]:
-        devices: dict[str, set[str]] = {}
+        places: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)  # kinds and devices
         for op in ops:
-            devices.setdefault(op.name, set()).add(op.device)
+            places[op.name].add((op.kind.value, op.device))
             self.add(
                 op.name,
                 type=op.type,
@@ -78,18 +77,19 @@ class OpFacts:
             )
         for name, facts in zip(self._ids, self._facts):
             inputs, outputs = shapes.get(name, Shapes()).as_text()
-            ran_on = sorted(devices.get(name, set()) - {""})
+            ran_on = sorted({device for _, device in places[name]} - {""})
+            if len(ran_on) > 1:
+                facts["device_counts"] = Counter(kind for kind, _ in sorted(places[name]))
             self.add(name, inputs=inputs, outputs=outputs, devices=ran_on)
             facts.setdefault("scopes", scopes(name))
         return self._facts
 
 
-def rankings(collected: Collected, facts: OpFacts) -> list[dict[str, Any]]:
-    """The rows of `costwire ops` for each kind of time. The command's default kind is first."""
+def rankings(collected: Collected, default: Ops, facts: OpFacts) -> list[dict[str, Any]]:
+    """The rows of `costwire ops` for each kind of time. The command's `default` answer is first."""
     totals = collected[TimeTotals]
     if not totals.ops:
         return []
-    default = rank(collected, Selection())
     present = {op.kind for op in totals.ops}
     others = [kind.value for kind in Kind if kind in present and (kind.value,) != default.ranked]
     results: dict[str | None, Ops] = {None: default}
@@ -97,6 +97,7 @@ def rankings(collected: Collected, facts: OpFacts) -> list[dict[str, Any]]:
     return [
         {
             "kinds": result.ranked,
+            "devices": len({op.device for op in totals.ops if op.kind.value in result.ranked}),
             "rows": [[facts.id(name), *figures] for name, *figures in _rows(result)],
             "groupings": list(_groupings(collected, kind, result)),
         }
@@ -116,7 +117,7 @@ def _groupings(collected: Collected, kind: str | None, by_op: Ops) -> Iterator[d
         if by == "kernel" and not any(op.kernel for op in ops):
             continue
         previous: dict[str, set[int]] = {}
-        for depth in _DEPTHS.get(by, [None]):
+        for depth in _depths(by, ops):
             selection = Selection(by, depth, kind)
             members: defaultdict[str, set[int]] = defaultdict(set)
             for op in ops:
@@ -130,6 +131,16 @@ def _groupings(collected: Collected, kind: str | None, by_op: Ops) -> Iterator[d
                 rows = [[*row, sorted(members[row[0]]) if are_whole else None] for row in rows]
                 yield {"by": by, "depth": depth, "rows": rows}
             previous = members
+
+
+def _depths(by: str, ops: Sequence[Op]) -> Sequence[int | None]:
+    """Every depth that a grouping has. The command's default is first."""
+    if by == "scope":
+        return range(1, max([1, *(len(scopes(op.made_from or op.name)) for op in ops)]) + 1)
+    if by == "layer":
+        deepest = max((layer_of(op).count("/") + 1 for op in ops), default=1)
+        return [None, *range(min(deepest - 1, DEEPEST_SCOPE), 0, -1)]
+    return [None]
 
 
 def path_data(schedule: Schedule, facts: OpFacts) -> dict[str, Any]:

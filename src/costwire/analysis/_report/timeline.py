@@ -21,7 +21,7 @@ from ..._trace.model import Step, Trace, micros
 from ..._trace.ops import Kind
 from ..._trace.vocabulary.activities import Activity
 from .._causes.explanations import CAUSES
-from .._causes.findings import Finding, evidence_in
+from .._causes.findings import Finding, evidence_in, names_in
 from .._causes.subjects import LEAST_SHARE, Subject
 from .._causes.totals import CauseTotals, TraceSplit
 from .._causes.workers import Cause
@@ -175,6 +175,7 @@ def timelines_data(
     if not traces:
         return None
     events = sum(len(trace.events) for trace in traces)
+    subjects = {name for finding in findings for name in names_in(finding)}
 
     def place_of(trace: Trace | None) -> int:
         return traces.index(trace) if trace and trace in traces else 0
@@ -182,7 +183,7 @@ def timelines_data(
     def timeline(trace: Trace) -> dict[str, Any]:
         share = len(trace.events) / events if events > MOST_EVENTS else 1
         on_path = critical if trace is drawn.shown_first else set()
-        drawing = _Drawing(trace, on_path, {finding.subject for finding in findings})
+        drawing = _Drawing(trace, on_path, subjects)
         drawing.drop_shortest(most=int(share * MOST_EVENTS))
         return {"name": _name(drawn, trace), **drawing.data(findings, nesting, facts)}
 

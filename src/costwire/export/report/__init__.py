@@ -28,7 +28,9 @@ SCRIPTS = (
     "timeline",
     "path",
     "ops",
+    "icicle",
     "scopes",
+    "calls",
     "roofline",
     "collectives",
     "memory",
@@ -37,6 +39,8 @@ SCRIPTS = (
     "details",
     "main",
 )
+
+_WITH_NOTES = ("notes", "warnings", "obstacles", "reasons")  # the keys of lists of notes
 
 
 def page(title: str, data: Any) -> bytes:
@@ -60,7 +64,7 @@ def page(title: str, data: Any) -> bytes:
 def _with_shareable_notes(data: Any) -> Any:
     if isinstance(data, dict):
         return {
-            key: shareable(value) if key == "notes" else _with_shareable_notes(value)
+            key: shareable(value) if key in _WITH_NOTES else _with_shareable_notes(value)
             for key, value in data.items()
         }
     has_sections = isinstance(data, list) and data and isinstance(data[0], dict)

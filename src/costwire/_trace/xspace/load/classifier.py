@@ -1,4 +1,4 @@
-"""What an event of a profile is, going by its name and stats. docs/profiles.md gives the rules."""
+"""What an event of a profile is, going by its name and stats. See docs/method/profiles.md."""
 
 from __future__ import annotations
 
@@ -83,9 +83,8 @@ class Classifier:
                 return EventType(name, stats, note=NO_START)
             return found
 
-        return self._plane.reader(
-            type_of, is_minor, bool(is_minor) and self._requirements.all_frames
-        )
+        keeps_minor = bool(is_minor and self._requirements.all_frames_up_to)
+        return self._plane.reader(type_of, is_minor, keeps_minor)
 
     def on_host(self, name: str, stats: Stats) -> EventType | None:
         requirements = self._requirements
@@ -284,9 +283,9 @@ class Classifier:
         found = EventType(name, stats, Role.RUNTIME)
         found.op = op or Op(name, None, self._device, Kind.RUNTIME)
         found.shortest = 1
-        if found.op.activity is Activity.FRAME and not (wants_all or self._requirements.all_frames):
+        if found.op.activity is Activity.FRAME and not wants_all:
             found.shortest = SHORTEST_FRAME
-            if not self._requirements.trimming:
+            if self._requirements.counts_short_calls and not self._requirements.trimming:
                 found.keeps_short_calls = python.needs_counting(found.op)
         return found
 

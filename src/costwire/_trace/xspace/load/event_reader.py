@@ -15,9 +15,8 @@ and long runs of events without stats go through `plain_events`, which is quicke
 from __future__ import annotations
 
 import re
-from array import array
 from collections import defaultdict
-from collections.abc import Callable, Collection, Container, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from itertools import compress
 from operator import itemgetter
 from struct import Struct
@@ -114,7 +113,8 @@ class EventReader(Generic[M]):
         keeps_minor: bool = False,
     ) -> None:
         self.left_out = 0
-        self.minor_events: list[list[array[int]]] = []  # columns of ids, offsets and durations
+        # Columns of ids, offsets and durations. Set it to None to skip those of one line.
+        self.minor_events: list[Sequence[Sequence[int]]] | None = []
         self.minor_types: dict[int, M] = {}  # by metadata id
         self._is_minor, self._plain = is_minor, PlainEvents(keeps_minor)
         self._labels, self._numbers, self._classify = labels, numbers, classify
@@ -177,7 +177,7 @@ class EventReader(Generic[M]):
             rows += found
             distance = 1 if end - pos >= _SHORTEST_RUN else 4 * distance + 100
             pos = self._read_each(data, line, end, min(end + distance, stop), types, rows)
-        if kept := b"".join(self._plain.skipped):
+        if self.minor_events is not None and (kept := b"".join(self._plain.skipped)):
             self.minor_events.append(columns_of(kept))
         self._plain.skipped.clear()
         return pos

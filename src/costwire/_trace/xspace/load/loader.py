@@ -252,7 +252,10 @@ class _Loader:
             ThreadSections(trace, thread, line_start),
             [],
         )
-        reader.left_out, reader.minor_events = 0, []
+        if is_host and line.end - line.first_event <= self._requirements.all_frames_up_to:
+            thread.short_frames = ShortFrames(line_start, {}, [])
+        reader.left_out = 0
+        reader.minor_events = thread.short_frames.batches if thread.short_frames else None
         for batch in reader.read(self._data, line):
             self._meter.records += len(batch.types)
             thread.size += len(batch.types)
@@ -261,7 +264,8 @@ class _Loader:
                 last = max(batch.offsets) + max(batch.durations)
                 times = line_start + min(batch.offsets), line_start + last
                 extents.append((batch.byte_range, times))
-        thread.short_frames = ShortFrames(line_start, reader.minor_types, reader.minor_events)
+        if thread.short_frames and reader.left_out:
+            thread.short_frames.types.update(reader.minor_types.items())
         thread.size += reader.left_out
         self._meter.records += reader.left_out
         trace.sections += found.sections.values()

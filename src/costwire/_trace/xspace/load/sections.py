@@ -5,7 +5,7 @@ from __future__ import annotations
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, count, islice, repeat
+from itertools import chain, compress, count, islice, repeat
 from operator import attrgetter, lt
 from statistics import median_high
 from typing import Any
@@ -20,6 +20,7 @@ from ...events import (
     EventType,
     Role,
     Section,
+    ShortFrames,
     Thread,
 )
 from ...model import DAY_US, PS_PER_NS, Trace
@@ -82,6 +83,8 @@ class ThreadSections:
             self._meet(distinct := set(types))
         if self._has_notes:
             self._trace.notes.update(event_type.note for event_type in types if event_type.note)
+        if self._thread.short_frames and self._has_short_types:
+            _keep_short_frames(self._thread.short_frames, types, batch.offsets, durations)
         for key, rows in self._sorted_rows(types, distinct, durations):
             its_starts, its_durations = picked(starts, rows), picked(durations, rows)
             if isinstance(key, EventType):
@@ -147,6 +150,17 @@ class ThreadSections:
             if key and rows:
                 yield key, rows
             rows.clear()
+
+
+def _keep_short_frames(
+    kept: ShortFrames, types: Sequence[EventType], offsets: Sequence[int], durations: Sequence[int]
+) -> None:
+    is_short = map(lt, durations, map(attrgetter("shortest"), types))
+    if rows := [row for row in compress(count(), is_short) if durations[row] > 0]:
+        its_types = picked(types, rows)
+        kept.types.update(zip(its_types, its_types))
+        times = (array("q", picked(column, rows)) for column in (offsets, durations))
+        kept.batches.append((its_types, *times))
 
 
 def _without_impossible_times(

@@ -1,4 +1,4 @@
-"""Passes that settle each event's activity, where its name alone does not. See docs/why.md."""
+"""Passes that settle each event's activity, where its name does not. See docs/method/why.md."""
 
 from __future__ import annotations
 

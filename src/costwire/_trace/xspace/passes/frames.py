@@ -1,10 +1,10 @@
-"""The pass that builds each thread's tree of calls. docs/why.md says whose code is whose."""
+"""The pass that builds each thread's tree of calls. docs/method/why.md says whose code is whose."""
 
 from __future__ import annotations
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, compress, repeat
 from operator import add, neg
 from typing import Any, NamedTuple
@@ -39,19 +39,31 @@ class _Context(NamedTuple):
     user_files: frozenset[str] = frozenset()
 
 
-def build_call_trees(trace: Trace) -> None:
+def build_call_trees(trace: Trace, wants_whole_trees: bool) -> None:
     """Build a tree for each thread of the program, and add the waits for input that they show.
 
-    Reads: activities, marks, `Trace.driving_threads`. Writes: `Trace.call_trees`, derived events.
+    Reads: activities, marks, `Trace.driving_threads`.
+    Writes: `Trace.call_trees`, `Trace.whole_call_trees`, derived events.
     """
     _add_marks(trace)
     _add_collections(trace)
-    by_thread = _events_by_thread(trace)
-    ranks = _Ranks(trace)
-    trees = {thread: _tree_of(trace, thread, rows, ranks) for thread, rows in by_thread.items()}
+    by_thread, ranks = _events_by_thread(trace), _Ranks(trace)
+    trees = {}
+    for thread, rows in by_thread.items():
+        tree = _tree_of(trace, thread, parts_of(trace.events, rows, ranks.by_index), ranks)
+        for event_type, calls in reversed(thread.short_calls.items()):
+            assert event_type.op is not None
+            tree.short_calls[event_type.op] = calls.shifted(-trace.facts.origin)
+        trees[thread] = tree
     trace.call_trees = list(trees.values())
+    if wants_whole_trees:
+        whole = (
+            _whole_tree(trace, thread, by_thread.get(thread, ()), ranks) or trees.get(thread)
+            for thread in trace.threads
+        )
+        trace.whole_call_trees = list(filter(None, whole))
     for thread in trace.threads:
-        thread.short_calls, thread.short_frames = {}, ShortFrames(0, {}, [])
+        thread.short_calls, thread.short_frames = {}, None
     add_waits_for_input(trace, trees)
 
 
@@ -86,11 +98,6 @@ def _events_by_thread(trace: Trace) -> dict[Thread, array[int]]:
         found[section.thread].extend(compress(section.rows, map(is_frame.__getitem__, ops)))
     for thread in trace.threads:
         thread.runs_python |= any(t.name.startswith(python.PREFIX) for t in thread.short_calls)
-        _, types, batches = thread.short_frames
-        ids = (id for batch in batches for id in set(batch[0]))
-        thread.runs_python = thread.runs_python or any(
-            types[id].name.startswith(python.PREFIX) for id in ids
-        )
     calling = set()
     for event in range(events.supporting.stop, len(events)):
         if trace.op_of(event).activity in _DERIVED_FRAMES:
@@ -101,7 +108,7 @@ def _events_by_thread(trace: Trace) -> dict[Thread, array[int]]:
     return {
         thread: found[thread]
         for thread in trace.threads
-        if found[thread] or thread.short_frames.batches
+        if found[thread]
         if thread.runs_python or thread in calling or thread.name in names
     }
 
@@ -110,23 +117,38 @@ class _Ranks:
     """Numbers the ops that can be frames. Of two calls with equal times, the first is outside."""
 
     def __init__(self, trace: Trace) -> None:
-        tables = {id(t.short_frames.types): t.short_frames.types for t in trace.threads}
-        short = [each.op for types in tables.values() for each in types.values() if each.op]
+        tables = (thread.short_frames.types for thread in trace.threads if thread.short_frames)
+        short = [each.op for types in tables for each in types.values() if each.op]
         frames = (op for op in dict.fromkeys(trace.ops + short) if op.kind is Kind.RUNTIME)
         self.ops = sorted(frames, key=lambda op: op.name)
         self.of: dict[Op | None, int] = {op: rank for rank, op in enumerate(self.ops)}
         self.by_index = {index: self.of[op] for index, op in enumerate(trace.ops) if op in self.of}
 
 
-def _parts_of_short_frames(trace: Trace, thread: Thread, ranks: _Ranks) -> Iterator[Part]:
-    """As in the table, a frame is left out if it takes no time, or is over a day from the ops."""
-    line_start, types, batches = thread.short_frames
-    shift = line_start - trace.facts.origin
-    by_id = {id: ranks.of[each.op] for id, each in types.items()} if batches else {}
+def _whole_tree(
+    trace: Trace, thread: Thread, rows: Sequence[int], ranks: _Ranks
+) -> CallTree | None:
+    """The thread's tree with its short frames too, if those were kept."""
+    if not (short := thread.short_frames):
+        return None
+    keys = (key for batch in short.batches for key in set(batch[0]))
+    if not rows and not any(short.types[key].name.startswith(python.PREFIX) for key in keys):
+        return None
+    parts = parts_of(trace.events, rows, ranks.by_index)
+    tree = _tree_of(trace, thread, chain(parts, _parts_of_short_frames(trace, short, ranks)), ranks)
+    tree.has_all_frames = True
+    return tree
 
-    def keys(ids: array[int], offsets: array[int], durations: array[int]) -> Iterator[Key]:
+
+def _parts_of_short_frames(trace: Trace, frames: ShortFrames, ranks: _Ranks) -> Iterator[Part]:
+    """As in the table, a frame is left out if it takes no time, or is over a day from the ops."""
+    line_start, types, batches = frames
+    shift = line_start - trace.facts.origin
+    by_key = {key: ranks.of[each.op] for key, each in types.items()}
+
+    def keys(ids: Sequence[Any], offsets: Sequence[int], durations: Sequence[int]) -> Iterator[Key]:
         starts = map(add, offsets, repeat(shift))
-        rows = zip(starts, map(neg, durations), map(by_id.__getitem__, ids), repeat(0))
+        rows = zip(starts, map(neg, durations), map(by_key.__getitem__, ids), repeat(0))
         return compress(rows, durations)
 
     while batches:  # so that each is freed once it is in the tree
@@ -135,12 +157,9 @@ def _parts_of_short_frames(trace: Trace, thread: Thread, ranks: _Ranks) -> Itera
             yield first, keys(ids, offsets, durations)
 
 
-def _tree_of(trace: Trace, thread: Thread, rows: Sequence[int], ranks: _Ranks) -> CallTree:
+def _tree_of(trace: Trace, thread: Thread, parts: Iterable[Part], ranks: _Ranks) -> CallTree:
     """A call is inside the innermost earlier one that does not end before it."""
     tree = CallTree(thread.name, thread.index in trace.driving_threads)
-    parts = chain(
-        parts_of(trace.events, rows, ranks.by_index), _parts_of_short_frames(trace, thread, ranks)
-    )
     # This loop can run millions of times, so it keeps the innermost open call in local variables.
     callees: dict[int, Any] = {}  # by rank: the frame's callees, and its newest starts and ends
     newest: list[tuple[dict[int, Any], list[int], list[int]]] = []  # the same, for each frame
@@ -168,9 +187,6 @@ def _tree_of(trace: Trace, thread: Thread, rows: Sequence[int], ranks: _Ranks) -
             _store_times(tree.frames, newest)
             unstored = 0
     _store_times(tree.frames, newest)
-    for event_type, calls in reversed(thread.short_calls.items()):
-        assert event_type.op is not None
-        tree.short_calls[event_type.op] = calls.shifted(-trace.facts.origin)
     _label(tree, trace)
     return tree
 

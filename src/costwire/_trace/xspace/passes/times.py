@@ -1,4 +1,4 @@
-"""Passes that correct the recorded times. docs/profiles.md gives the rules."""
+"""Passes that correct the recorded times. docs/method/profiles.md gives the rules."""
 
 from __future__ import annotations
 

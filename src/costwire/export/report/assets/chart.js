@@ -2,12 +2,13 @@
 //
 // `draw(width)` returns its shapes and its marks. A mark has an `x`, a `y`, a `text()` for the
 // tooltip, and perhaps an `action()` for a click or Enter. `markAt(marks, x, y)` finds one.
-// The arrow keys start from a mark that `isSelected`.
+// The first arrow key reads the mark that `isStart`, such as the selected one.
 // If the action `scrollsAway` from the chart, a first tap only reads the mark.
 
 function chart({ label, height, draw, markAt, scrollsAway = false }) {
   const cursor = svg("circle", { class: "cursor", r: 0 });
   let [marks, index, width, isTouch, lastTapped] = [[], -1, 0, false, null];
+  let isRead = false; // the mark at `index` has been pointed at since the chart was drawn
 
   function pointAt(mark) {
     index = marks.indexOf(mark);
@@ -18,18 +19,20 @@ function chart({ label, height, draw, markAt, scrollsAway = false }) {
     const { left, top } = element.getBoundingClientRect();
     const mark = markAt(marks, event.clientX - left, event.clientY - top);
     if (mark) pointAt(mark);
+    isRead ||= Boolean(mark);
     element.style.cursor = mark?.action ? "pointer" : "";
     showTooltip(event, mark?.text());
     return mark;
   }
 
   function onkeydown(event) {
-    const targets = { ArrowLeft: index - 1, ArrowRight: index + 1, Home: 0, End: marks.length - 1 };
+    const targets = { ArrowLeft: index - Number(isRead), ArrowRight: index + Number(isRead), Home: 0, End: marks.length - 1 };
     if (event.key !== "Enter" && !(event.key in targets)) return;
     event.preventDefault();
     if (event.key === "Enter") return marks[index]?.action?.();
     const mark = marks[clamp(targets[event.key], 0, marks.length - 1)];
     pointAt(mark);
+    isRead = true;
     showTooltipIn(element, mark.x, mark.y, mark.text());
   }
 
@@ -38,7 +41,9 @@ function chart({ label, height, draw, markAt, scrollsAway = false }) {
     const drawn = draw(width);
     marks = drawn.marks;
     element.replaceChildren(svg("svg", { width, height, "aria-hidden": true }, drawn.shapes, cursor));
-    pointAt(marks.find(mark => mark.isSelected) ?? marks[index]);
+    const start = marks.findIndex(mark => mark.isStart);
+    isRead &&= start < 0 || start === index;
+    pointAt(marks[start < 0 ? index : start]);
   }
 
   const element = el("div", {

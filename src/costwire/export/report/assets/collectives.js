@@ -11,7 +11,7 @@ function collectivesSection({ roofline }, selected) {
     figure("size", "bytes", formatBytes),
     figure("group", "group_size", formatFigure),
     figure("sends at least", "bytes_per_second", formatBandwidth),
-    textColumn("type", row => row.type, { optional: true }),
+    typeColumn(row => row.type),
     opColumn(row => row.name, selected),
   ];
   const total = found => `${formatTime(sum(found, row => row.exposed_us))} exposed`;

@@ -1,6 +1,6 @@
 // What changed between two recordings.
 
-const MOST_RESHAPED = 3; // lines in a row. The op's details have all
+const MOST_DIFFERENCES = 3; // lines in a row. The op's details have all
 
 // The title of each figure of work, and how it is written.
 const WORK = {
@@ -15,23 +15,20 @@ function verdictLabel(verdict) {
   return el("span", { class: { "more calls": "slower", "fewer calls": "faster" }[verdict] ?? verdict }, verdict);
 }
 
-// Each change of the number of calls, a type or a shape, once.
-function reshaped(row) {
-  const changes = new Set();
-  if (row.verdict.endsWith("calls")) changes.add(`calls ${formatCount(row.before_calls)} → ${formatCount(row.after_calls)}, each ${formatTime(row.before_call_us)} → ${formatTime(row.after_call_us)}`);
-  if (row.before_type && row.after_type && row.before_type !== row.after_type) changes.add(`${row.before_type} → ${row.after_type}`);
-  for (const [side, word] of [["inputs", "in"], ["outputs", "out"]]) {
-    const [before, after] = [row[`before_${side}`], row[`after_${side}`]];
-    if (!before || !after) continue;
-    const pairs = before.length === after.length ? before.map((shape, index) => [shape, after[index]]) : [[before.join(" "), after.join(" ")]];
-    for (const [was, now] of pairs) if (was !== now && was !== "?" && now !== "?") changes.add(`${word} ${was} → ${now}`);
-  }
-  return [...changes];
+function differencesOf(row) {
+  return row.differences.map(text => inert(text).replaceAll(" -> ", " → ").replace(/ us\b/g, " µs"));
 }
 
-function changeTile(change) {
+function gateBanner({ gate, reasons }) {
+  if (gate === null) return null;
+  return el("div", { id: "gate", class: gate },
+    el("p", { class: "verdict" }, "Gate: ", el("b", {}, gate)),
+    el("ul", {}, reasons.map(reason => el("li", {}, inert(reason)))));
+}
+
+function changeTile(change, devices) {
   const format = change.unit === "us" ? formatTime : formatBytes;
-  const title = change.unit === "us" ? `${{ wall: "Wall", op: "Op" }[change.name]} time` : `Peak of ${inert(change.name)}`;
+  const title = change.unit === "us" ? `${{ wall: "Wall", op: "Op" }[change.name]} time${change.name === "op" && devices > 1 ? ", summed over devices" : ""}` : `Peak of ${inert(change.name)}`;
   const growth = change.before && change.after !== null && ` by ${formatShare(Math.abs(change.after / change.before - 1))}`;
   const isReal = !["same", "noise"].includes(change.verdict);
   return tile(title, `${format(change.before)} → ${format(change.after)}`, el("span", {}, el("strong", { class: change.verdict }, change.verdict), isReal && growth));
@@ -58,7 +55,7 @@ function planChanges(programs) {
   ], programs, { pageSize: 5 });
 }
 
-function comparisonSection(comparison, selected) {
+function comparisonSection(comparison, recordings, selected) {
   const { wall, op_time: opTime, allocators, ops, breakdown, before_steps: before, after_steps: after, before_runs: runs, after_runs: otherRuns } = comparison;
   const { grouping, groups, programs } = comparison;
   const basis = Math.max(runs, otherRuns) > 1 ? `in the fastest of ${formatCount(runs)} and of ${formatCount(otherRuns)} runs` : `of ${formatCount(before)} and ${formatCount(after)} steps`;
@@ -75,22 +72,44 @@ function comparisonSection(comparison, selected) {
   const parts = comparison.parts.filter(row => Math.max(row.before_us, row.after_us) > least);
   const work = comparison.work.filter(row => row.before || row.after);
   const total = found => `${signed(sum(found, row => row.change_us), formatTime)} together`;
-  const changes = (name, rows, pageSize) => dataTable([
-    ...times,
-    figureColumn("noise", row => row.noise_us, formatTime, { optional: true }),
-    textColumn("verdict", row => row.verdict, { cell: row => verdictLabel(row.verdict) }),
-    { ...name, cell: row => [name.cell(row), ...firstFew(reshaped(row), MOST_RESHAPED).map(text => el("div", { class: "faint" }, inert(text)))] },
-  ], rows, { selected, total, pageSize });
+  const devices = Math.max(...recordings.map(({ rankings }) => rankings[0]?.devices ?? 0));
+  const isMean = recordings.some(({ why }) => why?.workers > 1);
+  // As in `costwire diff`, the rows whose change is within noise are only counted at first.
+  function changes(name, rows, verdicts, pageSize) {
+    const columns = [
+      ...times,
+      figureColumn("noise", row => row.noise_us, formatTime, { optional: true }),
+      textColumn("verdict", row => row.verdict, { cell: row => verdictLabel(row.verdict) }),
+      typeColumn(row => row.after_type ?? row.before_type),
+      { ...name, cell: row => [name.cell(row), ...firstFew(differencesOf(row), MOST_DIFFERENCES).map(text => el("div", { class: "faint" }, text))] },
+    ];
+    const changed = rows.filter(row => row.has_changed);
+    const table = dataTable(columns, changed, { selected, total, pageSize });
+    const showAll = el("input", { type: "checkbox", onchange: () => {
+      table.show(columns, showAll.checked ? rows : changed);
+      table.hidden = !showAll.checked && !changed.length;
+    } });
+    table.hidden = !changed.length;
+    const unchanged = rows.length - changed.length;
+    return [
+      el("div", { class: "controls" },
+        el("span", { class: "faint" }, `${verdicts}.${devices > 1 ? " Times are summed over devices." : ""}`),
+        unchanged > 0 && el("label", {}, showAll, ` also list the ${formatCount(unchanged)} unchanged`)),
+      table,
+    ];
+  }
   const titled = (title, table, id = null) => el("div", { id, class: "half" }, el("h3", {}, title), table);
   return section("comparison", "Comparison",
+    noteList(comparison.warnings),
+    gateBanner(comparison),
     Math.max(before, after) > 1 && el("p", { class: "faint" }, `The mean step, ${basis}${parts.length > 1 ? ", with its share of what ran before and after them" : ""}`),
-    el("div", { class: "tiles" }, [wall, opTime, ...allocators].filter(Boolean).map(changeTile)),
+    el("div", { class: "tiles" }, [wall, opTime, ...allocators].filter(Boolean).map(change => changeTile(change, devices))),
     el("div", { class: "pair" },
-      causes.length > 0 && titled("By cause", dataTable([...times, cause], causes)),
+      causes.length > 0 && titled(isMean ? "By cause, as the mean of the devices or processes" : "By cause", dataTable([...times, cause], causes)),
       work.length > 0 && titled("Work, which a busy machine does not change", workTable(work), "work")),
     parts.length > 1 && titled("In and around the steps", dataTable([...times, nameColumn("part", row => row.name)], parts)),
     programs.length > 0 && titled("Planned peaks", planChanges(programs), "peaks"),
-    groups.length > 0 && titled(`By ${grouping}`, changes(nameColumn(grouping, row => row.name), groups, 5), "groups"),
-    ops.length > 0 && titled("Ops", changes(opColumn(row => row.name, selected), ops, 10)),
+    groups.length > 0 && titled(`By ${grouping}`, changes(nameColumn(grouping, row => row.name), groups, comparison.verdicts_of_groups, 5), "groups"),
+    ops.length > 0 && titled("Ops", changes(opColumn(row => row.name, selected), ops, comparison.verdicts_of_ops, 10), "changes"),
     noteList(comparison.notes));
 }

@@ -20,16 +20,31 @@ function tensorLines(blocks) {
   return texts.length > 0 && lines(firstFew(texts, MOST_TENSORS));
 }
 
+// What the timeline's tooltip says of an execution, as the click that chooses it hides the tooltip.
+function executionDetails(event) {
+  return event && definitions("The execution marked in the timeline", [
+    ["start", formatInstant(event.start, event.duration / 100 || 1)],
+    ["duration", formatTime(event.duration)],
+    ["size", formatBytes(event.label.bytes)],
+    ["rate", event.label.bytes && event.duration && formatBandwidth((1e6 * event.label.bytes) / event.duration)],
+    ["kernel", shortened(event.label.kernel)],
+    ["on", [event.track.device, event.track.thread].filter(Boolean).map(inert).join(" · ")],
+  ]);
+}
+
 function opDetails({ rankings, summary, path, memory, kernels, why, ops: facts }, name, timeline, selected) {
   const id = facts.findIndex(op => op.name === name);
   if (id < 0) return lacking("This op is not in the recording shown.");
   const op = facts[id];
   const times = rankings.flatMap(({ kinds, rows }) => rows.filter(row => row[0] === id).flatMap(([, , count, self, share, median]) => {
-    const [kind, inside] = [kinds.join(" and "), sum(kinds, own => op.inside_us?.[own] ?? 0)];
+    const [kind, inside] = [kinds.join(" and "), sum(kinds, each => op.inside_us?.[each] ?? 0)];
+    const devices = sum(kinds, each => op.device_counts?.[each] ?? 0);
+    const summed = devices > 1 ? `, summed over ${formatCount(devices)} devices` : "";
     return [
-      ["total time", inside > 0 && `${formatTime(self + inside)}, with the ops and waits inside it`],
-      ["self time", `${formatTime(self)} in ${counted(count, "execution")}, ${formatShare(share)} of the ${kind} time`],
-      ["median", summary.steps > 1 && `${formatTime(median)} of self time a step`],
+      ["total time", inside > 0 && `${formatTime(self + inside)}, with the ops and waits inside it${summed}`],
+      ["self time", `${formatTime(self)} in ${counted(count, "execution")}${summed}, ${formatShare(share)} of the ${kind} time`],
+      ["one device", devices > 1 && `${formatTime(self / devices)} of self time, as the mean`],
+      ["median", summary.steps > 1 && `${formatTime(median)} of self time a step${summed}`],
     ];
   }));
   const awaited = (op.awaited ?? []).map(([other, time]) => el("div", {}, nameButton(facts[other].name, () => selected.set(facts[other].name)), ` ${formatTime(time)}`));
@@ -40,9 +55,10 @@ function opDetails({ rankings, summary, path, memory, kernels, why, ops: facts }
   const text = value => value && inert(value);
   return [
     el("p", { class: "faint" }, [op.type ?? "type not recorded", ...op.devices].map(inert).join(" · ")),
+    executionDetails(timeline?.chosenExecution()),
     definitions("Time", [...times, ["critical path", path && onPath], ["slack", formatTime(op.slack_us)]], true),
-    definitions("Waiting", [["time waited", formatTime(op.wait_us)], ["ran meanwhile", awaited.length > 0 && awaited]]),
-    findings.map(finding => [el("h3", {}, `Finding, ${findingTitle(finding)}`), el("p", {}, inert(finding.evidence))]),
+    definitions(op.devices.length > 1 ? "Waiting on any of its devices, with each instant counted once" : "Waiting", [["time waited", formatTime(op.wait_us)], ["ran meanwhile", awaited.length > 0 && awaited]]),
+    findings.map(finding => [el("h3", {}, `Finding, ${findingTitle(finding)}`), evidenceOf(finding, why)]),
     definitions("Source", [["line", text(op.source_line)], ["layer", text(op.layer)], ["pass", op.in_pass], ["made from", text(op.made_from)]]),
     definitions("Shapes", [
       ["inputs", lines(op.inputs)],
@@ -61,7 +77,7 @@ function opDetails({ rankings, summary, path, memory, kernels, why, ops: facts }
       ["bound by", op.bound],
       ["known from", op.origin?.replace(/\w+/g, word => ORIGINS[word])],
     ]),
-    definitions("Memory", bytes.map(key => [key.replace("_", " "), formatBytes(op[`${key}_bytes`])])),
+    definitions("The most memory of one execution", bytes.map(key => [key.replace("_", " "), formatBytes(op[`${key}_bytes`])])),
     definitions("Cost model", [
       ["cost", formatTime(op.cost_us)],
       ["compute", formatTime(op.compute_us)],
@@ -89,10 +105,10 @@ function showDetails({ recording, timeline }, comparison, selected) {
     renamed.length > 0
       ? [el("h3", {}, "In this recording"), renamed.map(op => el("p", {}, nameButton(op.name, () => selected.set(op.name))))]
       : opDetails(recording, name, timeline, selected),
-    change && definitions("Change", [
+    change && definitions(`Change of the mean step${recording.rankings[0]?.devices > 1 ? ", summed over devices" : ""}`, [
       ["compared as", change.name !== name && inert(change.name)],
       [change.verdict, `${formatTime(change.before_us)} → ${formatTime(change.after_us)}`],
-      ["differences", reshaped(change).map(inert).join("\n")],
+      ["differences", differencesOf(change).join("\n")],
     ]),
   ]));
   panel.scrollTop = 0;

@@ -30,6 +30,11 @@ function lacking(text) {
   return el("p", { class: "faint lacking" }, text);
 }
 
+// Says how to read the figures beside it.
+function remark(text) {
+  return el("p", { class: "faint remark" }, text);
+}
+
 function noteList(notes) {
   return notes.length > 0 && el("ul", { class: "notes" }, notes.map(note => el("li", {}, inert(note))));
 }

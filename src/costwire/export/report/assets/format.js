@@ -20,17 +20,26 @@ const textWidth = (() => {
   return text => pen.measureText(text).width;
 })();
 
-// A label cut to so many pixels in a way that tells it from the others, or "" if no cut does.
+const LEAST_LABEL_WIDTH = 28; // pixels
+const FEWEST_AT_AN_END = 4; // characters. Fewer, as in "Conv…r", are harder to read than none
+
+// The ways to keep so many characters of a label, as [start, end]. The easiest to read come first.
+function cutsOf(label, kept) {
+  const isReadable = length => length === 0 || length >= FEWEST_AT_AN_END;
+  const tails = [...Array(kept + 1).keys()].filter(tail => tail === 0 || (isReadable(tail) && isReadable(kept - tail)));
+  return tails.map(tail => [label.slice(0, kept - tail), label.slice(label.length - tail)]);
+}
+
+// A label cut to so many pixels, in a way that tells it from the others if there is one.
 function tellingLabel(label, others, pixels) {
   const width = textWidth(label);
   if (width <= pixels) return label;
-  const kept = Math.floor(((pixels - textWidth("…")) / width) * label.length);
-  for (let head = kept; head >= 0 && kept > 2; head--) {
-    const [start, end] = [label.slice(0, head), label.slice(label.length - kept + head)];
-    const isAlike = other => other !== label && other.startsWith(start) && other.endsWith(end);
-    if (!others.some(isAlike) && textWidth(`${start}…${end}`) <= pixels + 3) return `${start}…${end}`;
-  }
-  return "";
+  if (pixels < LEAST_LABEL_WIDTH) return "";
+  const estimate = Math.floor(((pixels - textWidth("…")) / width) * label.length);
+  const lengths = [estimate, estimate - 1, estimate >> 1].filter(length => length > 1); // characters differ in width
+  const cuts = lengths.flatMap(length => cutsOf(label, length)).filter(cut => textWidth(cut.join("…")) <= pixels + 3);
+  const isTelling = ([start, end]) => !others.some(other => other !== label && other.startsWith(start) && other.endsWith(end));
+  return (cuts.find(isTelling) ?? cuts[0])?.join("…") ?? "";
 }
 
 function formatCount(count) {

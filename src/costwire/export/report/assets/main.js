@@ -3,17 +3,14 @@
 // The sections of one recording. Those without data go last.
 function recordingPage(recording, selected) {
   const ranking = new Choice(recording.rankings[0]);
-  selected.watch(name => {
-    const has = ({ rows }) => rows.some(([id]) => recording.ops[id].name === name);
-    const other = name !== null && ranking.value && !has(ranking.value) && recording.rankings.find(has);
-    if (other) ranking.set(other);
-  });
   // The types that take the most time get the hues that differ most.
   for (const { groupings } of recording.rankings) for (const [, type] of groupings[0].rows) if (type !== null) hueOf(type);
   const timeline = recording.timelines && new Timeline(recording, selected);
+  const calls = recording.calls && new Calls(recording);
   const sections = [
-    whySection(recording, timeline),
+    whySection(recording, timeline, calls),
     timeline?.element ?? section("timeline", "Timeline", lacking(NO_START_TIMES)),
+    calls?.element ?? section("calls", "Calls", lacking(NO_CALLS)),
     summarySection(recording),
     opsSection(recording, selected, ranking),
     scopesSection(recording, selected, ranking),
@@ -55,7 +52,7 @@ function start() {
   followSelection(selected, fillDetails);
   document.addEventListener("pointerdown", hideTooltip, true);
 
-  if (comparison) main.append(comparisonSection(comparison, selected), sideSwitch(recordings, shown));
+  if (comparison) main.append(comparisonSection(comparison, recordings, selected), sideSwitch(recordings, shown));
   main.append(body);
   shown.watch(index => {
     const reading = elementInView()?.closest("section").id;

@@ -2,9 +2,11 @@
 
 const MEMORY_CHART = { height: 220, left: 72, right: 12, top: 12, bottom: 26 };
 const OPEN_ALLOCATORS = 2;
+const PEAK_DOT = 4; // its radius in pixels
 
-function memorySection({ memory, timelines, ops: facts }, selected) {
+function memorySection({ memory, summary: { coverage }, timelines, ops: facts }, selected) {
   const { allocators, programs, growth, notes } = memory;
+  const matched = coverage && `${formatShare(coverage.share)} of the log could be matched.`;
   if (!allocators.length && !programs.length) {
     return section("memory", "Memory", lacking("No allocator or memory plan is recorded. Full traces, memory logs, XLA's programs and profiles of GPUs and TPUs have them."));
   }
@@ -24,7 +26,7 @@ function memorySection({ memory, timelines, ops: facts }, selected) {
     allocators.map((allocator, index) => allocatorPanel(allocator, axis, index < OPEN_ALLOCATORS, facts, selected)),
     growth.length > 0 && el("div", { id: "growth" }, el("h3", {}, "From step to step, the last first"), dataTable(growthColumns, [...growth].reverse(), { pageSize: 6 })),
     programs.length > 0 && planList(programs, facts, selected),
-    noteList(notes));
+    noteList([matched, ...notes].filter(Boolean)));
 }
 
 function tensorText({ dtype, shape }) {
@@ -49,6 +51,7 @@ function allocatorPanel(allocator, axis, isOpen, facts, selected) {
     figureColumn("bytes", row => row.bytes, formatBytes),
     figureColumn("count", row => row.count, formatCount),
     textColumn("tensor", tensorText, { class: "tensor" }),
+    typeColumn(row => facts[row.op]?.type),
     opColumn(row => (row.op === null ? null : facts[row.op].name), selected),
   ];
   const listing = (title, rows) => rows?.length > 0 && [el("h3", {}, title), dataTable(columns, rows, { pageSize: 6, selected, total: totalBytes })];
@@ -85,19 +88,33 @@ function memoryChart({ name, curve, has_times: hasTimes, peak_bytes: peak }, axi
     const ticks = (hasTimes ? timeTicks(first, last, pixels) : numbers()).map(([place, text]) => [x(place), text]);
     const when = place => (hasTimes ? `from ${formatInstant(place, (last - first) / pixels)}` : `after change ${formatCount(place)}`);
     const amount = (level, reserved) => (reserved ? `${formatBytes(level - reserved)} in use and ${formatBytes(reserved)} reserved` : formatBytes(level));
-    const marks = curve.map(([place, level, reserved]) => ({ x: x(place), y: y(level), text: () => `${amount(level, reserved)} ${when(place)}` }));
-    const atPeak = marks[curve.findIndex(([, level]) => level === peak)];
+    const firstAtPeak = curve.findIndex(([, level]) => level === peak);
+    const marks = curve.map(([place, level, reserved], index) => ({
+      x: x(place),
+      y: y(level),
+      isStart: index === firstAtPeak,
+      text: () => `${amount(level, reserved)} ${when(place)}${level === peak ? ": the peak" : ""}`,
+    }));
+    const atPeak = marks[firstAtPeak];
     const shapes = [
       gridLines([0, most / 2, most].map(level => [y(level), formatBytes(level)]), left, width - right),
       axisLabels(ticks, height - 8, width),
       hasReserved && area(([, level]) => level, "reserved"),
       area(([, level, reserved]) => level - reserved, "used"),
-      atPeak && svg("circle", { class: "peak", cx: atPeak.x, cy: atPeak.y, r: 4 }),
+      atPeak && svg("circle", { class: "peak", cx: atPeak.x, cy: atPeak.y, r: PEAK_DOT }),
     ];
     return { shapes, marks };
   }
 
-  const markAt = (marks, at) => at <= x(curve.at(-1)[0] + lead) + 8 && marks[firstPast(curve.length, index => x(curve[index][0] - lead) > at) - 1];
+  // Many levels can share a pixel's column. Of those, the one nearest the pointer's height is read.
+  function markAt(marks, atX, atY) {
+    const dot = marks.find(mark => mark.isStart);
+    if (dot && Math.hypot(dot.x - atX, dot.y - atY) <= 2 * PEAK_DOT) return dot;
+    if (atX > x(curve.at(-1)[0] + lead) + 8) return null;
+    const countBefore = place => firstPast(curve.length, index => x(curve[index][0] - lead) > place);
+    return highest(marks.slice(Math.max(countBefore(atX - 1) - 1, 0), countBefore(atX + 1)), mark => -Math.abs(mark.y - atY));
+  }
+
   return [
     chart({ label: `The level of ${inert(name)}, with a peak of ${formatBytes(peak)}`, height, draw, markAt }),
     hasReserved && el("ul", { class: "legend" }, el("li", {}, swatch("var(--accent)"), "in use"), el("li", {}, swatch("var(--rule)"), "only reserved")),

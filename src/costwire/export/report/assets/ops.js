@@ -2,9 +2,8 @@
 
 const GROUPINGS = ["op", "type", "family", "layer", "pass", "source", "scope", "kernel", "device"];
 const LEADING_TYPES = 5;
-const WAITS = "Wait time is when a thread waits for ops or input stages on other threads. It is not counted as work.";
 
-function opsSection({ rankings, summary, ops: facts }, selected, ranking) {
+function opsSection({ rankings, ranking: { notes }, summary, ops: facts }, selected, ranking) {
   const fact = (title, key, format) => figureColumn(title, row => row.facts[key], format, { optional: true });
   const [output, name] = [fact("output", "output_bytes", formatBytes), opColumn(row => row.facts.name, selected)];
   if (!rankings.length) {
@@ -18,9 +17,11 @@ function opsSection({ rankings, summary, ops: facts }, selected, ranking) {
 
   // `group` is set while only the ops of one group are listed.
   const view = new Choice({ by: "op", depth: null, group: null });
-  const change = changes => view.set({ ...view.value, group: null, ...changes });
+  const change = changes => {
+    table.search.value = ""; // it was for other rows
+    view.set({ ...view.value, group: null, ...changes });
+  };
   const openGroup = row => {
-    table.search.value = "";
     change({ by: "op", group: row });
     groupButton.focus({ preventScroll: true });
   };
@@ -30,7 +31,7 @@ function opsSection({ rankings, summary, ops: facts }, selected, ranking) {
     figureColumn("count", row => row.count, formatCount),
     ...(summary.steps > 1 ? ["median", "spread"] : []).map(key => figureColumn(key, row => row[key], formatTime)),
   ];
-  const opColumns = [...figures, fact("slack", "slack_us", formatTime), output, textColumn("type", row => row.type, { optional: true }), name];
+  const opColumns = [...figures, fact("slack", "slack_us", formatTime), output, typeColumn(row => row.type), name];
   const groupColumn = by => nameColumn(by, row => row.name, {
     cell: row => {
       const name = shortened(row.name, 300);
@@ -77,6 +78,5 @@ function opsSection({ rankings, summary, ops: facts }, selected, ranking) {
   });
   return section("ops", "Ops",
     el("div", { class: "controls" }, el("span", { class: "tabs", role: "group", "aria-label": "Group by" }, "Group by ", tabs), depths, rankingPicker(rankings, ranking)),
-    leaders, table,
-    noteList(rankings.some(({ kinds }) => kinds.includes("wait")) ? [WAITS] : []));
+    leaders, table, sumRemark(ranking), noteList(notes));
 }

@@ -10,7 +10,7 @@ function pathSection({ path, summary, ops: facts }, timeline, selected) {
     figureColumn("start", row => row.start, start => (start === null ? MISSING : formatInstant(start, 1)), { optional: true }),
     figureColumn("time", row => row.time, formatTime, { isMain: true }),
     shareColumn("share", row => shareOf(row.time)),
-    textColumn("type", row => row.type, { optional: true }),
+    typeColumn(row => row.type),
     opColumn(row => row.name, selected, row => timeline?.findSelectedOp(row.start)),
   ];
   const total = found => {

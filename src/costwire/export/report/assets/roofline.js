@@ -3,7 +3,7 @@
 const ROOFLINE = { height: 320, left: 92, right: 14, top: 14, bottom: 44 };
 const MOST_POINTS = 2000;
 
-function rooflineSection({ roofline, ops: facts }, selected) {
+function rooflineSection({ roofline, rankings, ops: facts }, selected) {
   if (!roofline?.rows.length) {
     return section("roofline", "Roofline", lacking("No op has a known amount of work and a time."), noteList(roofline?.notes ?? []));
   }
@@ -20,6 +20,7 @@ function rooflineSection({ roofline, ops: facts }, selected) {
     figureColumn("FLOP/B", row => row.intensity, formatFigure, optional),
     figureColumn("of peak", row => row.share, formatShare, optional),
     textColumn("bound", row => row.bound, optional),
+    typeColumn(row => row.type),
     opColumn(row => row.facts.name, selected),
   ];
   const hasLost = rows.some(row => row.lost !== null);
@@ -35,6 +36,7 @@ function rooflineSection({ roofline, ops: facts }, selected) {
       el("p", { class: "faint" }, `The points are ${which} that are known to do arithmetic, with ${formatShare(timeOf(points) / timeOf(rows))} of the op time. A larger point took longer.`)),
     hasLost && el("h3", {}, "The time that each op lost against the peak rates"),
     dataTable(columns, rows, { pageSize: 7, selected, total }),
+    rankings[0]?.devices > 1 && remark(`Times are summed over ${formatCount(rankings[0].devices)} devices. Rates are those of one device.`),
     noteList(roofline.notes));
 }
 
@@ -85,7 +87,7 @@ function rooflineChart(points, peaks, selected) {
       y: y(rate),
       radius: 3 + 9 * Math.sqrt(time / points[0].time),
       colour: colourOf(type ?? facts.name),
-      isSelected: facts.name === selected.value,
+      isStart: facts.name === selected.value,
       text: () => `${inert(facts.name)}\n${formatTime(time)} at ${formatFlopRate(rate)}, ${formatFigure(intensity)} FLOPs for each byte`,
       action: () => selected.set(facts.name),
     }));
@@ -97,7 +99,7 @@ function rooflineChart(points, peaks, selected) {
       axisLabels([[(left + width) / 2, "FLOPs for each byte"]], height - 8, width),
       roofs.map(roofShape),
       marks.map(mark => dot(mark)),
-      marks.filter(mark => mark.isSelected).map(mark => dot(mark, { class: "point selected" })),
+      marks.filter(mark => mark.isStart).map(mark => dot(mark, { class: "point selected" })),
     ];
     return { shapes, marks };
   }

@@ -36,3 +36,10 @@ function rankingPicker(rankings, ranking) {
   ranking.watch(value => { picker.selectedIndex = rankings.indexOf(value); });
   return picker;
 }
+
+// Says that the ranking's times are sums, whenever it has the ops of several devices.
+function sumRemark(ranking) {
+  const element = remark("");
+  ranking.watch(({ devices }) => Object.assign(element, { hidden: devices < 2, textContent: `Times and counts are summed over ${formatCount(devices)} devices.` }));
+  return element;
+}

@@ -12,6 +12,11 @@ function textColumn(title, value, more = {}) {
   return { title, value, cell: row => inert(value(row) ?? MISSING), class: "short", ...more };
 }
 
+// Every table of ops has one, so that a search finds the types that a legend names.
+function typeColumn(type) {
+  return textColumn("type", type, { optional: true });
+}
+
 function shareColumn(title, value) {
   const bar = share => el("span", { class: "bar" }, el("i", { style: { width: `${100 * share}%` } }));
   return figureColumn(title, value, share => [formatShare(share), bar(share)]);
@@ -31,13 +36,16 @@ function opColumn(name, selected, afterSelecting = () => {}) {
   return { title: "op", value: name, cell, class: "wide", holds: (row, op) => name(row) === op };
 }
 
+// Digits in a text count as a number, so that "layer_2" comes before "layer_10".
+const compareTexts = new Intl.Collator("en", { numeric: true }).compare;
+
 function compareValues(a, b, direction) {
   if (a == null || b == null) return (a == null) - (b == null); // what is not recorded goes last
-  return direction * (a < b ? -1 : a > b ? 1 : 0);
+  return direction * (typeof a === "string" ? compareTexts(a, b) : Math.sign(a - b));
 }
 
 // A table with more than a page of rows has a search box. `total(rows)` says what the matching rows
-// add up to.
+// add up to. `show(columns, rows)` puts other rows into it.
 function dataTable(firstColumns, firstRows, { pageSize = 10, selected = null, total = null, controls = [] } = {}) {
   const [head, body, status] = [el("tr"), el("tbody"), el("span", { class: "faint", role: "status" })];
   const more = button("", showMore, { class: "more" });

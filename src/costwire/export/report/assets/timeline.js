@@ -94,8 +94,16 @@ class Timeline {
 
   select(event) {
     this.view.cursor = event;
+    this.view.startsAtFirst = false;
     if ("op" in event.label) this.selected.set(event.label.name);
+    else this.describeCursor(); // no panel opens for it, so the tooltip stays
     this.redraw();
+  }
+
+  // The event under the cursor, if it is one of the selected op's.
+  chosenExecution() {
+    const { cursor } = this.view;
+    return cursor && "op" in cursor.label && cursor.label.name === this.selected.value ? cursor : null;
   }
 
   scrollToRow(row) {
@@ -107,7 +115,7 @@ class Timeline {
   // Fades every event that is not in `lane[key]`. A finding also hides the threads without its events.
   emphasize(key) {
     const { view } = this;
-    for (const lane of view.lanes) lane.emphasized = key && lane[key];
+    view.emphasize(key);
     const isOverview = ({ lanes }) => lanes.some(({ labels }) => view.labels[labels[0]].step || isStrip(view.labels[labels[0]]));
     const hasEvents = track => key === "finding" && !isOverview(track) && track.lanes.some(lane => lane.finding.length);
     view.showTracks(view.tracks.some(hasEvents) ? track => isOverview(track) || hasEvents(track) : () => true);
@@ -179,11 +187,12 @@ class Timeline {
     view.mark("finding", (_, place) => labels.has(place));
     this.emphasize("finding");
     const events = view.marked("finding");
-    const recorded = events.filter(({ label }) => !isStrip(label));
+    const recorded = view.emphasizedEvents;
     const found = recorded.length ? ` (${counted(recorded.length, "event")})` : events.length ? "" : " (not in this trace)";
     this.findingButton.textContent = `${title}${found} ✕`;
     this.scroller.scrollTop = 0;
     this.comeIntoView(recorded.length ? recorded : events, 0.05, spanOf(events));
+    view.startsAtFirst = true;
   }
 
   // Shows a span of time with some room around it, and puts the cursor on the longest of the events.

@@ -4,13 +4,17 @@
 
 const FINGER_REACH = 10; // pixels
 
-function describeEvent(view, { lane, index, track, label, text, start, duration }) {
+function describeEvent(view, event) {
+  const { lane, index, track, label, text, start, duration } = event;
   const when = `${formatTime(duration)}, from ${formatInstant(start, view.timePerPixel)}`;
   if (label.step) return `${text}\n${when}`;
   if (isStrip(label)) return `${text}: ${CAUSES[label.cause].caption}\n${inert(track.thread)}\n${when}`;
   const what = [label.type, label.kind, label.bytes !== undefined && formatBytes(label.bytes), label.source_line, lane.critical.includes(index) && "on the critical path"];
+  const events = view.emphasizedEvents;
+  const place = firstPast(events.length, i => compareEvents(events[i], event) >= 0);
+  const count = events[place] && !compareEvents(events[place], event) && `${formatCount(place + 1)} of ${formatCount(events.length)}`;
   const line = parts => parts.filter(Boolean).map(inert).join(" · ");
-  return [text, line(what), shortened(label.kernel), line([track.device, track.thread]), when].filter(Boolean).join("\n");
+  return [text, line(what), shortened(label.kernel), line([track.device, track.thread]), when, count].filter(Boolean).join("\n");
 }
 
 function followPointers(view, actions) {
@@ -74,22 +78,39 @@ function followPointers(view, actions) {
 
 // The keys also work on the `buttons` that zoom.
 function followKeys(view, actions, buttons) {
-  function move(rows, events) {
+  // The next event in the same row, or the one at the same time in a row above or below.
+  function neighbour(rows, events) {
     const { cursor } = view;
     const isInView = cursor && view.showsRow(cursor.row);
     let row = isInView ? cursor.row + rows : Math.ceil(view.scroll / ROW);
     while (view.rows[row]?.heading) row += (isInView && rows) || 1;
-    if (!view.rows[row]) return;
+    if (!view.rows[row]) return null;
     const { starts, durations, emphasized } = view.rows[row].lane;
     const stops = emphasized?.length ? emphasized : [...starts.keys()]; // faded events are skipped
     const time = view.cursorTime ?? view.from;
     const place = row === cursor?.row
       ? firstPast(stops.length, i => stops[i] >= cursor.index + Math.max(events, 0)) + Math.min(events, 0)
       : firstPast(stops.length, i => starts[stops[i]] + durations[stops[i]] >= time);
-    view.cursor = view.event({ row, index: stops[clamp(place, 0, stops.length - 1)] });
-    const [middle, half] = [(view.cursor.start + view.cursor.end) / 2, (view.to - view.from) / 2];
+    return view.event({ row, index: stops[clamp(place, 0, stops.length - 1)] });
+  }
+
+  // The events of a finding or of the critical path follow each other in time, whatever their rows.
+  function nextEmphasized(step) {
+    const { cursor, emphasizedEvents: events } = view;
+    if (!events.length || (cursor && (cursor.label.step || isStrip(cursor.label)))) return null;
+    if (!cursor || view.startsAtFirst) return events.at(step > 0 ? 0 : -1);
+    const before = firstPast(events.length, i => compareEvents(events[i], cursor) >= 0);
+    const after = firstPast(events.length, i => compareEvents(events[i], cursor) > 0);
+    return events[clamp(step > 0 ? after : before - 1, 0, events.length - 1)];
+  }
+
+  function move(rows, events) {
+    const target = (events && nextEmphasized(events)) || neighbour(rows, events);
+    if (!target) return;
+    Object.assign(view, { cursor: target, startsAtFirst: false });
+    const [middle, half] = [(target.start + target.end) / 2, (view.to - view.from) / 2];
     if (view.cursorTime === null) view.show(middle - half, middle + half);
-    actions.scrollToRow(row);
+    actions.scrollToRow(target.row);
   }
 
   const zoom = factor => () => view.zoom(factor);

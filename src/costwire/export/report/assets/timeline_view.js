@@ -3,7 +3,7 @@
 
 const ROW = 22;
 const AXIS = 22;
-const NARROW_BLOCK = 70; // pixels. It shows only a step's number, or the last part of an op's name
+const NARROW_BLOCK = 70; // pixels. It shows only a step's number, a function's name, or the last part of an op's
 const SHORTEST_VIEW = 0.01; // microseconds
 
 // The steps as one more track. Each step adds a label of its own to `labels`.
@@ -30,7 +30,7 @@ class TimelineView {
     this.tracks = [stepTrack(timeline.steps, this.labels), ...timeline.tracks];
     this.lanes = this.tracks.flatMap(track => track.lanes);
     this.texts = this.labels.map(({ doing, name }) => inert([doing, name].filter(Boolean).join(": ")));
-    this.shortTexts = this.labels.map((label, place) => label.step ?? ("op" in label ? this.texts[place].replace(/^.*(?:\/|::)(?=.)/, "") : this.texts[place]));
+    this.shortTexts = this.labels.map((label, place) => label.step ?? ("op" in label ? this.texts[place].replace(/^.*(?:\/|::)(?=.)/, "") : inert(label.name || label.doing)));
     this.hues = this.labels.map(label => "op" in label && hueOf(label.type ?? label.name));
     this.longestName = this.tracks.reduce((most, { thread }) => Math.max(most, thread.length), 4);
     this.start = this.from = timeline.start;
@@ -40,8 +40,21 @@ class TimelineView {
     this.showTracks(() => true);
   }
 
+  // Fades every event that is not in `lane[key]`, or none if the key is null.
+  emphasize(key) {
+    for (const lane of this.lanes) lane.emphasized = key && lane[key];
+    this.inOrder = null;
+    this.startsAtFirst = false; // true while the next arrow key goes to the first of these events
+  }
+
+  // The recorded events that are not faded, from all rows, in the order of their starts.
+  get emphasizedEvents() {
+    return (this.inOrder ??= this.marked("emphasized").filter(({ label }) => !isStrip(label)).sort(compareEvents));
+  }
+
   showTracks(isWanted) {
     this.rows = [];
+    this.inOrder = null;
     let device = null;
     for (const track of this.tracks.filter(isWanted)) {
       if (track.device !== device) this.rows.push({ heading: inert((device = track.device)) || "device" });
@@ -176,7 +189,8 @@ class TimelineView {
       const { cause } = label;
       const colour = "op" in label ? `hsl(${this.hues[place]} ${width < 2 ? ink.thin : ink.tone})` : (cause ? causeColour(cause) : ink.rule);
       this.box(colour, x, y + 1, width > 2 && !isStrip(label) ? width - 1 : width, ROW - 2);
-      this.write((width < NARROW_BLOCK ? this.shortTexts : this.texts)[place], cause ? ink["on-cause"] : ink.text, x, y, width, !("op" in label));
+      const isNarrow = width < NARROW_BLOCK || (label.doing && pen.measureText(this.texts[place]).width > width - 8);
+      this.write((isNarrow ? this.shortTexts : this.texts)[place], cause ? ink["on-cause"] : ink.text, x, y, width, !("op" in label));
     };
     // With `lane.emphasized`, the other events fade.
     pen.globalAlpha = lane.emphasized && !this.labels[lane.labels[0]].step ? 0.2 : 1;
@@ -223,6 +237,10 @@ class TimelineView {
     this.pen.fillStyle = colour;
     this.pen.fillText(shown, x + 4, y + ROW / 2);
   }
+}
+
+function compareEvents(a, b) {
+  return a.start - b.start || a.row - b.row || a.index - b.index;
 }
 
 // A strip gives the cause of each instant. Its events are not ones that were recorded.
