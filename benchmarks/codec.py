@@ -1,6 +1,6 @@
 """Measure costwire beside the pure-Python runtimes and upb: python benchmarks/codec.py
 
-docs/benchmarks.md describes the method.
+docs/method/benchmarks.md describes the method.
 """
 
 from __future__ import annotations
@@ -40,7 +40,7 @@ def parse_arguments(description: str | None) -> argparse.Namespace:
     arguments = parser.parse_args()
     for path in (*arguments.traces, arguments.descriptors):
         if not path.is_file():
-            parser.error(f"{path} is missing; see docs/benchmarks.md")
+            parser.error(f"{path} is missing; see docs/method/benchmarks.md")
     return arguments
 
 

@@ -1,6 +1,6 @@
 """Time packed floats beside protobuf's pure-Python mode: python benchmarks/packed_floats.py
 
-docs/benchmarks.md describes the method.
+docs/method/benchmarks.md describes the method.
 """
 
 from __future__ import annotations

@@ -2,7 +2,7 @@
 
 python benchmarks/profiles.py --xprof PYTHON --jax PYTHON [--baseline COMMIT]
 
-It needs a POSIX system. docs/benchmarks.md describes the method.
+It needs a POSIX system. docs/method/benchmarks.md describes the method.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """`memory` beside `costs`, on one large compiled program: python benchmarks/programs.py
 
-It needs a POSIX system. docs/benchmarks.md describes the method.
+It needs a POSIX system. docs/method/benchmarks.md describes the method.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """Time and peak memory of every command as a trace grows: python benchmarks/scale.py
 
-It needs 2 GB of temporary space, and a POSIX system. docs/benchmarks.md describes the method.
+It needs 2 GB of temporary space, and a POSIX system. See docs/method/benchmarks.md.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """Time one small message at a time: python benchmarks/small_messages.py [--baseline COMMIT]
 
-docs/benchmarks.md describes the method.
+docs/method/benchmarks.md describes the method.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """Measure text format and JSON beside protobuf on upb: python benchmarks/textual.py
 
-docs/benchmarks.md describes the method.
+docs/method/benchmarks.md describes the method.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Without memory, every entry point raises. docs/development.md says why one could spin instead."""
+"""Without memory, every entry point raises. docs/method/development.md says why one could spin."""
 
 import dis
 import json

@@ -1,1 +1,1 @@
-"""Fuzzing and mutation testing. docs/fuzzing.md says how to run them."""
+"""Fuzzing and mutation testing. docs/method/fuzzing.md says how to run them."""

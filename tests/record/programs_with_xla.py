@@ -1,7 +1,7 @@
 """Compile programs for a CPU and an H100, with XLA's figures: python programs_with_xla.py FOLDER
 
-It needs no GPU. docs/development.md says what to install, and how to judge a new release of JAX.
-Further arguments choose programs by name.
+It needs no GPU. docs/method/development.md says what to install, and how to judge a new release
+of JAX. Further arguments choose programs by name.
 """
 
 import json
