@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import partial
 from itertools import compress
 from operator import add
@@ -131,7 +131,8 @@ def rank(
     if selection.by == "step":
         rows = _step_rows(collected[_SumsByStep], kinds, by_wall=not selection.has_filters)
     else:
-        rows = _rows(totals, ranked, selection, top)
+        groups = {op: selection.group(op) for op in ranked}
+        rows = rows_of_groups(totals, groups, selection, top)
     devices = _devices(totals, collected[BusyTimes])
     return Ops(
         wall_us=None if totals.wall is None else micros(totals.wall),
@@ -154,12 +155,16 @@ def rank(
     )
 
 
-def _rows(
-    totals: TimeTotals, ops: list[Op], selection: Selection, top: int | None
+def rows_of_groups(
+    totals: TimeTotals,
+    groups: Mapping[Op, tuple[str, str | None]],
+    selection: Selection,
+    top: int | None = None,
 ) -> tuple[OpTime, ...]:
+    """`groups` has the name and the type of each op's row."""
     counts: defaultdict[tuple[str, str | None], int] = defaultdict(int)
-    times, groups = counts.copy(), list(map(selection.group, ops))
-    for op, group in zip(ops, groups):
+    times = counts.copy()
+    for op, group in groups.items():
         sums = totals.ops[op]
         counts[group] += sums.events if selection.by == "kernel" else sums.executions
         times[group] += sums.time
@@ -167,12 +172,9 @@ def _rows(
     least = min(sorted(times.values(), reverse=True)[:top], default=0)
     largest = [group for group, time in times.items() if time >= least]
     largest = sorted(largest, key=lambda group: (-times[group], group[0], group[1] or ""))[:top]
-    shown = set(largest)
-    shown_groups = {op: group for op, group in zip(ops, groups) if group in shown}
-    samples, never = (
-        totals.samples(shown_groups.get, with_zeros=True),
-        Distribution((), totals.steps),
-    )
+    if len(shown := set(largest)) < len(times):
+        groups = {op: group for op, group in groups.items() if group in shown}
+    samples, never = totals.samples(groups.get, with_zeros=True), Distribution((), totals.steps)
     return tuple(
         _row(*group, counts[group], times[group], ranked, samples.get(group, never))
         for group in largest

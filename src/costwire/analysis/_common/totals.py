@@ -207,17 +207,23 @@ class TimeTotals:
 
         A step in which a group did not run counts as 0 if `with_zeros`, and is skipped otherwise.
         """
-        groups = list(map(group_of, self.ops))
-        values: defaultdict[K, list[float]] = defaultdict(list)
+        # Groups are numbered, as a number is quicker to look up than a name. None gets 0.
+        numbers: dict[K | None, int] = {None: 0}
+        of_ops = [numbers.setdefault(group_of(op), len(numbers)) for op in self.ops]
+        values: list[list[float]] = [[] for _ in numbers]
         for step in self._steps.items:
-            in_step: dict[K, float] = {}
+            in_step: defaultdict[int, float] = defaultdict(float)
             for index, time in zip(step.op_indexes, step.times):
-                if (group := groups[index]) is not None:
-                    in_step[group] = in_step.get(group, 0.0) + time
-            for group, time in in_step.items():
-                values[group].append(time)
+                if number := of_ops[index]:
+                    in_step[number] += time
+            for number, time in in_step.items():
+                values[number].append(time)
         size = len(self._steps.items) if with_zeros else 0
-        return {group: Distribution(times, size) for group, times in values.items()}
+        return {
+            group: Distribution(times, size)
+            for group, times in zip(numbers, values)
+            if group is not None and times
+        }
 
     def notes_on_traces(self) -> list[Note]:
         op_sums = [sums for op, sums in self.ops.items() if op.kind in OP_KINDS]

@@ -19,7 +19,7 @@ from ..._trace.vocabulary.scopes import DEEPEST_SCOPE, OTHER, layer_of, pass_of,
 from .._common.selection import GROUPINGS, NO_SCOPE, NOT_RECORDED, Selection
 from .._common.totals import TimeTotals
 from .._costs import Costs
-from .._ops import Ops, rank
+from .._ops import Ops, OpTime, rank, rows_of_groups
 from .._schedule import Schedule
 from .._tables import plain
 
@@ -92,40 +92,40 @@ def rankings(collected: Collected, default: Ops, facts: OpFacts) -> list[dict[st
         return []
     present = {op.kind for op in totals.ops}
     others = [kind.value for kind in Kind if kind in present and (kind.value,) != default.ranked]
-    results: dict[str | None, Ops] = {None: default}
-    results.update((kind, rank(collected, Selection(kind=kind))) for kind in others)
+    results = [default, *(rank(collected, Selection(kind=kind)) for kind in others)]
     return [
         {
             "kinds": result.ranked,
             "devices": len({op.device for op in totals.ops if op.kind.value in result.ranked}),
-            "rows": [[facts.id(name), *figures] for name, *figures in _rows(result)],
-            "groupings": list(_groupings(collected, kind, result)),
+            "rows": [[facts.id(name), *figures] for name, *figures in _as_lists(result.ops)],
+            "groupings": list(_groupings(totals, result)),
         }
-        for kind, result in results.items()
+        for result in results
     ]
 
 
-def _rows(result: Ops) -> list[list[Any]]:
-    return [list(vars(row).values()) for row in result.ops]
+def _as_lists(rows: Iterable[OpTime]) -> list[list[Any]]:
+    return [list(vars(row).values()) for row in rows]
 
 
-def _groupings(collected: Collected, kind: str | None, by_op: Ops) -> Iterator[dict[str, Any]]:
+def _groupings(totals: TimeTotals, by_op: Ops) -> Iterator[dict[str, Any]]:
     """Yield each grouping's rows, unless it names no op or only repeats the depth before it."""
-    ops = [op for op in collected[TimeTotals].ops if op.kind.value in by_op.ranked]
+    ops = [op for op in totals.ops if op.kind.value in by_op.ranked]
     places = {(row.name, row.type): place for place, row in enumerate(by_op.ops)}
     for by in GROUPINGS[1:]:
         if by == "kernel" and not any(op.kernel for op in ops):
             continue
         previous: dict[str, set[int]] = {}
         for depth in _depths(by, ops):
-            selection = Selection(by, depth, kind)
+            selection = Selection(by, depth)
+            groups = {op: selection.group(op) for op in ops}
             members: defaultdict[str, set[int]] = defaultdict(set)
-            for op in ops:
-                members[selection.group(op)[0]].add(places[op.name, op.type])
+            for op, (name, _) in groups.items():
+                members[name].add(places[op.name, op.type])
             if by in _IF_RECORDED and members.keys() <= {NOT_RECORDED, NO_SCOPE, OTHER}:
                 break
             if members != previous:
-                rows = _rows(rank(collected, selection))
+                rows = _as_lists(rows_of_groups(totals, groups, selection))
                 # Groups list their ops, unless some op's time is split between groups.
                 are_whole = sum(map(len, members.values())) == len(places)
                 rows = [[*row, sorted(members[row[0]]) if are_whole else None] for row in rows]
