@@ -51,7 +51,7 @@ module_{0}.jit_f.before_optimizations.hlo.pb{1}
 module_{0}.jit_f.sm_9.0a_gpu_after_optimizations.hlo.pb{1}
 module_{0}.jit_f.gpu_target_config.pbtxt{1}
 """
-_REDUCE = "%sum = f32[8]{0} all-reduce(f32[8]{0:T(256)} %x), "
+_REDUCE = "f32[8]{0} all-reduce(f32[8]{0:T(256)} %x), "
 _TEXTS = {
     "dump": [
         (_DUMP.format(1, ending) + other).encode() + SEPARATOR + b"a { device_memory_size: 2000 }"
@@ -61,11 +61,10 @@ _TEXTS = {
     "instructions": [
         _REDUCE.encode() + b"replica_groups=mesh['a'=8,'b'=3] {'a':(2)4,'b'}, to_apply=%add",
         _REDUCE.encode() + b"channel_id=1, replica_groups={{0,1},{2,3}}",
-        b"%a = (f32[2], f32[4]) all-gather-start(f32[2] %x), replica_groups=[1,2]<=[2]\n"
-        b"%b = f32[4] all-gather-done((f32[2], f32[4]) %a)",
-        b"%a = (f32[25], f32[25]) copy-start(f32[25] %x)\n"
-        b"%b = f32[25] copy-done((f32[25], f32[25]) %a)",
-        b"%fusion.2 = bf16[8,4]{1,0} fusion(bf16[8,4] %x, s32[] %n), kind=kLoop, calls=%f",
+        b"(f32[2], f32[4]) all-gather-start(f32[2] %x), replica_groups=[1,2]<=[2]\n"
+        b"f32[4] all-gather-done((f32[2], f32[4]) %a)",
+        b"(f32[25], f32[25]) copy-start(f32[25] %x)\nf32[25] copy-done((f32[25], f32[25]) %a)",
+        b"bf16[8,4]{1,0} fusion(bf16[8,4] %x, s32[] %n), kind=kLoop, calls=%f",
     ],
     "configs": [
         b'{"known_trip_count":{"n":"5"}}',

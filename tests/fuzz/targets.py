@@ -244,8 +244,9 @@ def dump_folder(choice, data):
 
 
 def instructions(choice, data):
-    """Each line is the text of an instruction, which names an event on a TPU."""
-    lines = data.decode(errors="replace").split("\n")[:4]
+    """Each line is an instruction after its name. The whole text names an event on a TPU."""
+    texts = data.decode(errors="replace").split("\n")
+    lines = [f"%{name} = {text}" for name, text in zip("abab", texts)]
     stats = {"flops": 100, "bytes_accessed": 200} if choice & 1 else {}
     ran = [span(line, 10 * n, 5, **stats) for n, line in enumerate(lines)]
     devices = (plane(f"/device:TPU:{n}", {"XLA Ops": ran}) for n in range(1 + (choice & 2)))

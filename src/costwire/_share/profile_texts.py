@@ -10,7 +10,7 @@ from .._trace.ops import Tensor
 from .._trace.vocabulary import profiles, python
 from .._trace.vocabulary.ops import STAGE_PREFIX
 from .._trace.vocabulary.scopes import made_from_name
-from .._trace.work.model import exchange_in_text
+from .._trace.work.model import BITS_IN_NAME, exchange_in_text
 from .._trace.xspace.load.op_details import parse_tensor, shapes_of
 from .._trace.xspace.load.plane import WORK_DETAILS
 from ..protos import XPlane
@@ -140,7 +140,7 @@ class Texts:
         name = f"{'%' if name.startswith('%') else ''}{self.names.kernel(name.lstrip('%'))} = "
         if not call or not shapes:
             return name
-        inputs, outputs = (", ".join(map(self._tensor, side or ())) for side in shapes)
+        inputs, outputs = (", ".join(map(self._hlo_tensor, side or ())) for side in shapes)
         sign = f", handler={profiles.BETWEEN_SLICES}" if profiles.BETWEEN_SLICES in rest else ""
         exchange = exchange_in_text(call[1], shapes, rest)
         inputs += f" %{self.names.kernel(exchange.started_by)}" if exchange.started_by else ""
@@ -186,9 +186,14 @@ class Texts:
         tensors = map(parse_tensor, text[1:-1].split(";"))
         return f"({';'.join(map(self._tensor, tensors))})"
 
+    def _hlo_tensor(self, tensor: Tensor) -> str:
+        return self._tensor(tensor) + ("[?]" if tensor.dimensions is None else "")
+
     def _tensor(self, tensor: Tensor) -> str:
         dtype = tensor.dtype or ""
-        dtype = dtype if _DTYPE.fullmatch(dtype) else self.names.word(dtype)
+        if not _DTYPE.fullmatch(dtype):
+            size = BITS_IN_NAME.match(dtype)  # an unknown dtype's bytes go by this
+            dtype = (size[0] if size else "") + self.names.word(dtype)
         sizes = tensor.dimensions
         return dtype if sizes is None else f"{dtype}[{','.join(map(str, sizes))}]"
 

@@ -69,6 +69,7 @@ _TYPE_PREFIXES: dict[Activity | None, tuple[str, str]] = {
     Activity.COPY: ("Type_", "outfeed-"),
     Activity.CONTAINER: ("RemoteCall_", "RemoteCall-"),
 }
+_ASYNCHRONOUS_PARTS = ("start", "update", "done")
 _TELLING_START = re.compile(r"IteratorGetNext|(?i:memcpy)")
 _COPY_START = re.compile(r"(?i:mem(?:cpy|set)(?:[dhap](?:to|2)[dhap])?)")
 _COLLECTIVE = re.compile("|".join([*COLLECTIVE_KERNELS, XLA_COLLECTIVE]))
@@ -191,6 +192,12 @@ class StandIns:
         """Redact an op's type or category, as any annotation with a colon seems to have a type."""
         if not text or is_op_type(text) or is_category(text):
             return text
+        whole, _, part = text.rpartition("-")
+        if whole and part in _ASYNCHRONOUS_PARTS:  # such an op only starts or awaits its work
+            return f"{self._unknown_type(whole)}-{part}"
+        return self._unknown_type(text)
+
+    def _unknown_type(self, text: str) -> str:
         if is_function_call(text):
             prefix = "__" if text.startswith("__") else "XlaLaunch_"
         elif start := _TELLING_START.match(text):
@@ -220,8 +227,11 @@ class StandIns:
         """Redact a kernel or an XLA instruction. `copy.3` and its kernel `copy_3` still match."""
         if is_copy(text):
             return text
+        scope, slash, last = text.rpartition("/")
+        if slash:  # only the last part tells what it does
+            return f"{self.word(scope)}/{self.kernel(last)}"
         text = text.removesuffix(".kd")
-        key = re.sub(r"\W", "_", text)
+        key = re.sub("[.-]", "_", text)  # as XLA names an instruction's kernel
         found = _TELLING_WORD.match(text) or AUTOTUNING_KERNEL.search(text)
         if found and not _COLLECTIVE.match(text):
             return f"{found[0]}.{self._numbered(key)}"

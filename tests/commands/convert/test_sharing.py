@@ -96,6 +96,37 @@ def test_instructions_that_differ_only_in_what_is_dropped_stay_as_many_ops(sign,
     assert "secret" not in repr(redacted_copy(original))
 
 
+@pytest.mark.parametrize("opcode", ["teleport-start", "all-reduce-quickly-start"])
+def test_an_unknown_op_that_only_starts_its_work_has_no_rate_in_the_copy(opcode):
+    ran = [span(f"%a = f32[4] {opcode}(f32[4] %x)", 0, 5, flops=100, bytes_accessed=200)]
+    copy = redacted_copy(profile(plane("/device:TPU:0", {"XLA Ops": ran})))
+    (row,) = analysis.costs(copy).ops
+    assert (row.flops, row.flops_per_second) == (100, None)
+    assert not re.search("teleport|quickly", repr(copy))
+
+
+@pytest.mark.parametrize(("result", "size"), [("f8newer[64]", 64), ("(f32[2], f32[<=64])", None)])
+def test_the_size_of_an_odd_tensor_is_the_same_in_the_copy(result, size):
+    ran = [span(f"%a = {result} all-reduce({result} %x)", 0, 5)]
+    original = profile(plane("/device:TPU:0", {"XLA Ops": ran}))
+    for message in (original, redacted_copy(original)):
+        assert [row.bytes for row in analysis.costs(message).collectives] == [size]
+    assert "newer" not in repr(redacted_copy(original))
+
+
+@pytest.mark.parametrize(("name", "count"), [("all-gather/x", 0), ("x/all-gather.1", 1)])
+def test_the_last_part_of_a_name_makes_a_collective_in_the_copy_too(name, count):
+    original = profile(plane("/device:TPU:0", {"XLA Ops": [span(name, 0, 5, flops=1)]}))
+    for message in (original, redacted_copy(original)):
+        assert len(analysis.costs(message).collectives) == count
+
+
+def test_kernels_that_differ_only_in_signs_stay_apart_in_the_copy():
+    ran = [span("void f<float*>", 0, 5), span("void f<float&>", 10, 5)]
+    copy = redacted_copy(profile(plane("/device:GPU:0", {"Stream #1": ran})))
+    assert [row.count for row in analysis.ops(copy).ops] == [1, 1]
+
+
 @pytest.mark.parametrize("by", ["family", "layer", "pass", "source"])
 def test_redacting_keeps_the_groups_of_a_compiled_program(convert, by):
     path = DATA / "plans/scan_remat.xplane.pb.gz"

@@ -14,7 +14,7 @@ from ..vocabulary.ops import TENSORFLOW_ALL_REDUCE
 RECORDED, FROM_HLO, FROM_SHAPES = "recorded", "HLO", "shapes"  # values of `Work.origin`
 
 _HIGHEST_RANK, _MOST_ELEMENTS = 32, 2**63
-_BITS_IN_NAME = re.compile(r"(?:b?float|complex|q?u?int|bf|[fsuc])([0-9]{1,3})")  # f8e5m2, int32
+BITS_IN_NAME = re.compile(r"(?:b?float|complex|q?u?int|bf|[fsuc])([0-9]{1,3})")  # f8e5m2, int32
 _OTHER_BITS = {"bool": 8, "pred": 8, "half": 16, "float": 32, "double": 64, "token": 0}
 _FAMILIES = {"bf": "bfloat", "c": "complex", **dict.fromkeys(("f", "half", "double"), "float")}
 # The forms in which an instruction's text lists its groups of devices.
@@ -153,7 +153,7 @@ def dtype_of_product(of_operands: str | None, precision: str | None) -> str | No
 
 @lru_cache(maxsize=128)
 def _bits(dtype: str) -> int:
-    found = _BITS_IN_NAME.match(dtype)
+    found = BITS_IN_NAME.match(dtype)
     return int(found[1]) if found else _OTHER_BITS[dtype.removesuffix("_ref")]
 
 

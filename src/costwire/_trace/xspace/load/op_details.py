@@ -16,7 +16,7 @@ from ...work.model import RECORDED, exchange_in_text
 
 _MAIN_MEMORY = 1  # XLA's number for HBM. The other spaces are on the chip
 _HLO_ATTRIBUTE = re.compile(r"\), [a-z_]+=")
-_HLO_SHAPE = re.compile(r"\b[a-z][a-z0-9]{1,15}\[[0-9,]*\]")
+_HLO_SHAPE = re.compile(r"\b[a-z][a-z0-9]{1,15}\[[0-9,<=?]*\]")  # `<=8` and `?` are dynamic
 _TENSOR = re.compile(r"([^\[]*)\[((?:[0-9]{1,18}(?:,[0-9]{1,18})*)?)\]")
 
 
@@ -88,7 +88,7 @@ def add_work(event_type: EventType, op: Op) -> None:
     if work or launch:
         op = op._replace(work=work, launch=launch)
     if " = " in name and activity_of(op.name, op.type, op.kind) is Activity.COLLECTIVE:
-        call = HLO_CALL.search(name)
+        call = HLO_CALL.search(name.partition(" = ")[2])
         op = op._replace(
             exchange=exchange_in_text(call[1] if call else "", shapes or Shapes(), name)
         )
