@@ -275,6 +275,11 @@ class TestCompile:
         again = [e for n in range(1, value + 1) for e in compiling("step", n * PERIOD, 5000)]
         assert says(on_cpu(*steps(3), *call(0, 5000), *again), "compile", expected)
 
+    @cases({2: "2 times in steps 1 and 2.", 3: "2 times in step 1, and outside the steps."})
+    def test_a_recompile_after_the_last_step_is_placed_there(self, value, expected):
+        again = [e for n in (1, value) for e in compiling("step", n * PERIOD, 5000)]
+        assert says(on_cpu(*steps(3), *call(0, 5000), *again), "compile", expected)
+
     @cases({1: "compiling a took", 2: "compiling a and 1 other function took"})
     def test_a_warm_ups_functions_are_counted_from_two(self, value, expected):
         events = [e for n in range(value) for e in compiling("ab"[n], 3000 * n, 2000)]

@@ -56,9 +56,11 @@ def _of_warm_up(totals: CauseTotals, functions: Sequence[str], time: float) -> t
 
 def _after_warm_up(totals: CauseTotals, function: str, time: float) -> tuple[str, str]:
     name, compiles = function or UNNAMED, totals.compiles[function]
-    numbers = [str(number) for number in sorted(compiles.steps)]
+    numbers = [str(number) for number in sorted(n for n in compiles.steps if n is not None)]
     noun = "steps" if len(numbers) > 1 else "step"
     steps = f" in {noun} {listed(numbers, 'and')}" if numbers else ""
+    if numbers and None in compiles.steps:
+        steps += ", and outside the steps"
     if compiles.is_first_call:
         return f"The first call of {name}{steps} took {_time(time)} to trace and compile.", ""
     often = "again" if compiles.count <= 1 else f"{compiles.count:,} times"

@@ -80,7 +80,7 @@ class Compiles:
     def __init__(self) -> None:
         self.count = 0
         self.after_warm_up = 0  # how many of those came after the warm-up
-        self.steps: set[int] = set()  # the numbers of the steps that had one
+        self.steps: set[int | None] = set()  # the numbers of those that had one; None for no step
         self.is_first_call = True  # it was compiled only once, in its first call
 
     @property
@@ -88,7 +88,7 @@ class Compiles:
         return not self.after_warm_up
 
     def add(
-        self, count: int, steps: Iterable[int], after_warm_up: int, is_first_call: bool
+        self, count: int, steps: Iterable[int | None], after_warm_up: int, is_first_call: bool
     ) -> None:
         self.is_first_call &= is_first_call and not self.count
         self.after_warm_up += after_warm_up
@@ -467,7 +467,7 @@ class TraceSplit:
                     if index is None and not (recording and recording[0] <= middle <= recording[1]):
                         continue
                     number = None if index is None else steps[index].number
-                    numbers = [] if number is None else [number]
+                    numbers = [number] if number is not None or index is None else []
                     is_late, is_first = span[0] not in host.warm_up, activity is Activity.COMPILE
                     totals.compiles[function].add(1, numbers, is_late, is_first)
 

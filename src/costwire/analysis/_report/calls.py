@@ -17,8 +17,8 @@ from .._causes.frames import with_place
 from .._causes.phases import OUTSIDE
 from .._why import Phase
 
-# A thread with more bytes of events, about 300,000 calls, is drawn without its shortest calls.
-ALL_FRAMES_UP_TO = 5 << 20
+# A thread with more bytes of events, about a million calls, is drawn without its shortest calls.
+ALL_FRAMES_UP_TO = 16 << 20
 MOST_BRANCHES = 10_000  # in each view
 
 _Place = tuple[int, int]  # the indexes of a thread, and of one of its frames
