@@ -53,6 +53,10 @@ class Spans:
     def shifted(self, shift: int) -> Spans:
         return Spans(shifted(self.starts, shift), shifted(self.ends, shift))
 
+    def where(self, flags: bytes) -> Spans:
+        """The spans whose flag is 1."""
+        return Spans(kept_where(self.starts, flags), kept_where(self.ends, flags))
+
     def length_within(self, windows: Iterable[Interval]) -> int:
         """How much of the windows' time the spans cover. It is quicker than using a `TimeSet`."""
         # A list takes five times the memory of an array, so there is only one at a time.

@@ -10,13 +10,13 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
 from heapq import nlargest
-from itertools import accumulate, chain, compress, count, groupby, islice
-from operator import itemgetter
+from itertools import accumulate, chain, compress, count, groupby, islice, repeat
+from operator import itemgetter, lt, sub
 from typing import Any, NamedTuple, Union
 
 from ..._notes import FileLabels, Note, counted
 from ..._trace.events import UNCOUNTED
-from ..._trace.intervals import Interval, Spans
+from ..._trace.intervals import Spans, TimeSet
 from ..._trace.model import Step, Trace, micros
 from ..._trace.ops import Kind
 from ..._trace.vocabulary.activities import Activity
@@ -221,6 +221,9 @@ class _StripPart(NamedTuple):
     spans: Spans
 
 
+_Slice = tuple[int, int, int, int, bool]  # lane, start, end, label, and whether it is critical
+
+
 class _Drawing:
     """What one trace's timeline shows. Of Python's functions, it shows only the `subjects`."""
 
@@ -250,12 +253,13 @@ class _Drawing:
                 self._events.append(event)
 
     def _add_strips(self) -> None:
-        workers, (first, last) = TraceSplit(self._trace).intervals(), self._shown
+        workers, shown = TraceSplit(self._trace).intervals(), TimeSet.of_intervals([self._shown])
         for index, (worker, parts) in enumerate(islice(workers, _MOST_STRIPS)):
             self._workers.append(worker.name or "CPU")
             for cause, _, times in parts:
-                spans = _spans(span for span in times if max(span[0], first) < min(span[1], last))
-                self._strip_parts.append(_StripPart(index, cause, spans))
+                spans = (times & shown).spans()
+                take_time = bytes(map(lt, spans.starts, spans.ends))
+                self._strip_parts.append(_StripPart(index, cause, spans.where(take_time)))
         if next(workers, None):
             text = f"Causes are drawn for the {_MOST_STRIPS} busiest devices only."
             self._notes.append(Note(text))
@@ -265,19 +269,20 @@ class _Drawing:
         total = self._size()
         if total <= most:
             return
-        ops, durations = self._trace.events.ops, self._trace.events.durations
-        of_ops = (event for event in self._events if not self._is_host_op[ops[event]])
-        kept = {*self._critical, *nlargest(most, of_ops, key=lambda event: durations[event])}
+        events = self._trace.events
+        of_ops, of_host = array("I"), array("I")
+        for event in self._events:
+            (of_host if self._is_host_op[events.ops[event]] else of_ops).append(event)
+        is_kept = _are_largest(map(events.durations.__getitem__, of_ops), most)
+        kept = {*self._critical, *compress(of_ops, is_kept)}
         # The host's events compete with the strips' spans, so they take their flags in this order.
-        of_host = array("I", (event for event in self._events if self._is_host_op[ops[event]]))
-        lengths = (end - start for part in self._strip_parts for start, end in part.spans)
-        is_kept = _are_largest(chain((durations[event] for event in of_host), lengths), most)
-        kept.update(event for event in of_host if next(is_kept))
-        self._events = array("I", (event for event in self._events if event in kept))
-        self._strip_parts = [
-            part._replace(spans=_spans(span for span in part.spans if next(is_kept)))
-            for part in self._strip_parts
-        ]
+        lengths = (map(sub, part.spans.ends, part.spans.starts) for part in self._strip_parts)
+        is_kept = _are_largest(chain(map(events.durations.__getitem__, of_host), *lengths), most)
+        kept.update(compress(of_host, is_kept))
+        self._events = array("I", filter(kept.__contains__, self._events))
+        for index, part in enumerate(self._strip_parts):
+            flags = bytes(islice(is_kept, len(part.spans.starts)))
+            self._strip_parts[index] = part._replace(spans=part.spans.where(flags))
         if dropped := total - self._size():
             text = f"Left out {counted(dropped, 'short event')}; "
             self._notes.append(Note(f"{text}costwire convert --to trace keeps every op."))
@@ -330,10 +335,9 @@ class _Drawing:
         return {key: value for key, value in label.items() if value is not None}
 
     def _strips(self, parts: dict[int, _StripPart]) -> Iterator[dict[str, Any]]:
-        first, last = self._shown
         for worker, name in sorted(enumerate(self._workers), key=itemgetter(1)):
             slices = sorted(
-                (0, max(start, first), min(end, last), label, False)
+                (0, start, end, label, False)
                 for label, part in parts.items()
                 if part.worker == worker
                 for start, end in part.spans
@@ -356,21 +360,22 @@ class _Drawing:
         return self._trace.events.threads[event] not in self._leading_threads
 
 
-def _track(
-    device: str, thread: str, slices: Iterable[tuple[int, int, int, int, bool]]
-) -> dict[str, Any]:
+def _track(device: str, thread: str, slices: Iterable[_Slice]) -> dict[str, Any]:
     """Store slices as columns, lane by lane. A lane's slices never overlap."""
-    lanes: dict[int, dict[str, list[float]]] = {}
-    for lane, start, end, label, is_critical in slices:
-        if lane not in lanes:
-            lanes[lane] = {"starts": [], "durations": [], "labels": [], "critical": []}
-        columns = lanes[lane]
-        if is_critical:
-            columns["critical"].append(len(columns["starts"]))
-        columns["starts"].append(micros(start))
-        columns["durations"].append(micros(end - start))
-        columns["labels"].append(label)
-    return {"device": device, "thread": thread, "lanes": list(lanes.values())}
+    lanes: defaultdict[int, list[_Slice]] = defaultdict(list)
+    for each in slices:
+        lanes[each[0]].append(each)
+    return {"device": device, "thread": thread, "lanes": list(map(_columns, lanes.values()))}
+
+
+def _columns(lane: Sequence[_Slice]) -> dict[str, list[float]]:
+    starts, ends, labels, are_critical = (list(map(itemgetter(n), lane)) for n in range(1, 5))
+    return {
+        "starts": list(map(micros, starts)),
+        "durations": list(map(micros, map(sub, ends, starts))),
+        "labels": labels,
+        "critical": list(compress(count(), are_critical)),
+    }
 
 
 def _evidence_and_awaited(trace: Trace, finding: Finding, nesting: Nesting) -> list[bool]:
@@ -383,12 +388,12 @@ def _evidence_and_awaited(trace: Trace, finding: Finding, nesting: Nesting) -> l
     return [is_evidence or op.name in awaited for op, is_evidence in zip(trace.ops, flags)]
 
 
-def _are_largest(values: Iterable[int], most: int) -> Iterator[bool]:
-    """Yield without end whether each value in turn is among the `most` largest."""
-    largest = {position for position, _ in nlargest(most, enumerate(values), key=itemgetter(1))}
-    return (position in largest for position in count())
-
-
-def _spans(intervals: Iterable[Interval]) -> Spans:
-    edges = array("q", chain.from_iterable(intervals))
-    return Spans(edges[0::2], edges[1::2])
+def _are_largest(values: Iterable[int], most: int) -> Iterator[int]:
+    """Yield 1 for each value that is among the `most` largest, or else 0. The first win a tie."""
+    column = array("q", values)
+    if len(column) <= most:
+        return repeat(1)
+    flags = bytearray(len(column))
+    for position in sorted(range(len(column)), key=column.__getitem__, reverse=True)[:most]:
+        flags[position] = 1
+    return iter(flags)

@@ -31,6 +31,9 @@ class _Lanes:
         self._free: list[int] = []
 
     def take(self, start: int, end: int) -> int:
+        if len(self._busy) == 1 and self._busy[0][0] <= start and not self._free:
+            self._busy[0] = end, 0  # as is usual: one after the other, in the only lane
+            return 0
         while self._busy and self._busy[0][0] <= start:
             heappush(self._free, heappop(self._busy)[1])
         lane = heappop(self._free) if self._free else len(self._busy)
@@ -61,8 +64,9 @@ def extent(trace: Trace) -> Interval:
 def by_thread(trace: Trace, events: Iterable[int]) -> list[tuple[str, str, list[int]]]:
     """The device, the name and the events of each thread, accelerators first."""
     found: defaultdict[tuple[str, int], list[int]] = defaultdict(list)
+    ops, thread_of = trace.events.ops, trace.events.threads
     for event in events:
-        found[trace.op_of(event).device, trace.events.threads[event]].append(event)
+        found[trace.ops[ops[event]].device, thread_of[event]].append(event)
     threads = [(device, trace.threads[index].name, rows) for (device, index), rows in found.items()]
     return sorted(threads, key=lambda t: (not t[0].startswith("/device:"), t[0], t[1]))
 
@@ -80,18 +84,21 @@ def slices_of(
     With `may_nest`, lane 0 holds all the events that nest properly, for a viewer to stack.
     """
     first, last = shown
-    starts, durations, spans = trace.events.starts, trace.events.durations, []
+    starts, durations, ops = trace.events.starts, trace.events.durations, trace.events.ops
+    spans, runtime = [], Kind.RUNTIME
     for event in events:
-        start, end = starts[event], starts[event] + durations[event]
+        start, op = starts[event], trace.ops[ops[event]]
+        end = start + durations[event]
+        if start < first or end > last:
+            start, end = min(max(start, first), last), min(max(end, first), last)
         # With equal times, a runtime event goes around an op and around earlier runtime events.
-        order = -1 - event if trace.op_of(event).kind is Kind.RUNTIME else event
-        spans.append((min(max(start, first), last), -min(max(end, first), last), order, event))
+        spans.append((start, -end, -1 - event if op.kind is runtime else event, event, op))
     spans.sort()
     may_nest = may_nest and trace.events.can_nest
     first_flat_lane = 1 if may_nest else 0
     around: list[int] = []  # the ends of the events that are open in lane 0
     lanes = _Lanes()
-    for start, negated_end, _, event in spans:
+    for start, negated_end, _, event, op in spans:
         end = -negated_end
         while around and around[-1] <= start:
             around.pop()
@@ -100,4 +107,4 @@ def slices_of(
             lane = 0
         else:
             lane = first_flat_lane + lanes.take(start, end)
-        yield Slice(lane, start - zero, end - zero, event, trace.op_of(event), event in critical)
+        yield Slice(lane, start - zero, end - zero, event, op, event in critical)

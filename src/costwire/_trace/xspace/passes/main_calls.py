@@ -117,7 +117,9 @@ def _by_function(trace: Trace, programs: Sequence[Program]) -> defaultdict[str, 
 
 
 def _read_parameters(versions: Mapping[str, Sequence[bytes]], function: str) -> list[Parameters]:
+    if not versions.get(function):
+        return []
     from ...hlo.parameters import parameters_of  # declaring its messages is slow
 
-    found = list(map(parameters_of, versions.get(function, ())))
+    found = list(map(parameters_of, versions[function]))
     return [parameters for parameters in found if parameters is not None]
