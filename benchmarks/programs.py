@@ -14,9 +14,10 @@ from typing import Any
 import costwire as cw
 from costwire.protos import XEvent, XEventMetadata, XLine, XPlane, XSpace, XStat, XStatMetadata
 from costwire.protos._hlo import HloProto
-from profiles import ROOT, ROUNDS, take_turns
+from profiles import ROOT, Side, take_turns
 
 SIZE = 20 * 10**6
+ROUNDS = 3
 _IDS = ("id", "root_id", "instruction_id", "logical_buffer_id", "buffer_id")
 _IDS += ("share_with_canonical_id", "operand_ids", "called_computation_ids")
 
@@ -89,15 +90,13 @@ def profile_of(program: Any) -> XSpace:
 def main() -> None:
     print(f"| Input | `costs` | Peak | `memory` | Peak | `memory` / `costs` |\n{'|---' * 6}|")
     program = large_program()
-    commands: list[list[object]] = [
-        [sys.executable, "-m", "costwire", name] for name in ("costs", "memory")
-    ]
     with tempfile.TemporaryDirectory() as folder:
         for name, message in ("`HloProto`", program), ("Profile", profile_of(program)):
             size = (file := Path(folder, "input.pb")).write_bytes(cw.encode(message))
-            usages = costs, memory = take_turns(commands, file, ROUNDS)
-            cells = [f"{own.seconds:.1f} s | {own.megabytes:.0f} MB" for own in usages]
-            ratio = memory.seconds / costs.seconds
+            sides = [Side([sys.executable, "-m", "costwire", c, file]) for c in ("costs", "memory")]
+            costs, memory = filter(None, take_turns(sides, file, ROUNDS))
+            cells = [f"{f.command_seconds:.1f} s | {f.megabytes:.0f} MB" for f in (costs, memory)]
+            ratio = memory.command_seconds / costs.command_seconds
             print(f"| {name}, {size / 1e6:.0f} MB | {' | '.join(cells)} | {ratio:.2f}x |")
 
 

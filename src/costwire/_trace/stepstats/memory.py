@@ -62,7 +62,7 @@ class MemoryBuilder:
         # These two describe the first execution of each op, by the op's name.
         self._inputs: dict[str, tuple[int, list[str]]] = {}  # its start, and its inputs' names
         self._outputs: defaultdict[str, dict[int, _OutputTensor]] = defaultdict(dict)  # by slot
-        self._watches_shapes = requirements.work
+        self._watches_shapes = requirements.work and requirements.flops_without_peaks
         self._changing: set[str] = set()  # ops whose executions differ in their outputs
 
     def watching(self, device: str, nodes: Iterable[Any]) -> Iterator[Any]:
