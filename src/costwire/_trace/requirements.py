@@ -42,7 +42,8 @@ class Requirements(NamedTuple):
     # its events take more bytes than this.
     all_frames_up_to: float = 0
     work: bool = False  # `Op.work` and the fields after it, `Trace.chips` and `Trace.planned_runs`
-    flops_without_peaks: bool = True  # with `work`: also in step stats, which record no peak rates
+    # Of the work and tensors in step stats, keep the shapes, and leave out FLOPs and bytes.
+    only_shapes: bool = False
     comparison: bool = False  # `Trace.calls` and `open_loops`, and step stats' `Op.signature`
     trimming: bool = False  # `Thread.extents`, and all that the last pass would otherwise drop
 

@@ -108,8 +108,8 @@ def summary(
 ) -> Summary:
     """Say what a file is and where its time and memory went, in one pass over it."""
     requirements = TIMES_OR_PEAKS.with_work().with_steps_of(step_function)
-    # A finding uses FLOPs only to compare them with a peak rate, and none can be given here.
-    requirements = requirements._replace(flops_without_peaks=False)
+    # A finding uses FLOPs only to compare them with peak rates, which step stats do not record.
+    requirements = requirements._replace(only_shapes=True)
     collected = collect(source, requirements, COLLECTORS, step, tag, executor)
     findings = findings_of(collected[CauseTotals], collected[TimeTotals], Peaks())
     return summarize(collected, typical_path(collected[TypicalStep]), findings)

@@ -149,7 +149,7 @@ def _build(step: Sequence[Entry], requirements: Requirements) -> Trace:
         if requirements.tensors and not trace.shapes and (model := trace.cost_model()):
             trace.memory.notes[_TENSORS_FROM_COSTS] = 1
             cost_models.add_tensors(trace, model)
-    if requirements.work and requirements.flops_without_peaks and trace.shapes:
+    if requirements.work and not requirements.only_shapes and trace.shapes:
         _add_work(trace, entry, memory, requirements)
     if requirements.causes:
         trace.ops[:] = map(with_activity, trace.ops)

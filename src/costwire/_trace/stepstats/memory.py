@@ -19,6 +19,11 @@ from ..vocabulary.step_stats import inputs_in_label, split_input, split_transfer
 _IN_USE_FIELDS = ("memory.allocator_name", "memory.allocator_bytes_in_use")
 _PEAK_FIELDS = (*_IN_USE_FIELDS, "memory.allocation_records")
 _TENSOR_FIELDS = ("output", "memory_stats")
+_SHAPE_FIELDS = (
+    "output.slot",
+    "output.tensor_description.dtype",
+    "output.tensor_description.shape",
+)
 
 _MEANING_OF_PEAK = Note(
     "A peak is what one step allocated. In use also has what was there before, but it is a "
@@ -29,7 +34,9 @@ _NO_RECORDS = Note("Without allocation records, the peak of an allocator is not 
 
 def memory_fields(requirements: Requirements) -> tuple[str, ...]:
     """The fields of `NodeExecStats` to decode for `MemoryBuilder`."""
-    fields: tuple[str, ...] = _TENSOR_FIELDS if requirements.tensors else ()
+    fields: tuple[str, ...] = ()
+    if requirements.tensors:
+        fields = _SHAPE_FIELDS if requirements.only_shapes else _TENSOR_FIELDS
     if requirements.peaks:
         return _PEAK_FIELDS + fields
     return _IN_USE_FIELDS + fields if requirements.causes else fields
@@ -57,12 +64,13 @@ class MemoryBuilder:
     def __init__(self, trace: Trace, requirements: Requirements) -> None:
         self._trace = trace
         self._wants_tensors = requirements.tensors
+        self._wants_bytes = requirements.tensors and not requirements.only_shapes
         # By allocator and task, as every process uses the same names for its allocators.
         self._accounts: defaultdict[tuple[str, str], _Account] = defaultdict(_Account)
         # These two describe the first execution of each op, by the op's name.
         self._inputs: dict[str, tuple[int, list[str]]] = {}  # its start, and its inputs' names
         self._outputs: defaultdict[str, dict[int, _OutputTensor]] = defaultdict(dict)  # by slot
-        self._watches_shapes = requirements.work and requirements.flops_without_peaks
+        self._watches_shapes = requirements.work and not requirements.only_shapes
         self._changing: set[str] = set()  # ops whose executions differ in their outputs
 
     def watching(self, device: str, nodes: Iterable[Any]) -> Iterator[Any]:
@@ -74,7 +82,7 @@ class MemoryBuilder:
                 account.in_use = max(account.in_use, used.allocator_bytes_in_use)
                 for record in used.allocation_records:
                     account.net[record.alloc_micros] += record.alloc_bytes
-                if self._wants_tensors and used.allocation_records:
+                if self._wants_bytes and used.allocation_records:
                     account.lifetimes += _lifetimes(node, used)
             if self._wants_tensors and node.node_name not in BOOKKEEPING:
                 self._add_tensors(device, node)
@@ -109,7 +117,7 @@ class MemoryBuilder:
 
     def _add_tensors(self, device: str, node: Any) -> None:
         name, start = node.node_name, node.all_start_micros
-        if node.output or node.memory_stats:
+        if self._wants_bytes and (node.output or node.memory_stats):
             self._trace.memory.add_footprint(name, device, _footprint(node))
         if name not in self._inputs or start <= self._inputs[name][0]:
             inputs = inputs_in_label(name, node.timeline_label)
