@@ -130,7 +130,8 @@ class Texts:
             is_op = profiles.FRAMEWORK_OP.fullmatch(text)
             return self.annotation(text) if is_op else self.names.kernel(text)
         # Two instructions can differ only in what is dropped, and must still be two ops.
-        variants = self._variants[safe := self._instruction(text)]
+        safe = self._instruction(text)
+        variants = self._variants[safe]
         number = variants.setdefault(text, len(variants) + 1)
         return safe if number == 1 else f"{safe}, variant={number}"
 
