@@ -10,6 +10,7 @@ from .._notes import without_folder
 from .._trace.hlo.formulas import FLOPS
 from .._trace.vocabulary.activities import XLA_COLLECTIVE, Activity
 from .._trace.vocabulary.ops import (
+    ASYNCHRONOUS_PARTS,
     AUTOTUNING_KERNEL,
     BOOKKEEPING,
     CALLBACK_NAME,
@@ -69,7 +70,6 @@ _TYPE_PREFIXES: dict[Activity | None, tuple[str, str]] = {
     Activity.COPY: ("Type_", "outfeed-"),
     Activity.CONTAINER: ("RemoteCall_", "RemoteCall-"),
 }
-_ASYNCHRONOUS_PARTS = ("start", "update", "done")
 _TELLING_START = re.compile(r"IteratorGetNext|(?i:memcpy)")
 _COPY_START = re.compile(r"(?i:mem(?:cpy|set)(?:[dhap](?:to|2)[dhap])?)")
 _COLLECTIVE = re.compile("|".join([*COLLECTIVE_KERNELS, XLA_COLLECTIVE]))
@@ -193,7 +193,7 @@ class StandIns:
         if not text or is_op_type(text) or is_category(text):
             return text
         whole, _, part = text.rpartition("-")
-        if whole and part in _ASYNCHRONOUS_PARTS:  # such an op only starts or awaits its work
+        if whole and part in ASYNCHRONOUS_PARTS:  # such an op only starts or awaits its work
             return f"{self._unknown_type(whole)}-{part}"
         return self._unknown_type(text)
 

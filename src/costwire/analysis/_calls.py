@@ -91,7 +91,11 @@ def calls_result(totals: CallTotals, input_notes: Iterable[Note] = ()) -> Calls:
 
 def busy_time(thread: ThreadCalls) -> float:
     in_code = sum(frame.self_us for frame in thread.frames if frame.kind != FrameKind.WRAPPER)
-    return in_code - sum(frame.waiting_us for frame in thread.frames if not frame.depth)
+    return in_code - waiting_time(thread)
+
+
+def waiting_time(thread: ThreadCalls) -> float:
+    return sum(frame.waiting_us for frame in thread.frames if not frame.depth)
 
 
 class _FrameKey(NamedTuple):

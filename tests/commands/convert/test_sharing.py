@@ -121,6 +121,13 @@ def test_the_last_part_of_a_name_makes_a_collective_in_the_copy_too(name, count)
         assert len(analysis.costs(message).collectives) == count
 
 
+def test_a_call_in_place_of_the_result_is_not_taken_for_the_opcode():
+    ran = [span("%a = f(f32[4]) all-reduce(f32[4] %x)", 0, 5)]
+    original = profile(plane("/device:TPU:0", {"XLA Ops": ran}))
+    for message in (original, redacted_copy(original)):
+        assert [row.type for row in analysis.costs(message).collectives] == ["all-reduce"]
+
+
 def test_kernels_that_differ_only_in_signs_stay_apart_in_the_copy():
     ran = [span("void f<float*>", 0, 5), span("void f<float&>", 10, 5)]
     copy = redacted_copy(profile(plane("/device:GPU:0", {"Stream #1": ran})))

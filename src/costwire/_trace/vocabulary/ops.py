@@ -26,7 +26,8 @@ _OP_TYPE = as_one_pattern(OP_TYPES)
 _FUNCTION_CALLS = ("__", "_XlaRun", "XlaLaunch", "PartitionedCall", "StatefulPartitionedCall")
 # These types do not say what an op does, so its name must.
 _BROAD_TYPE = re.compile(r"async-|custom-call|host (?:send|recv)")
-_ASYNCHRONOUS = re.compile(r".*-(start|update|done)|(send|recv)")
+ASYNCHRONOUS_PARTS = ("start", "update", "done")  # as in `copy-start`
+_ASYNCHRONOUS = re.compile(rf".*-({'|'.join(ASYNCHRONOUS_PARTS)})|(send|recv)")
 # XLA can name an instruction after the JAX function that it is made from.
 COLLECTIVE_NAME = re.compile(
     rf"{XLA_COLLECTIVE}|(?:p(?:sum|mean|max|min|permute|broadcast)|reduce_scatter"

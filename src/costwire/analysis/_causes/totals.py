@@ -467,7 +467,8 @@ class TraceSplit:
                     if index is None and not (recording and recording[0] <= middle <= recording[1]):
                         continue
                     number = None if index is None else steps[index].number
-                    numbers = [number] if number is not None or index is None else []
+                    is_unnumbered_step = index is not None and number is None
+                    numbers = [] if is_unnumbered_step else [number]
                     is_late, is_first = span[0] not in host.warm_up, activity is Activity.COMPILE
                     totals.compiles[function].add(1, numbers, is_late, is_first)
 

@@ -11,7 +11,7 @@ from ..._notes import Note, counted, listed
 from ..._trace.call_tree import FrameKind
 from ..._trace.model import Trace
 from .._call_folding import Branch, fold
-from .._calls import CallFrame, Calls, CallTotals, busy_time, calls_result
+from .._calls import CallFrame, Calls, CallTotals, busy_time, calls_result, waiting_time
 from .._causes.findings import Finding, names_in
 from .._causes.frames import with_place
 from .._causes.phases import OUTSIDE
@@ -53,7 +53,7 @@ def calls_data(
             "name": thread.name,
             "is_whole": totals.threads[thread.name].has_all_frames,
             "busy_us": busy_time(thread),
-            "waiting_us": sum(frame.waiting_us for frame in thread.frames if not frame.depth),
+            "waiting_us": waiting_time(thread),
             "folded": folded.rows(index),
             "whole": whole.rows(index),
         }
